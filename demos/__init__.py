@@ -1,0 +1,1 @@
+"""Recorded transitions, and the files that hold them."""

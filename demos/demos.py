@@ -1,0 +1,156 @@
+"""The Demos type."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..errors import OnlookerError
+from ..features import Transitions
+from .spaces import clip_actions, describe, width
+
+COLUMNS = (
+    "observations",
+    "actions",
+    "next_observations",
+    "has_next",
+    "terminated",
+    "truncated",
+    "episode",
+    "stage",
+    "features",
+    "rewards",
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Demos:
+    """N raw transitions, grouped by episode and stage.
+
+    Rows are sorted by stage. Within a stage the steps of one environment follow each other, so an
+    episode that crosses stages is in order but not in one piece. An episode without a terminated
+    or truncated row is unfinished.
+    """
+
+    observations: np.ndarray  # (N, width), flattened as `spaces.flatten` does
+    actions: np.ndarray  # (N, width) floats, or (N,) integers
+    next_observations: np.ndarray  # (N, width); a copy of the observation where it is unknown
+    has_next: np.ndarray  # (N,) False where the next observation is unknown
+    terminated: np.ndarray  # (N,)
+    truncated: np.ndarray  # (N,)
+    episode: np.ndarray  # (N,) ids
+    stage: np.ndarray  # (N,) counted from 0
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    features: np.ndarray | None = None  # (N, len(feature_names))
+    rewards: np.ndarray | None = None  # (N,) the true reward
+    feature_names: tuple[str, ...] = ()
+    feature_map: str | None = None  # what computed the features; None for columns of a file
+    task: str | None = None
+    learner: str | None = None
+    clipped: bool = False  # actions were logged after clipping, not as sampled
+    notes: tuple[str, ...] = ()  # what had to be assumed in reading the data
+
+    def __post_init__(self) -> None:
+        if not len(self.observations):
+            raise OnlookerError("The demos hold no steps. Record at least one.")
+        discrete = isinstance(self.action_space, spaces.Discrete)
+        row_shapes = {
+            "observations": (width(self.observation_space),),
+            "next_observations": (width(self.observation_space),),
+            "actions": () if discrete else (width(self.action_space),),
+            "features": (len(self.feature_names),),
+        }
+        columns = self.columns()
+        for name, column in columns.items():
+            expected = (self.steps, *row_shapes.get(name, ()))
+            if column.shape != expected:
+                raise OnlookerError(f"{name} has shape {column.shape}, but {expected} is needed.")
+        for name, column in columns.items():
+            if column.dtype.kind == "f" and not np.isfinite(column).all():
+                row = int(np.argwhere(~np.isfinite(column))[0, 0])
+                raise OnlookerError(
+                    f"{name} holds NaN or infinity at row {row} (episode {self.episode[row]}). "
+                    "Mend or remove that episode."
+                )
+        if isinstance(self.action_space, spaces.Discrete):
+            index = self.actions - self.action_space.start
+            outside = np.flatnonzero((index < 0) | (index >= self.action_space.n))
+            if len(outside):
+                raise OnlookerError(
+                    f"The action {self.actions[outside[0]]} at row {outside[0]} is not in "
+                    f"{describe(self.action_space)}. Check the task."
+                )
+
+    def __repr__(self) -> str:
+        return f"Demos(steps={self.steps}, episodes={self.episodes}, stages={self.stages})"
+
+    @property
+    def steps(self) -> int:
+        return len(self.observations)
+
+    @property
+    def episodes(self) -> int:
+        """The number of episodes, unfinished ones included."""
+        return len(np.unique(self.episode))
+
+    @property
+    def stages(self) -> int:
+        return len(np.unique(self.stage))
+
+    @property
+    def mean_return(self) -> float | None:
+        """The mean true return of the finished episodes; None without rewards or such episodes."""
+        if self.rewards is None or not self.ended.any():
+            return None
+        return float(self.episode_sums(self.rewards).mean())
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+    @property
+    def continues(self) -> np.ndarray:
+        """(N,) whether the next row is the next step of the same episode and stage."""
+        same = (np.diff(self.episode) == 0) & (np.diff(self.stage) == 0)
+        return np.append(same, False) & ~self.ended
+
+    def episode_sums(self, values: np.ndarray) -> np.ndarray:
+        """The sum of `values` over each finished episode, in the order of their ids."""
+        _, index = np.unique(self.episode, return_inverse=True)
+        return np.bincount(index, values)[np.unique(index[self.ended])]
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in COLUMNS if getattr(self, name) is not None}
+
+    def select(self, rows: slice | np.ndarray) -> "Demos":
+        chosen: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
+        return replace(self, **chosen)
+
+    def by_stage(self) -> list["Demos"]:
+        edges = [0, *(np.flatnonzero(np.diff(self.stage)) + 1), self.steps]
+        return [self.select(slice(edges[i], edges[i + 1])) for i in range(len(edges) - 1)]
+
+    def transitions(self) -> Transitions:
+        actions = clip_actions(self.action_space, self.actions)
+        return Transitions(self.observations, actions, self.next_observations, self.terminated, {})
+
+    def summary(self) -> dict[str, Any]:
+        lengths = self.episode_sums(np.ones(self.steps))
+        return {
+            "task": self.task,
+            "learner": self.learner,
+            "steps": self.steps,
+            "episodes": self.episodes,
+            "unfinished_episodes": self.episodes - len(lengths),
+            "stages": self.stages,
+            "mean_return": self.mean_return,
+            "mean_length": float(lengths.mean()) if len(lengths) else None,
+            "observation_space": describe(self.observation_space),
+            "action_space": describe(self.action_space),
+            "features": list(self.feature_names),
+            "clipped_actions": self.clipped,
+            "steps_without_next": int((~self.has_next).sum()),
+            "notes": list(self.notes),
+        }

@@ -1,0 +1,102 @@
+"""Gymnasium spaces as JSON, and observations as flat rows."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ..errors import OnlookerError
+
+
+def space_to_json(space: spaces.Space) -> dict[str, Any]:
+    if isinstance(space, spaces.Box):
+        # Bounds are text because JSON has no infinity.
+        return {
+            "type": "Box",
+            "shape": list(space.shape),
+            "dtype": str(space.dtype),
+            "low": [repr(float(bound)) for bound in space.low.flat],
+            "high": [repr(float(bound)) for bound in space.high.flat],
+        }
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "spaces": [[k, space_to_json(s)] for k, s in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [space_to_json(part) for part in space]}
+    raise OnlookerError(
+        f"The space {space} is not supported. Wrap the task so that it uses Box or Discrete, "
+        "for example with gymnasium.wrappers.FlattenObservation."
+    )
+
+
+def space_from_json(stored: dict[str, Any]) -> spaces.Space:
+    if stored["type"] == "Box":
+        low, high = (np.array(stored[k], float).reshape(stored["shape"]) for k in ("low", "high"))
+        dtype = np.dtype(stored["dtype"]).type
+        return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype)
+    if stored["type"] == "Discrete":
+        return spaces.Discrete(stored["n"], start=stored["start"])
+    if stored["type"] == "Tuple":
+        return spaces.Tuple(space_from_json(part) for part in stored["spaces"])
+    return spaces.Dict([(key, space_from_json(part)) for key, part in stored["spaces"]])
+
+
+def width(space: spaces.Space) -> int:
+    """Numbers in a flat observation, or outputs of a policy: a Discrete counts one per value."""
+    return int(spaces.flatdim(space))
+
+
+def flatten(space: spaces.Space, observations: Any) -> np.ndarray:
+    """One observation or a batch as rows, shape (N, width). Flat rows pass unchanged."""
+    if isinstance(space, spaces.Dict) and isinstance(observations, dict):
+        return np.hstack([flatten(part, observations[key]) for key, part in space.items()])
+    if isinstance(space, spaces.Tuple) and isinstance(observations, tuple):
+        return np.hstack([flatten(*pair) for pair in zip(space, observations, strict=True)])
+    array = np.asarray(observations)
+    size = width(space)
+    if array.ndim == 2 and array.shape[1] == size:
+        return array
+    if isinstance(space, spaces.Discrete):
+        return (array.reshape(-1, 1) - space.start == np.arange(size)).astype(np.float32)
+    if space.shape not in (array.shape, array.shape[1:]):
+        raise OnlookerError(
+            f"Observations of shape {array.shape} do not fit {describe(space)}. "
+            "Pass observations of the task that this was made for."
+        )
+    return array.reshape(-1, size)
+
+
+def is_single(space: spaces.Space, observation: Any) -> bool:
+    """Whether this is one observation rather than a batch."""
+    if isinstance(space, spaces.Dict) and isinstance(observation, dict):
+        return all(is_single(part, observation[key]) for key, part in space.items())
+    if isinstance(space, spaces.Tuple) and isinstance(observation, tuple):
+        return all(map(is_single, space, observation))
+    return np.shape(observation) == space.shape
+
+
+def clip_actions(space: spaces.Space, actions: np.ndarray) -> np.ndarray:
+    """Flat sampled actions as the environment receives them."""
+    if isinstance(space, spaces.Box):
+        return np.minimum(np.maximum(actions, space.low.ravel()), space.high.ravel())
+    return actions
+
+
+def describe(space: spaces.Space) -> str:
+    if isinstance(space, spaces.Discrete):
+        return f"Discrete({space.n})"
+    return f"{type(space).__name__}({width(space)})"
+
+
+def check_spaces(subject: str, made: Any, task_name: str, task: Any) -> None:
+    """Refuse `made` unless its two spaces fit those of `task`."""
+    ours, theirs = made.action_space, task.action_space
+    if width(made.observation_space) != width(task.observation_space) or (
+        describe(ours) != describe(theirs)
+    ):
+        raise OnlookerError(
+            f"{subject} is for observations {describe(made.observation_space)} and actions "
+            f"{describe(ours)}, but {task_name} has {describe(task.observation_space)} and "
+            f"{describe(theirs)}. Use the task that it was made for."
+        )

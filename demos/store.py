@@ -1,0 +1,80 @@
+"""Our own store of demos: one folder a stage, renamed into place when it is whole."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import OnlookerError
+from .demos import Demos
+from .files import PARTIAL, read_arrays, reading, write_arrays
+from .folders import read_manifest
+from .spaces import space_from_json, space_to_json
+
+TRANSITIONS = "transitions.safetensors"
+_PLAIN_FIELDS = ("feature_map", "task", "learner", "clipped")
+
+
+def stage_folders(folder: Path) -> list[Path]:
+    """The finished stages, in order."""
+    found = sorted((folder / "stages").glob("[0-9]" * 6))
+    for index, stage in enumerate(found):
+        if int(stage.name) != index:
+            raise OnlookerError(f"Stage {index} of {folder} is missing. Restore it, or record again.")
+    return found
+
+
+@contextmanager
+def writing_stage(folder: Path, index: int, demos: Demos) -> Iterator[Path]:
+    """Write `demos` as stage `index`. Files put into the yielded folder appear together with it."""
+    partial = folder / f".stage{PARTIAL}"
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    columns = demos.columns()
+    del columns["stage"]
+    header = {
+        **{name: getattr(demos, name) for name in (*_PLAIN_FIELDS, "feature_names", "notes")},
+        "observation_space": space_to_json(demos.observation_space),
+        "action_space": space_to_json(demos.action_space),
+    }
+    try:
+        write_arrays(partial / TRANSITIONS, columns, header)
+        yield partial
+        (folder / "stages").mkdir(exist_ok=True)
+        partial.rename(folder / "stages" / f"{index:06d}")
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def read_store(folder: Path) -> Demos:
+    manifest = read_manifest(folder)
+    if manifest["kind"] != "demos":
+        raise OnlookerError(
+            f"{folder} holds {manifest['kind']}, not demos. Give the folder of `onlooker record`."
+        )
+    stages = stage_folders(folder)
+    if not stages:
+        raise OnlookerError(f"{folder} holds no finished stage. Record again, with --resume.")
+    with reading(folder):
+        if manifest["result"] and manifest["result"]["stages"] > len(stages):
+            raise ValueError(f"stage {len(stages)} is missing")
+        parts = [read_arrays(stage / TRANSITIONS) for stage in stages]
+        header = parts[-1][1]
+        sizes = [len(arrays["observations"]) for arrays, _ in parts]
+        # Each column leaves its stages as it is joined, so that the data is never held twice.
+        columns: dict[str, Any] = {
+            name: np.concatenate([arrays.pop(name) for arrays, _ in parts])
+            for name in list(parts[0][0])
+        }
+        return Demos(
+            **columns,
+            **{name: header[name] for name in _PLAIN_FIELDS},
+            stage=np.repeat(np.arange(len(sizes)), sizes),
+            observation_space=space_from_json(header["observation_space"]),
+            action_space=space_from_json(header["action_space"]),
+            feature_names=tuple(header["feature_names"]),
+            notes=tuple(header["notes"]),
+        )

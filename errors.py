@@ -1,0 +1,44 @@
+"""The one error that users are meant to see, and the lookups that most often raise it."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any
+
+
+class OnlookerError(Exception):
+    """A mistake that the user can mend. The message names the cause and the remedy."""
+
+
+def unknown(what: str, name: object, choices: Iterable[str]) -> OnlookerError:
+    """The error for a name that is not among `choices`, with the nearest of them."""
+    known = sorted(choices)
+    near = difflib.get_close_matches(str(name).lower(), known, n=1)
+    suggestion = f" Did you mean {near[0]!r}?" if near else ""
+    remedy = f"Choose from: {', '.join(known)}." if known else "None applies here."
+    return OnlookerError(f"Unknown {what} {name!r}.{suggestion} {remedy}")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise OnlookerError(
+            f"This needs the package {module}. "
+            f"In Onlooker's checkout, run: pip install '.[{extra}]'"
+        ) from error
+
+
+def import_named(name: str) -> Any:
+    """The object that the user named as `module:name`."""
+    module, _, attribute = name.partition(":")
+    if not module or not attribute or module.startswith("."):
+        raise OnlookerError(f"{name!r} is not of the form module:name.")
+    try:
+        return getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise OnlookerError(
+            f"Cannot import {name}: {error}. Check the name, and that the module is on PYTHONPATH."
+        ) from error

@@ -1,0 +1,44 @@
+"""What a reward may look at."""
+
+from collections.abc import Callable
+
+from ..errors import import_named, unknown
+from . import locomotion, rbf
+from .base import FeatureMap, Transitions
+
+__all__ = ["FEATURE_MAPS", "GENERIC", "TASK_FEATURES", "FeatureMap", "Transitions", "feature_map"]
+
+# Generic features are fitted to the demos when a reward is recovered, so they are never recorded.
+GENERIC = "generic"
+
+FEATURE_MAPS = {
+    entry.name: entry
+    for entry in (
+        FeatureMap("rbf", rbf.reacher, "25 bumps over Reacher's offset to the target; action norm"),
+        FeatureMap("walking", locomotion.walking, "forward velocity, alive, action norm", True),
+        FeatureMap("gliding", locomotion.gliding, "forward velocity, action norm", True),
+        FeatureMap("ant", locomotion.ant, "those of walking, and Ant's contact cost", True),
+    )
+}
+
+TASK_FEATURES = {
+    "Reacher-v5": "rbf",
+    "Hopper-v5": "walking",
+    "Walker2d-v5": "walking",
+    "HalfCheetah-v5": "gliding",
+    "Swimmer-v5": "gliding",
+    "Ant-v5": "ant",
+}
+
+
+def feature_map(features: str | Callable | FeatureMap) -> FeatureMap:
+    """The map that the user named, as a built-in, `module:function` or the function itself."""
+    if isinstance(features, FeatureMap):
+        return features
+    if callable(features):
+        return FeatureMap(f"{features.__module__}:{features.__name__}", features)
+    if ":" in features:
+        return FeatureMap(features, import_named(features))
+    if features not in FEATURE_MAPS:
+        raise unknown("features", features, [*FEATURE_MAPS, GENERIC])
+    return FEATURE_MAPS[features]

@@ -1,0 +1,60 @@
+"""What a feature map sees and what it returns."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import OnlookerError
+
+
+class Transitions(NamedTuple):
+    """N raw steps. Actions are clipped; `info` has one (N,) array per number that the task reports."""
+
+    observations: np.ndarray
+    actions: np.ndarray
+    next_observations: np.ndarray
+    terminated: np.ndarray
+    info: Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """A named function from the five fields of `Transitions` to {feature name: (N,) array}."""
+
+    name: str
+    function: Callable[..., Mapping[str, np.ndarray]]
+    description: str = ""
+    needs_info: bool = False
+
+    def __call__(self, transitions: Transitions) -> tuple[tuple[str, ...], np.ndarray]:
+        """The features' names and their values, shape (N, features)."""
+        try:
+            columns = self.function(*transitions)
+        except Exception as error:
+            raise OnlookerError(
+                f"The features {self.name!r} cannot be computed here ({error!r}). "
+                "Choose features that fit the task, or --features generic."
+            ) from error
+        rows = len(transitions.observations)
+        if not isinstance(columns, Mapping) or not columns:
+            raise OnlookerError(f"{self.name} must return a dict of feature names to arrays.")
+        for name, column in columns.items():
+            check_column(column, rows, f"The feature {name!r} of {self.name}")
+        return tuple(map(str, columns)), np.stack(list(columns.values()), axis=1, dtype=np.float32)
+
+
+def check_column(values: np.ndarray, rows: int, subject: str) -> None:
+    """Refuse anything but one finite number a step."""
+    if np.shape(values) != (rows,):
+        raise OnlookerError(
+            f"{subject} has shape {np.shape(values)}. Return one number a step: ({rows},)."
+        )
+    if not np.isfinite(values).all():
+        raise OnlookerError(f"{subject} holds NaN or infinity. Return finite numbers.")
+
+
+def action_norm(actions: np.ndarray) -> np.ndarray:
+    """‖a‖², shape (N,)."""
+    return np.einsum("na,na->n", actions, actions)

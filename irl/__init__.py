@@ -1,0 +1,1 @@
+"""Learning, watching, recovering and scoring."""

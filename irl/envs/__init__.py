@@ -1,0 +1,1 @@
+"""Making a task, and stepping many copies of it at once."""

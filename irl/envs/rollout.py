@@ -1,0 +1,102 @@
+"""Stepping parallel environments with a policy, and keeping what happened."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...demos.spaces import clip_actions
+from ...errors import OnlookerError
+from ...features import Transitions
+from .base import Step
+from .task import Task
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """T steps of each of `n_envs` environments as flat rows, one environment after the other."""
+
+    n_envs: int
+    transitions: Transitions
+    sampled_actions: np.ndarray
+    truncated: np.ndarray
+    true_rewards: np.ndarray
+    episode: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.episode)
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.transitions.terminated | self.truncated
+
+
+class Runner:
+    """Environments in the middle of their episodes, which continue from one rollout to the next."""
+
+    def __init__(
+        self,
+        task: Task,
+        n_envs: int,
+        seed: np.random.SeedSequence,
+        threads: int = 1,
+        first_episode: int = 0,
+    ) -> None:
+        self.task = task
+        self.n_envs = n_envs
+        self._envs = task.open(n_envs, seed, threads)
+        self._observations = self._envs.reset()
+        self._episodes = first_episode + np.arange(n_envs)
+
+    def collect(self, act: Callable[[np.ndarray, int], np.ndarray], length: int) -> Rollout:
+        """Take `length` steps with the unclipped actions `act(observations, step index)`."""
+        space = self.task.action_space
+        seen, sampled, steps = [], [], []
+        for index in range(length):
+            self._check(self._observations, "an observation")
+            actions = act(self._observations, index)
+            step = self._envs.step(clip_actions(space, actions))
+            seen.append(self._observations)
+            sampled.append(actions)
+            steps.append(step)
+            self._observations = step.observations
+        return self._assemble(_rows(seen, np.float32), _rows(sampled), steps)
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def _assemble(self, observations: np.ndarray, sampled: np.ndarray, steps: list[Step]) -> Rollout:
+        reached, rewards, terminated, truncated, infos, _ = zip(*steps, strict=True)
+        absent = np.full(self.n_envs, np.nan)
+        transitions = Transitions(
+            observations,
+            clip_actions(self.task.action_space, sampled),
+            _rows(reached, np.float32),
+            _rows(terminated),
+            {key: _rows([i.get(key, absent) for i in infos]) for key in set().union(*infos)},
+        )
+        self._check(transitions.next_observations, "an observation")
+        true_rewards = self.task.true_rewards(transitions, _rows(rewards, np.float64))
+        self._check(true_rewards, "a reward")
+        cut = _rows(truncated)
+        episode = self._number_episodes((transitions.terminated | cut).reshape(self.n_envs, -1))
+        return Rollout(self.n_envs, transitions, sampled, cut, true_rewards, episode)
+
+    def _number_episodes(self, ended: np.ndarray) -> np.ndarray:
+        """The j-th episode of environment i has the id first + j · n_envs + i."""
+        before = np.cumsum(ended, axis=1) - ended
+        episode = self._episodes[:, None] + self.n_envs * before
+        self._episodes = self._episodes + self.n_envs * ended.sum(axis=1)
+        return episode.ravel()
+
+    def _check(self, values: np.ndarray, what: str) -> None:
+        if not np.isfinite(values).all():
+            raise OnlookerError(
+                f"The task {self.task.name} returned NaN or infinity in {what}. "
+                "Mend the environment."
+            )
+
+
+def _rows(per_step: list[np.ndarray] | tuple[np.ndarray, ...], dtype: type | None = None) -> np.ndarray:
+    by_env = np.array(per_step, dtype).swapaxes(0, 1)
+    return np.ascontiguousarray(by_env).reshape(-1, *by_env.shape[2:])

@@ -1,0 +1,109 @@
+"""A task: a Gymnasium id, checked once, from which any number of environments can be opened."""
+
+import logging
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+from gymnasium import spaces
+
+from ...demos.spaces import space_to_json
+from ...errors import OnlookerError, import_named
+from ...features.base import Transitions, check_column
+from ..settings import check_positive
+from .base import Envs
+from .batched import batched_form
+from .plain import PlainEnvs
+
+FALLBACK_TIME_LIMIT = 1000
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSettings:
+    env_kwargs: dict[str, Any] = field(default_factory=dict)  # passed to gymnasium.make
+    max_episode_steps: int | None = None  # by default the task's own limit
+    batched: bool = True  # false forces plain Gymnasium
+    true_reward: str | None = None  # module:function, in place of the task's own reward
+
+    def __post_init__(self) -> None:
+        check_positive(self, ["max_episode_steps"])
+
+
+class Task:
+    def __init__(self, name: str, settings: TaskSettings | None = None) -> None:
+        self.name = name
+        self.settings = settings = settings or TaskSettings()
+        self._own_reward: Callable[..., np.ndarray] | None = (
+            import_named(settings.true_reward) if settings.true_reward else None
+        )
+        self.time_limit = settings.max_episode_steps or 0
+        with self.make() as env:
+            self.observation_space = env.observation_space
+            self.action_space = env.action_space
+            self._batched = batched_form(env) if settings.batched else None
+            self.kind = type(env.unwrapped).__name__
+            self.time_limit = (env.spec and env.spec.max_episode_steps) or 0
+        if not self.time_limit:
+            self.time_limit = FALLBACK_TIME_LIMIT
+            log.warning(
+                "%s has no time limit, so episodes are cut after %d steps. "
+                "Change that with --set max_episode_steps=N.",
+                name,
+                self.time_limit,
+            )
+        space_to_json(self.observation_space)
+        if not isinstance(self.action_space, spaces.Box | spaces.Discrete):
+            raise OnlookerError(
+                f"{name} has actions {self.action_space}. Wrap it so that they are Box or Discrete."
+            )
+
+    @property
+    def is_batched(self) -> bool:
+        return self._batched is not None
+
+    def make(self, **overrides: Any) -> gym.Env:
+        """One plain Gymnasium environment."""
+        arguments = {**self.settings.env_kwargs, **overrides}
+        # Compiling some stock models prints a notice and leaves a log file in the working folder.
+        handler = mujoco.get_mju_user_warning()
+        mujoco.set_mju_user_warning(log.debug)
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*is out of date")
+                return gym.make(
+                    self.name,
+                    max_episode_steps=self.time_limit or None,
+                    disable_env_checker=True,
+                    **arguments,
+                )
+        except Exception as error:
+            cause = " ".join(str(error).split()).rstrip(".")
+            raise OnlookerError(
+                f"Cannot make the task {self.name!r}: {cause}. "
+                "Give a Gymnasium id such as Reacher-v5, or module:EnvId for your own."
+            ) from error
+        finally:
+            mujoco.set_mju_user_warning(handler)
+
+    def open(self, count: int, seed: np.random.SeedSequence, threads: int = 1) -> Envs:
+        if self._batched:
+            return self._batched(self.make().unwrapped, count, self.time_limit, seed, threads)
+        return PlainEnvs(self.name, [self.make() for _ in range(count)], seed)
+
+    def true_rewards(self, transitions: Transitions, paid: np.ndarray) -> np.ndarray:
+        """What the environment `paid`, unless the user has put a reward in its place."""
+        if self._own_reward is None:
+            return paid
+        subject = f"The reward {self.settings.true_reward}"
+        try:
+            rewards = np.asarray(self._own_reward(*transitions), np.float64)
+        except Exception as error:
+            raise OnlookerError(f"{subject} raised {error!r}. Mend the function.") from error
+        check_column(rewards, len(paid), subject)
+        return rewards

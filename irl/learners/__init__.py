@@ -1,0 +1,13 @@
+"""Reinforcement-learning algorithms, one file each."""
+
+from typing import Any
+
+from ..settings import Entry, look_up
+
+LEARNERS = {
+    "ppo": Entry("ppo:PPO", "proximal policy optimisation, Gaussian or categorical"),
+}
+
+
+def find_learner(learner: Any) -> tuple[str, Any]:
+    return look_up("learner", learner, LEARNERS, __name__)
