@@ -23,7 +23,9 @@ def stage_folders(folder: Path) -> list[Path]:
     found = sorted((folder / "stages").glob("[0-9]" * 6))
     for index, stage in enumerate(found):
         if int(stage.name) != index:
-            raise OnlookerError(f"Stage {index} of {folder} is missing. Restore it, or record again.")
+            raise OnlookerError(
+                f"Stage {index} of {folder} is missing. Restore it, or record again."
+            )
     return found
 
 

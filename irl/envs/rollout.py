@@ -1,15 +1,22 @@
 """Stepping parallel environments with a policy, and keeping what happened."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from gymnasium import spaces
 
 from ...demos.spaces import clip_actions
 from ...errors import OnlookerError
 from ...features import Transitions
+from ..runtime import Runtime, limit_threads, progress
 from .base import Step
 from .task import Task
+
+Actor = Callable[[np.ndarray], np.ndarray]  # flat observations to unclipped actions
+
+_MOST_ENVS = 50
+_STRETCH = 25
 
 
 @dataclass(frozen=True)
@@ -62,10 +69,15 @@ class Runner:
             self._observations = step.observations
         return self._assemble(_rows(seen, np.float32), _rows(sampled), steps)
 
-    def close(self) -> None:
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
         self._envs.close()
 
-    def _assemble(self, observations: np.ndarray, sampled: np.ndarray, steps: list[Step]) -> Rollout:
+    def _assemble(
+        self, observations: np.ndarray, sampled: np.ndarray, steps: list[Step]
+    ) -> Rollout:
         reached, rewards, terminated, truncated, infos, _ = zip(*steps, strict=True)
         absent = np.full(self.n_envs, np.nan)
         transitions = Transitions(
@@ -97,6 +109,38 @@ class Runner:
             )
 
 
-def _rows(per_step: list[np.ndarray] | tuple[np.ndarray, ...], dtype: type | None = None) -> np.ndarray:
+def sample_steps(task: Task) -> Rollout:
+    """A few random steps, on which features and rewards can fail before any long work."""
+    space = task.action_space
+    space.seed(0)
+    shape = (2,) if isinstance(space, spaces.Discrete) else (2, -1)
+    with Runner(task, 2, np.random.SeedSequence(0)) as runner:
+        return runner.collect(lambda *_: np.reshape([space.sample(), space.sample()], shape), 3)
+
+
+def play(
+    task: Task, actor: Actor, episodes: int, runtime: Runtime, label: str
+) -> Iterator[tuple[Rollout, np.ndarray]]:
+    """Short rollouts, each with a mask of its rows in episodes 0 … `episodes` − 1, until all end.
+
+    Which episodes count is fixed beforehand: taking the first to end would favour short ones.
+    """
+    # Two keys set these start states apart from those of any training with the same seed.
+    seed = np.random.SeedSequence(runtime.seed, spawn_key=(0, 0))
+    runner = Runner(task, min(episodes, _MOST_ENVS), seed, runtime.threads)
+    finished = 0
+    with limit_threads(1), runner, progress(label, episodes) as advance:
+        while finished < episodes:
+            rollout = runner.collect(lambda seen, _: actor(seen), _STRETCH)
+            wanted = rollout.episode < episodes
+            ended = int((rollout.ended & wanted).sum())
+            finished += ended
+            advance(ended)
+            yield rollout, wanted
+
+
+def _rows(
+    per_step: list[np.ndarray] | tuple[np.ndarray, ...], dtype: type | None = None
+) -> np.ndarray:
     by_env = np.array(per_step, dtype).swapaxes(0, 1)
     return np.ascontiguousarray(by_env).reshape(-1, *by_env.shape[2:])

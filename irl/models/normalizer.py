@@ -42,7 +42,9 @@ class Normalizer:
         return Normalizer(self.mean + share * shift, variance, total, self.limit, self.epsilon)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return standardize(np.ascontiguousarray(rows, np.float32), self.mean, self.scale, self.limit)
+        return standardize(
+            np.ascontiguousarray(rows, np.float32), self.mean, self.scale, self.limit
+        )
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
         constants = np.array([self.count, self.limit, self.epsilon])

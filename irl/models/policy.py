@@ -1,7 +1,7 @@
 """Gaussian and categorical policies."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +101,13 @@ class Policy:
         if noise is not None:
             outputs += noise
         return outputs.argmax(axis=1) + self.first_action if self.discrete else outputs
+
+    def actor(self, stochastic: bool, seed: int) -> Callable[[np.ndarray], np.ndarray]:
+        """`act` with noise of its own, or with none."""
+        if not stochastic:
+            return self.act
+        rng = np.random.default_rng(seed)
+        return lambda observations: self.act(observations, self.noise(rng, len(observations)))
 
     def log_probability(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """ln π(a|s) of sampled actions, shape (N,)."""

@@ -1,0 +1,189 @@
+"""The `onlooker` command: parse, call the public API, print."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import click
+
+from .errors import OnlookerError
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _pairs(_context: Any, _option: Any, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if "=" not in value:
+            raise click.BadParameter(f"{value!r} is not of the form NAME=VALUE.")
+    return {name.strip(): text.strip() for name, text in (value.split("=", 1) for value in values)}
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _flag(name: str, text: str) -> Decorator:
+    return click.option(name, is_flag=True, help=text)
+
+
+out = click.option("--out", required=True, metavar="DIR", help="The folder to write.")
+learner = click.option("--learner", metavar="NAME", help="The RL algorithm.  [default: ppo]")
+features = click.option("--features", metavar="NAME", help="A built-in name or module:function.")
+task = click.option("--task", metavar="TASK", help="The task that the demos come from.")
+steps = click.option("--steps", type=int, help="Rounded up to whole stages.  [default: 20 stages]")
+episodes = click.option("--episodes", type=int, help="How many to play.  [default: 20]")
+stochastic = _flag("--stochastic", "Sample actions instead of taking the likeliest.")
+seed = click.option("--seed", type=int, help="[default: 0]")
+threads = click.option("--threads", type=int, help="Cores to use.  [default: all]")
+device = click.option("--device", metavar="NAME", help="cpu or cuda.  [default: cpu]")
+resume = _flag("--resume", "Continue the work in --out.")
+force = _flag("--force", "Replace earlier output.")
+trust_pickle = _flag("--trust-pickle", "Read pickled parts, which can run code.")
+tensorboard = _flag("--tensorboard", "Also write TensorBoard logs.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+settings = click.option(
+    "--set", "settings", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="Any setting."
+)
+training = _together(steps, seed, threads, device, resume, force, settings, as_json)
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="onlooker")
+def main() -> None:
+    """Watch an agent while it learns, recover its reward, and train a new agent on it."""
+
+
+@main.command()
+@click.argument("task")
+@_together(out, learner, features)
+@click.option("--method", "methods", multiple=True, metavar="NAME", help="May be repeated.")
+@_together(episodes, tensorboard, training)
+def run(**options: Any) -> None:
+    """All four steps, with the oracle, the controls and a report."""
+    _call("run", options)
+
+
+@main.command()
+@click.argument("task")
+@_together(out, learner, features)
+@click.option("--policy", metavar="POLICY", help="Record this finished policy as expert data.")
+@_together(episodes, stochastic, trust_pickle, training)
+def record(**options: Any) -> None:
+    """Record an agent while it learns, or a finished policy."""
+    _call("record", options)
+
+
+@main.command()
+@click.argument("demos")
+@out
+@click.option("--method", metavar="NAME", help="See `onlooker list`.")
+@_together(features, task, seed, threads, device, force, settings, as_json)
+def recover(**options: Any) -> None:
+    """Recover a reward and a clone from demos."""
+    _call("recover", options)
+
+
+@main.command()
+@click.argument("task")
+@out
+@click.option("--reward", metavar="DIR|true|constant", help="What to train on.  [default: true]")
+@click.option("--init", metavar="POLICY", help="Start from this policy, such as a clone.")
+@_together(learner, features, trust_pickle, training)
+def train(**options: Any) -> None:
+    """Train an agent on a recovered, true or constant reward."""
+    _call("train", options)
+
+
+@main.command()
+@click.argument("task")
+@click.argument("policy")
+@click.option("--expert", metavar="POLICY|DEMOS", help="Score the policy against this expert.")
+@click.option("--video", metavar="FILE", help="Film the policy beside the expert (.mp4, .gif).")
+@_together(episodes, stochastic, seed, threads, force, trust_pickle, settings, as_json)
+def evaluate(**options: Any) -> None:
+    """Score a policy by its true return."""
+    _call("evaluate", options)
+
+
+@main.command()
+@click.argument("path")
+@_together(task, trust_pickle, settings, as_json)
+def inspect(**options: Any) -> None:
+    """Describe demos, a reward or a policy."""
+    _call("inspect", options)
+
+
+@main.command()
+@click.argument("file")
+@out
+@click.option("--workers", type=int, help="Processes of the local cluster.  [default: one a core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster that you started.")
+@click.option("--threads", type=int, help="Cores for each job.  [default: 1]")
+@_flag("--resume", "Accepted for symmetry: a study always continues.")
+@_together(device, force, tensorboard, as_json)
+def study(resume: bool, **options: Any) -> None:
+    """Run tasks × learners × methods × seeds from a TOML file."""
+    _call("study", options)
+
+
+@main.command()
+@click.argument("folder")
+@_together(tensorboard, as_json)
+def report(**options: Any) -> None:
+    """Write the page and tables of a run or study again."""
+    _call("report", options)
+
+
+@main.command("list")
+@as_json
+def list_names(**options: Any) -> None:
+    """List the learners, methods, features and formats."""
+    _call("list", options)
+
+
+def _call(name: str, options: dict[str, Any]) -> None:
+    """Call the public function `name`. Options that were not given keep that function's defaults."""
+    wants_json = options.pop("as_json")
+    given = {key: value for key, value in options.items() if value is not None and value != ()}
+    if given.get("threads", 0) > 0:
+        # The libraries size their thread pools as they are imported.
+        for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+            os.environ[variable] = str(given["threads"])
+    # As with `python -m`, module:name finds the user's files in the working folder.
+    sys.path.append(os.getcwd())  # noqa: PTH109
+
+    from .irl.terminal import show_result, showing_progress
+
+    try:
+        with showing_progress(logging.getLogger(__package__)):
+            result = getattr(import_module(__package__), name)(**given)
+    except OnlookerError as error:
+        raise click.ClickException(str(error)) from None
+    except OSError as error:
+        place = f" ({error.filename})" if error.filename else ""
+        raise click.ClickException(
+            f"{error.strerror or error}{place}. Check the path, its permissions and free space."
+        ) from None
+    except MemoryError:
+        raise click.ClickException("Out of memory. Use less data or smaller settings.") from None
+    except KeyboardInterrupt:
+        hint = " Finished work is kept: --resume continues it." if "resume" in options else ""
+        click.echo(f"Interrupted.{hint}", err=True)
+        sys.exit(130)
+    if wants_json:
+        click.echo(json.dumps(result, allow_nan=False))
+    else:
+        show_result(result)
+    if result.get("failures"):
+        raise click.ClickException(
+            f"{len(result['failures'])} failed. Mend the causes above and run the command again."
+        )

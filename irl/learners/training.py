@@ -1,0 +1,134 @@
+"""Training stage by stage, with the log and checkpoint that `record` and `train` share."""
+
+import csv
+import io
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...demos.files import read_arrays, reading, write_arrays, write_bytes
+from ..envs.rollout import Rollout, Runner
+from ..envs.task import Task
+from ..models.policy import Policy
+from ..runtime import Runtime, limit_threads, progress
+from ..settings import check_positive
+from .base import Learner, Objective
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+LOG_FILE = "log.csv"
+_EPISODE_FIGURES = ("true_return", "length", "recovered_return")
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationSettings:
+    eval_freq: int | None = None  # steps between deterministic evaluations, which are only logged
+    n_eval_episodes: int = 10
+
+    def __post_init__(self) -> None:
+        check_positive(self, ["eval_freq", "n_eval_episodes"])
+
+
+class Stage(NamedTuple):
+    policy: Policy  # as it was when the stage began
+    rollouts: list[Rollout]
+
+
+@dataclass
+class Training:
+    task: Task
+    learner: Learner
+    runtime: Runtime
+    objective: Objective
+    steps: int
+    init: Policy | None = None
+    eval_freq: int | None = None
+    evaluate: Callable[[Policy], float] | None = None
+
+    def __post_init__(self) -> None:
+        per_stage = self.learner.steps_per_stage
+        self.steps = math.ceil(self.steps / per_stage) * per_stage
+        self.agent = self.learner.start(self.task, self.runtime, self.init)
+        self.log: list[dict[str, Any]] = []
+        self._next_episode = 0
+
+    @property
+    def steps_done(self) -> int:
+        return self.log[-1]["steps"] if self.log else 0
+
+    @property
+    def stages_done(self) -> int:
+        return self.steps_done // self.learner.steps_per_stage
+
+    def stages(self, label: str) -> Iterator[Stage]:
+        """Train the stages that remain. After a restore, the environments start new episodes."""
+        learner, runtime = self.learner, self.runtime
+        seed = np.random.SeedSequence(runtime.seed, spawn_key=(self.steps_done,))
+        runner = Runner(self.task, learner.n_envs, seed, runtime.threads, self._next_episode)
+        open_sums = np.zeros((learner.n_envs, len(_EPISODE_FIGURES)))
+        # The cores go to the simulator and to the two networks, not to small matrix products.
+        with limit_threads(1), runner, progress(label, self.steps, self.steps_done) as advance:
+            while self.steps_done < self.steps:
+                stage = Stage(self.agent.policy.copy(), [])
+                for _ in range(learner.steps_per_stage // learner.update_steps):
+                    remaining = 1 - self.steps_done / self.steps
+                    rollout, rewards, figures = self.agent.advance(
+                        runner, self.objective, remaining
+                    )
+                    self._note(rollout, _finished_episodes(rollout, rewards, open_sums), figures)
+                    stage.rollouts.append(rollout)
+                    advance(len(rollout))
+                yield stage
+
+    def write_checkpoint(self, folder: Path) -> None:
+        header = {"log": self.log, "next_episode": self._next_episode}
+        write_arrays(folder / CHECKPOINT_FILE, self.agent.state(), header)
+
+    def restore(self, folder: Path) -> None:
+        with reading(folder / CHECKPOINT_FILE):
+            state, header = read_arrays(folder / CHECKPOINT_FILE)
+            self.agent.restore(state)
+            self.log, self._next_episode = header["log"], header["next_episode"]
+
+    def write_log(self, folder: Path) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list(self.log[-1]))
+        writer.writeheader()
+        writer.writerows(self.log)
+        write_bytes(folder / LOG_FILE, text.getvalue().encode())
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "steps": self.steps_done,
+            "stages": self.stages_done,
+            **{f"final_{name}": self.log[-1][name] for name in _EPISODE_FIGURES},
+        }
+
+    def _note(self, rollout: Rollout, episodes: np.ndarray, figures: dict[str, float]) -> None:
+        before = self.steps_done
+        if len(episodes):
+            means = dict(zip(_EPISODE_FIGURES, episodes.mean(axis=0).tolist(), strict=True))
+        else:
+            means = {name: self.log[-1][name] if self.log else None for name in _EPISODE_FIGURES}
+        row = {"steps": before + len(rollout), "episodes": len(episodes), **means, **figures}
+        if self.eval_freq and self.evaluate:
+            due = (before + len(rollout)) // self.eval_freq > before // self.eval_freq
+            row["eval_return"] = self.evaluate(self.agent.policy) if due else None
+        self.log.append(row)
+        self._next_episode = max(self._next_episode, int(rollout.episode.max()) + 1)
+
+
+def _finished_episodes(rollout: Rollout, rewards: np.ndarray, open_sums: np.ndarray) -> np.ndarray:
+    """The figures of each episode that ended here. `open_sums` carries the others onward."""
+    per_step = np.stack([rollout.true_rewards, np.ones(len(rollout)), rewards], axis=1)
+    totals = per_step.reshape(rollout.n_envs, -1, per_step.shape[1]).cumsum(axis=1)
+    totals += open_sums[:, None]
+    finished = []
+    for env, ended in enumerate(rollout.ended.reshape(rollout.n_envs, -1)):
+        marks = np.vstack([np.zeros(per_step.shape[1]), totals[env, ended]])
+        finished.append(np.diff(marks, axis=0))
+        open_sums[env] = totals[env, -1] - marks[-1]
+    return np.concatenate(finished)

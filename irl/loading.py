@@ -1,0 +1,133 @@
+"""Opening what is stored: demos, policies and rewards."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ..demos.demos import Demos
+from ..demos.files import PathLike
+from ..demos.folders import MANIFEST, read_manifest
+from ..demos.load import ReadSettings, read_demos
+from ..demos.spaces import check_spaces
+from ..demos.store import stage_folders
+from ..errors import OnlookerError
+from ..features import feature_map
+from .envs.task import Task, TaskSettings
+from .models.policy import POLICY_FILE, Policy, read_policy
+from .models.reward import Reward
+from .models.reward_files import REWARD_FILE, read_reward
+from .settings import configure
+
+
+def load_demos(
+    path: PathLike, *, task: str | None = None, settings: Mapping[str, Any] | None = None
+) -> Demos:
+    """The demos at `path`. `task` supplies the spaces, and the demos are checked against it."""
+    reading, task_settings = configure(settings, ReadSettings, TaskSettings)
+    return open_demos(path, Task(task, task_settings) if task else None, reading)
+
+
+def load_policy(path: PathLike, *, trust_pickle: bool = False) -> Policy:
+    """The policy in the folder of `record` (the last that acted), `recover` or `train`."""
+    folder = Path(path)
+    if folder.name == POLICY_FILE or (folder.parent.name == "stages" and folder.is_dir()):
+        return read_policy(folder / POLICY_FILE if folder.is_dir() else folder)
+    kind = read_manifest(folder)["kind"]
+    if kind == "demos":
+        stages = stage_folders(folder)
+        if not stages or not (stages[-1] / POLICY_FILE).exists():
+            raise OnlookerError(
+                f"{folder} holds no policy. Clone its demos with `onlooker recover --method bc`."
+            )
+        folder = stages[-1]
+    elif kind in ("run", "study"):
+        raise OnlookerError(f"{folder} holds a whole {kind}. Name one of the folders within it.")
+    return read_policy(folder / POLICY_FILE)
+
+
+def load_reward(path: PathLike, *, features: str | Callable | None = None) -> Reward:
+    """The reward in the folder of `recover`.
+
+    A function of your own that computed its features is never imported on the file's word: name
+    it again as `features`.
+    """
+    folder = Path(path)
+    manifest = read_manifest(folder)
+    if manifest["kind"] != "recovery":
+        raise OnlookerError(
+            f"{folder} holds {manifest['kind']}, not a reward. Give the folder of `onlooker recover`."
+        )
+    if manifest["result"] and not manifest["result"].get("has_reward"):
+        raise OnlookerError(
+            f"{folder} holds only a clone, which --init takes. For a reward, recover with a "
+            "method other than bc."
+        )
+    reward = read_reward(folder / REWARD_FILE)
+    if features is not None and reward.feature_names:
+        reward.feature_map = feature_map(features)
+    return reward
+
+
+def inspect(
+    path: PathLike,
+    *,
+    task: str | None = None,
+    trust_pickle: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Describe the demos, reward or policy at `path`."""
+    folder = Path(path)
+    manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
+    if manifest is None or manifest["kind"] == "demos":
+        found = {"kind": "demos", **load_demos(path, task=task, settings=settings).summary()}
+    else:
+        found = {"kind": manifest["kind"], **(manifest["result"] or {})}
+        if manifest["kind"] in ("recovery", "training"):
+            found["policy"] = load_policy(folder).summary()
+        if found.get("has_reward"):
+            found["reward"] = load_reward(folder).summary()
+    if manifest:
+        found["finished"] = manifest["result"] is not None
+        found |= {name: manifest[name] for name in ("settings", "versions")}
+    return found
+
+
+def open_demos(source: PathLike | Demos, task: Task | None, reading: ReadSettings) -> Demos:
+    demos = source if isinstance(source, Demos) else read_demos(Path(source), task, reading)
+    if task:
+        check_spaces(f"The data in {source}", demos, task.name, task)
+    return demos
+
+
+def open_policy(source: PathLike | Policy, task: Task, trust_pickle: bool) -> Policy:
+    """The policy, checked against `task` and bounded by its action space."""
+    policy = (
+        source if isinstance(source, Policy) else load_policy(source, trust_pickle=trust_pickle)
+    )
+    check_spaces(f"The policy {name_of(source)}", policy, task.name, task)
+    return policy.for_spaces(task.observation_space, task.action_space)
+
+
+def open_expert(
+    source: PathLike | Policy | Demos, task: Task, reading: ReadSettings, trust_pickle: bool
+) -> Policy | Demos:
+    """Expert data stands for itself. A learner's recording stands for its last policy."""
+    if isinstance(source, Demos):
+        return open_demos(source, task, reading)
+    if isinstance(source, Policy) or _holds_policy(Path(source)):
+        return open_policy(source, task, trust_pickle)
+    return open_demos(source, task, reading)
+
+
+def name_of(source: object) -> str | None:
+    """How an input is named in a manifest or a message."""
+    if source is None:
+        return None
+    return str(source) if isinstance(source, str | Path) else f"<{type(source).__name__}>"
+
+
+def _holds_policy(path: Path) -> bool:
+    if not (path / MANIFEST).exists():
+        return path.name == POLICY_FILE or (path / POLICY_FILE).exists()
+    manifest = read_manifest(path)
+    return manifest["kind"] != "demos" or "learner_settings" in manifest["settings"]

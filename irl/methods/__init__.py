@@ -1,0 +1,16 @@
+"""Ways to recover a reward or clone a policy, one file each."""
+
+from typing import Any
+
+from ..settings import Entry, look_up
+
+METHODS = {
+    "bc": Entry("bc:BC", "clone the last stage's policy; no reward"),
+    "lfl": Entry("lfl:LfL", "a log-probability reward, fitted to soft policy improvement"),
+    "logprob": Entry("logprob:LogProbability", "a control: the clone's own log-probability"),
+}
+DEFAULT_METHOD = "lfl"
+
+
+def find_method(method: Any) -> tuple[str, Any]:
+    return look_up("method", method, METHODS, __name__)

@@ -1,0 +1,26 @@
+"""Saving and loading every kind of reward."""
+
+from pathlib import Path
+
+from ...demos.files import read_arrays, reading, write_arrays
+from ...errors import OnlookerError
+from .reward import LogProbabilityReward, Reward
+
+REWARD_FILE = "reward.safetensors"
+_MODELS = {cls.model: cls for cls in (LogProbabilityReward,)}
+
+
+def write_reward(reward: Reward, folder: Path) -> None:
+    if type(reward) not in _MODELS.values():
+        raise OnlookerError(
+            f"A {type(reward).__name__} cannot be stored. Have the method return one of: "
+            f"{', '.join(cls.__name__ for cls in _MODELS.values())}."
+        )
+    arrays, header = reward.contents()
+    write_arrays(folder / REWARD_FILE, arrays, {"model": reward.model, **header})
+
+
+def read_reward(path: Path) -> Reward:
+    with reading(path):
+        arrays, header = read_arrays(path)
+        return _MODELS[header["model"]].from_contents(arrays, header)

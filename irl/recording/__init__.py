@@ -1,0 +1,1 @@
+"""Watching a learner, a finished policy or a user's own script."""

@@ -1,0 +1,1 @@
+"""Returns, controls, reward agreement and intervals."""

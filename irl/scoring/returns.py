@@ -1,0 +1,74 @@
+"""Playing whole episodes, and what they come to."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ...features.rbf import OFFSET
+from ..envs.rollout import Actor, Rollout, play
+from ..envs.task import Task
+from ..runtime import Runtime
+from .intervals import mean_interval
+
+
+class Episodes(NamedTuple):
+    returns: np.ndarray
+    lengths: np.ndarray
+    distances: np.ndarray  # NaN where the task has none
+    distance_kind: str | None
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "episodes": len(self.returns),
+            "mean_return": float(self.returns.mean()),
+            "return_interval": mean_interval(self.returns),
+            "mean_length": float(self.lengths.mean()),
+            "mean_distance": float(self.distances.mean()) if self.distance_kind else None,
+            "distance_kind": self.distance_kind,
+        }
+
+
+def run_episodes(task: Task, actor: Actor, count: int, runtime: Runtime) -> Episodes:
+    returns, lengths, distances = np.zeros(count), np.zeros(count), np.full(count, np.nan)
+    kind = None
+    for rollout, wanted in play(task, actor, count, runtime, "Evaluating"):
+        returns += np.bincount(rollout.episode[wanted], rollout.true_rewards[wanted], count)
+        lengths += np.bincount(rollout.episode[wanted], minlength=count)
+        if measured := _distance(task, rollout):
+            kind, last = measured[0], wanted & rollout.ended
+            distances[rollout.episode[last]] = measured[1][last]
+    return Episodes(returns, lengths, distances, kind if np.isfinite(distances).all() else None)
+
+
+def random_actor(space: spaces.Space, seed: int) -> Actor:
+    """Uniform actions; standard normal ones where the space is unbounded."""
+    rng = np.random.default_rng(seed)
+    if isinstance(space, spaces.Discrete):
+        return lambda seen: space.start + rng.integers(space.n, size=len(seen))
+    assert isinstance(space, spaces.Box)
+    low, high = space.low.ravel(), space.high.ravel()
+    if space.is_bounded():
+        return lambda seen: rng.uniform(low, high, (len(seen), len(low)))
+    return lambda seen: rng.standard_normal((len(seen), len(low)))
+
+
+def idle_actor(space: spaces.Space) -> Actor | None:
+    """Zero actions. No discrete action is known to mean doing nothing."""
+    if not isinstance(space, spaces.Box):
+        return None
+    return lambda seen: np.zeros((len(seen), space.low.size), np.float32)
+
+
+def normalized_score(value: float, random: float, expert: float) -> float | None:
+    """0 for a random policy and 1 for the expert; None for an expert that is no better."""
+    return (value - random) / (expert - random) if expert > random else None
+
+
+def _distance(task: Task, rollout: Rollout) -> tuple[str, np.ndarray] | None:
+    steps = rollout.transitions
+    if task.kind == "ReacherEnv":
+        return "to target", np.linalg.norm(steps.next_observations[:, OFFSET], axis=1)
+    if "x_position" in steps.info:
+        return "travelled", steps.info["x_position"]
+    return None

@@ -1,0 +1,1 @@
+"""`run`, studies of many runs, and their reports."""

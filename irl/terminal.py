@@ -1,0 +1,148 @@
+"""What the command line shows: progress on standard error, results on standard output."""
+
+import logging
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+from rich.table import Table
+
+from .runtime import display
+
+
+class _Messages(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self._console = console
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
+        if text not in self._said:
+            self._said.add(text)
+            self._console.print(text, markup=False, highlight=False, soft_wrap=True)
+
+
+class _Bars(Progress):
+    """Where standard error is a file, a line at every quarter stands in for the bar."""
+
+    def add_task(self, description: str, *arguments: Any, **options: Any) -> Any:
+        return super().add_task(escape(description), *arguments, **options)
+
+    def advance(self, task_id: Any, advance: float = 1) -> None:
+        task = next(task for task in self.tasks if task.id == task_id)
+        before = task.percentage // 25
+        super().advance(task_id, advance)
+        if not self.console.is_terminal and task.percentage // 25 > before:
+            if (task.elapsed or 0) > 2:
+                self.console.print(f"{task.description}: {task.percentage:.0f}%", highlight=False)
+
+
+@contextmanager
+def showing_progress(logger: logging.Logger) -> Iterator[None]:
+    console = Console(stderr=True)
+    columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    bars = _Bars(
+        *columns,
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        disable=not console.is_terminal,
+    )
+    handler = _Messages(console)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    token = display.set(bars)
+    try:
+        # What a user's environment prints must not mix with the result.
+        with redirect_stdout(sys.stderr), bars:
+            yield
+    finally:
+        display.reset(token)
+        logger.removeHandler(handler)
+
+
+def show_result(result: Mapping[str, Any]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 120
+    if "groups" in result:
+        _show_comparison(console, result)
+        return
+    _show_fields(console, {k: v for k, v in result.items() if k not in ("terms", "versions")})
+    if result.get("terms"):
+        _show_terms(console, result["terms"])
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    size = abs(value)
+    return f"{value:,.0f}" if size >= 100 else f"{value:.2f}" if size >= 0.1 else f"{value:.2g}"
+
+
+def _show_fields(console: Console, fields: Mapping[str, Any], indent: str = "") -> None:
+    fields = {name: value for name, value in fields.items() if value not in (None, [], {})}
+    width = max(map(len, fields), default=0)
+    for name, value in fields.items():
+        if isinstance(value, Mapping):
+            console.print(f"{indent}{name}")
+            _show_fields(console, value, indent + "  ")
+        elif name in ("notes", "warnings"):
+            for line in value:
+                console.print(f"{indent}{name[:-1]:<{width}}  {line}", soft_wrap=True)
+        else:
+            console.print(f"{indent}{name:<{width}}  {_text(value)}", soft_wrap=True)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _table(first: str, *others: str) -> Table:
+    table = Table(first, box=None, pad_edge=False)
+    for header in others:
+        table.add_column(header, justify="right")
+    return table
+
+
+def _span(interval: list[float] | None) -> str:
+    return " to ".join(map(number, interval)) if interval else "-"
+
+
+def _show_terms(console: Console, terms: list[dict[str, Any]]) -> None:
+    table = _table("main terms", "weight", "95% interval", "share")
+    for term in terms[:10]:
+        weight, share = number(term["weight"]), f"{term['share']:.0%}"
+        table.add_row(term["name"], weight, _span(term["interval"]), share)
+    console.print("", table)
+
+
+def _show_comparison(console: Console, result: Mapping[str, Any]) -> None:
+    for group in result["groups"]:
+        distance = [group["distance_kind"]] if group["distance_kind"] else []
+        table = _table("agent", "return", "95% interval", "length", *distance, "gap closed")
+        for row in group["agents"]:
+            gap = row["gap_closed"]
+            table.add_row(
+                row["name"],
+                number(row["mean_return"]),
+                _span(row["return_interval"]),
+                number(row["mean_length"]).removesuffix(".00"),
+                *[number(row["mean_distance"]) for _ in distance],
+                f"{gap['mean']:.2f}" if gap else "undefined" if row["role"] == "observer" else "",
+            )
+        console.print(group["title"], style="bold")
+        console.print(table)
+        console.print("", *group["verdict"], "", sep="\n", soft_wrap=True)
+    for failure in result["failures"]:
+        console.print(f"Failed: {failure['job']}: {failure['cause']}", soft_wrap=True)
+    console.print(f"Report: {result['report']}", soft_wrap=True)
