@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..demos.demos import Demos
-from ..demos.files import PathLike
+from ..demos.files import PathLike, write_json
 from ..demos.folders import claim
 from ..demos.load import ReadSettings
 from ..demos.spaces import check_spaces
@@ -23,6 +23,7 @@ from .learners.base import Learner, Objective
 from .learners.training import CHECKPOINT_FILE, EvaluationSettings, Training
 from .loading import load_reward, name_of, open_demos, open_expert, open_policy
 from .methods import DEFAULT_METHOD, find_method
+from .methods.base import staged
 from .methods.bc import BC
 from .models.policy import Policy, write_policy
 from .models.reward import Reward
@@ -35,6 +36,7 @@ from .settings import as_json, check_count, configure
 
 DEFAULT_STAGES = 20
 DEFAULT_EPISODES = 20
+FIGURES_FILE = "figures.json"
 
 Settings = Mapping[str, Any] | None
 Features = str | Callable | None
@@ -115,6 +117,7 @@ def recover(
     name, chosen = find_method(method or DEFAULT_METHOD)
     chosen, reading, task_settings = configure(settings, chosen, ReadSettings, TaskSettings)
     data = open_demos(demos, Task(task, task_settings) if task else None, reading)
+    data = staged(data, chosen.needs)
     chosen.needs.check(name, data.stages)
     data = _with_features(data, features)
     made_by = {
@@ -146,6 +149,7 @@ def recover(
         write_policy(clone, folder.path)
         if found.reward:
             write_reward(found.reward, folder.path)
+        write_json(folder.path / FIGURES_FILE, {"segments": agreement.get("segments")})
         folder.finish(result)
     return {**result, "out": str(out)}
 

@@ -48,3 +48,8 @@ class Learner(Protocol):
         """A whole number of updates."""
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> Agent: ...
+
+
+def whole_stages(steps: int, learner: Learner) -> int:
+    """`steps` rounded up."""
+    return -(-steps // learner.steps_per_stage) * learner.steps_per_stage

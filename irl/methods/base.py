@@ -1,7 +1,9 @@
 """What a method declares, is given and returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
+
+import numpy as np
 
 from ...demos.demos import Demos
 from ...errors import OnlookerError
@@ -9,10 +11,15 @@ from ..models.policy import Policy
 from ..models.reward import Reward
 from ..runtime import Runtime
 
+_CUT_STEPS = 16_384
+_LEAST_CUT_STEPS = 1024
+_LEAST_CUTS = 8
+
 
 @dataclass(frozen=True, kw_only=True)
 class Needs:
     stages: int = 1  # at least this many
+    cuts_logs: bool = False  # stages may be cut by order from a log that marks none
     features: bool = False  # the reward is built from the demos' features, or from generic ones
 
     def check(self, method: str, stages: int) -> None:
@@ -38,3 +45,20 @@ class Method(Protocol):
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
         """`demos` comes without its true rewards."""
+
+
+def staged(demos: Demos, needs: Needs) -> Demos:
+    """`demos`, cut into stages by row order if the method needs stages and the log marks none.
+
+    Our own recordings say what acted and always mark their stages, so they are left as they are.
+    """
+    marked = demos.stages > 1 or demos.learner is not None
+    if marked or not needs.cuts_logs or demos.steps < _LEAST_CUTS * _LEAST_CUT_STEPS:
+        return demos
+    count = max(round(demos.steps / _CUT_STEPS), _LEAST_CUTS)
+    note = (
+        f"The log marks no stages, so it was cut by order into {count} of equal size. "
+        "That assumes that its rows are in the order in which they were played."
+    )
+    stage = np.arange(demos.steps) * count // demos.steps
+    return replace(demos, stage=stage, notes=(*demos.notes, note))

@@ -1,0 +1,301 @@
+"""From a study's description to its jobs. Everything that can be checked is checked here."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ...demos.folders import versions
+from ...demos.load import ReadSettings
+from ...errors import OnlookerError, import_named, unknown
+from ...features import GENERIC
+from ..envs.rollout import sample_steps
+from ..envs.task import Task, TaskSettings
+from ..learners import find_learner
+from ..learners.base import whole_stages
+from ..learners.training import EvaluationSettings
+from ..loading import open_demos, open_policy
+from ..methods import find_method
+from ..methods.base import staged
+from ..pipeline import DEFAULT_STAGES, recorded_features
+from ..runtime import Runtime
+from ..scoring.returns import idle_actor
+from ..settings import as_json, configure, names
+from . import jobs
+from .jobs import Job
+from .spec import OWN_FEATURES, StudySpec, TaskSpec, slug
+
+_RUN_FOLDERS = {jobs.recover: "recovered", jobs.train: "agents"}
+
+
+@dataclass
+class Contender:
+    """A row of the table, with its jobs for each seed."""
+
+    role: str
+    score: dict[int, Job] = field(default_factory=dict)
+    training: dict[int, Job] = field(default_factory=dict)
+    recovery: dict[int, Job] = field(default_factory=dict)
+
+
+class Plan:
+    """All the jobs of a study, each after those that it needs.
+
+    A study's folders are named by a digest of all that decides their contents. So equal work is
+    one job, and changed work gets a new folder. A single `run` has plain names instead.
+    """
+
+    def __init__(self, spec: StudySpec, out: Path, base: Path, device: str, plain: bool) -> None:
+        self.spec, self.out, self.base = spec, out.resolve(), base.resolve()
+        self.device, self._plain = device, plain
+        self.jobs: dict[str, Job] = {}
+        self.methods = self._methods()
+        self.groups = [
+            Group(self, task, learner) for task in spec.tasks for learner in spec.learners
+        ]
+
+    def add(
+        self, cell: tuple[str, int], name: str, work: Callable, decides: Any, **arguments: Any
+    ) -> Job:
+        """The job `work(**arguments)`. `decides` is whatever else its result depends on."""
+        needs = tuple(value for value in arguments.values() if isinstance(value, Job))
+        content = [versions()["onlooker"], work.__name__, decides, arguments]
+        text = json.dumps(content, sort_keys=True, default=self._identity)
+        key = hashlib.sha256(text.encode()).hexdigest()[:10]
+        if key not in self.jobs:
+            stem = f"{work.__name__}-{slug(name)}"
+            if self._plain:
+                result_file = self.out / "scores" / f"{stem}.json"
+                parent = _RUN_FOLDERS.get(work)
+                folder = self.out / parent / slug(name) if parent else self.out / "demos"
+            else:
+                # A job that another study of this folder did under another name is still found.
+                parent = self.out / "work" / slug(cell[0]) / f"seed-{cell[1]}"
+                earlier = next(parent.glob(f"*-{key}.json"), None)
+                result_file = earlier or parent / f"{stem}-{key}.json"
+                folder = result_file.with_suffix("")
+            given = {k: v.folder if isinstance(v, Job) else v for k, v in arguments.items()}
+            if work in (jobs.record, jobs.recover, jobs.train):
+                given |= {"out": folder, "device": self.device}
+            label = f"{cell[0]}, seed {cell[1]}: {work.__name__} {name}"
+            self.jobs[key] = Job(label, work, given, result_file, needs)
+        return self.jobs[key]
+
+    def _methods(self) -> dict[str, Any]:
+        found = dict(map(find_method, self.spec.methods))
+        every = {**dict(map(find_method, ("bc", "logprob"))), **found}
+        for name, given in self.spec.method_settings.items():
+            if name not in every:
+                raise unknown("method in method_settings", name, every)
+            if not isinstance(given, Mapping):
+                raise OnlookerError(f"method_settings.{name} must be a table of settings.")
+        self.asked = {find_method(method)[0]: method for method in self.spec.methods}
+        return {
+            name: configure(self.spec.method_settings.get(name), method)[0]
+            for name, method in every.items()
+        }
+
+    def _identity(self, value: Any) -> Any:
+        if isinstance(value, Job):
+            return next(key for key, job in self.jobs.items() if job is value)
+        if isinstance(value, Path):
+            files = sorted(value.rglob("*")) if value.is_dir() else [value]
+            stats = [file.stat() for file in files if file.is_file() and file.name[0] != "."]
+            return [value.name, *((stat.st_size, stat.st_mtime_ns) for stat in stats)]
+        return getattr(value, "__qualname__", None) or repr(value)
+
+
+class Group:
+    """One task and one learner, over all seeds."""
+
+    def __init__(self, plan: Plan, entry: TaskSpec, learner: Any) -> None:
+        spec = plan.spec
+        self.plan, self.entry, self._learner = plan, entry, learner
+        self.episodes = entry.episodes or spec.episodes
+        self.learner_name, watched = find_learner(learner)
+        self._observer = spec.observer.learner or learner
+        given = {**spec.settings, **entry.settings}
+        watched, task_settings, _, self._reading = configure(
+            given, watched, TaskSettings, EvaluationSettings, ReadSettings
+        )
+        self.task = Task(entry.task, task_settings)
+        sample_steps(self.task)
+        self._task_given = _share(given, TaskSettings)
+        self._reading_given = _share(given, TaskSettings, ReadSettings)
+        self._learner_given = _share(given, watched, TaskSettings, EvaluationSettings)
+        observer = find_learner(self._observer)[1]
+        self._observer_given = {
+            **_share(given, observer, TaskSettings, EvaluationSettings),
+            **spec.observer.settings,
+        }
+        observer, *_ = configure(self._observer_given, observer, TaskSettings, EvaluationSettings)
+        for algorithm in (watched, observer):
+            algorithm.start(self.task, Runtime(), None)
+
+        self.learner_settings = as_json(watched)
+        code = _source_digest(task_settings.true_reward)
+        self._task_decides = [as_json(task_settings), code]
+        self._learner_decides = [self._task_decides, as_json(watched), _source_digest(learner)]
+        self._observer_decides = [code, as_json(observer), _source_digest(self._observer)]
+        self._features = self._recorded_features()
+        budget = entry.steps or spec.steps
+        self.steps = whole_stages(budget or DEFAULT_STAGES * watched.steps_per_stage, watched)
+        self._log = entry.demos or spec.demos
+        if self._log:
+            self.steps = self._check_logs()
+        else:
+            self._check_needs(self.steps // watched.steps_per_stage)
+        self.observer_steps = whole_stages(spec.observer.steps or budget or self.steps, observer)
+        self.contenders: dict[str, Contender] = {}
+        for seed in spec.seeds:
+            self._add_cell(seed)
+
+    def _recorded_features(self) -> Any:
+        """Features that may need the task's info are computed while recording; one map can be."""
+        named = [f for f in self.plan.spec.features if f not in (OWN_FEATURES, GENERIC)]
+        if len(named) + (OWN_FEATURES in self.plan.spec.features) > 1:
+            raise OnlookerError(
+                f'features may hold "{GENERIC}" and one other entry. Use a study for each other.'
+            )
+        recorded_features(self.task, named[0] if named else None)
+        return named[0] if named else None
+
+    def _check_needs(self, stages: int) -> None:
+        for name in self.plan.asked:
+            self.plan.methods[name].needs.check(name, stages)
+
+    def _check_logs(self) -> int:
+        for path in dict.fromkeys(self._path(self._log, seed) for seed in self.plan.spec.seeds):
+            demos = open_demos(path, self.task, self._reading)
+            for name in self.plan.asked:
+                method = self.plan.methods[name]
+                method.needs.check(name, staged(demos, method.needs).stages)
+            if not self.entry.policy and demos.mean_return is None:
+                raise OnlookerError(
+                    f"{path} holds no rewards or no finished episode, so the learner's return is "
+                    "unknown. Name its last policy with the task's key `policy`."
+                )
+        if self.entry.policy:
+            for seed in self.plan.spec.seeds:
+                open_policy(self._path(self.entry.policy, seed), self.task, trust_pickle=False)
+        return demos.steps
+
+    def _path(self, pattern: str | None, seed: int) -> Path:
+        filled = str(pattern).replace("{seed}", str(seed)).replace("{task}", self.entry.label)
+        return (self.plan.base / filled).resolve()
+
+    def _add_cell(self, seed: int) -> None:
+        spec, cell = self.plan.spec, (self.entry.label, seed)
+        common = {"task": self.task.name, "seed": seed}
+
+        def add(name: str, work: Callable, decides: Any, **arguments: Any) -> Job:
+            return self.plan.add(cell, name, work, decides, **arguments)
+
+        def enter(name: str, role: str, policy: Job | Path | None, **others: Job | None) -> None:
+            row = self.contenders.setdefault(name, Contender(role))
+            row.score[seed] = add(
+                name,
+                jobs.score,
+                self._task_decides,
+                policy=policy,
+                episodes=self.episodes,
+                settings=self._task_given,
+                **common,
+            )
+            for kind, job in others.items():
+                if job:
+                    getattr(row, kind)[seed] = job
+
+        def recover(method: str, name: str, features: Any = None) -> Job:
+            return add(
+                name,
+                jobs.recover,
+                [as_json(self.plan.methods[method]), *map(_source_digest, (method, features))],
+                demos=demos,
+                method=self.plan.asked.get(method, method),
+                features=features,
+                settings={**self._reading_given, **spec.method_settings.get(method, {})},
+                **common,
+            )
+
+        def observe(name: str, role: str, reward: Job | str, features: Any = None) -> None:
+            trained = add(
+                name,
+                jobs.train,
+                self._observer_decides,
+                reward=reward,
+                init=recover("bc", "bc") if spec.observer.start == "clone" else None,
+                features=features,
+                learner=self._observer,
+                steps=self.observer_steps,
+                settings=self._observer_given,
+                **common,
+            )
+            recovery = reward if isinstance(reward, Job) else None
+            enter(name, role, trained, training=trained, recovery=recovery)
+
+        demos: Job | Path
+        if not self._log:
+            demos = add(
+                self.learner_name,
+                jobs.record,
+                [self._learner_decides, _source_digest(self._features)],
+                learner=self._learner,
+                features=self._features,
+                steps=self.steps,
+                settings=self._learner_given,
+                **common,
+            )
+            enter("learner", "learner", demos, training=demos)
+        else:
+            demos = self._path(self._log, seed)
+            if self.entry.policy or _has_policy(demos):
+                enter("learner", "learner", self._path(self.entry.policy or self._log, seed))
+            else:
+                logged = {"episodes": self.episodes, "settings": self._reading_given}
+                job = add(
+                    "learner", jobs.score_log, None, demos=demos, task=self.task.name, **logged
+                )
+                self.contenders.setdefault("learner", Contender("learner")).score[seed] = job
+
+        for method in self.plan.asked:
+            settings = self.plan.methods[method]
+            if not getattr(settings, "makes_reward", True):
+                enter(method, "observer", recover(method, method))
+                continue
+            for features in spec.features if settings.needs.features else [OWN_FEATURES]:
+                own = features == OWN_FEATURES
+                name = method if own else f"{method} ({getattr(features, '__name__', features)})"
+                chosen = None if own else features
+                custom = None if features == GENERIC else chosen
+                observe(name, "observer", recover(method, name, chosen), custom)
+        observe("oracle", "oracle", "true")
+        if "clone" in spec.controls and "bc" not in self.plan.asked:
+            enter("clone", "control", recover("bc", "bc"))
+        if "logprob" in spec.controls and "logprob" not in self.plan.asked:
+            observe("clone's log-probability", "control", recover("logprob", "logprob"))
+        if "constant" in spec.controls:
+            observe("constant", "control", "constant")
+        if "idle" in spec.controls and idle_actor(self.task.action_space):
+            enter("doing nothing", "control", None)
+
+
+def _share(given: Mapping[str, Any], *targets: Any) -> dict[str, Any]:
+    known = {name for target in targets for name in names(target)}
+    return {name: value for name, value in given.items() if name in known}
+
+
+def _has_policy(demos: Path) -> bool:
+    return demos.is_dir() and any(demos.glob("stages/*/policy.safetensors"))
+
+
+def _source_digest(named: Any) -> str | None:
+    """Of the file behind a user's `module:name`, so that editing it counts as a change."""
+    if not (isinstance(named, str) and ":" in named):
+        return None
+    import_named(named)
+    file = getattr(sys.modules[named.partition(":")[0]], "__file__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None

@@ -1,0 +1,109 @@
+"""The jobs' results, gathered over seeds into the numbers that a report shows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..scoring.intervals import gap_closed, mean_interval
+from .jobs import Job, Result
+from .plan import Contender, Group
+from .verdict import verdict
+
+_PER_SEED = ("mean_return", "mean_length", "mean_distance", "score")
+_OF_FIRST_SEED = ("segments", "terms", "in_words", "heat_map")
+_MOST_CURVE_POINTS = 200
+
+
+def summarize(group: Group, results: Mapping[Job, Result]) -> dict[str, Any]:
+    """Rows and seeds whose jobs failed are left out."""
+    scores = {
+        name: {seed: results[job] for seed, job in row.score.items() if job in results}
+        for name, row in group.contenders.items()
+    }
+    returns = {
+        name: {seed: score["returns"] for seed, score in by_seed.items()}
+        for name, by_seed in scores.items()
+    }
+    agents = [
+        {"name": name, **_agent(group, row, scores[name], results), "gap_closed": None}
+        for name, row in group.contenders.items()
+        if scores[name]
+    ]
+    for agent in agents:
+        trio = [returns[name] for name in (agent["name"], "learner", "oracle")]
+        seeds = [seed for seed in trio[0] if all(seed in by_seed for by_seed in trio)]
+        if seeds and agent["role"] in ("observer", "control"):
+            agent["gap_closed"] = gap_closed(*([each[seed] for seed in seeds] for each in trio))
+    kinds = [score["distance_kind"] for by_seed in scores.values() for score in by_seed.values()]
+    spec = group.plan.spec
+    distance_kind = next(filter(None, kinds), None)
+    watched = "logged learner" if group.entry.demos or spec.demos else group.learner_name
+    return {
+        "title": f"{group.entry.label}, {watched}",
+        "task": group.task.name,
+        "learner": group.learner_name,
+        "steps": group.steps,
+        "observer_steps": group.observer_steps,
+        "start": spec.observer.start,
+        "seeds": list(spec.seeds),
+        "episodes": group.episodes,
+        "distance_kind": distance_kind,
+        "verdict": verdict(agents, returns, distance_kind),
+        "agents": agents,
+    }
+
+
+def _agent(
+    group: Group, row: Contender, scores: Mapping[int, Result], results: Mapping[Job, Result]
+) -> dict[str, Any]:
+    recoveries = {seed: results.get(job, {}) for seed, job in row.recovery.items()}
+    per_seed = []
+    for seed, score in scores.items():
+        made = next(iter(row.score[seed].needs), None)
+        per_seed.append(
+            {
+                "seed": seed,
+                **{name: score[name] for name in _PER_SEED},
+                "segment_correlation": recoveries.get(seed, {}).get("segment_correlation"),
+                "folder": made and made.folder and str(made.folder.relative_to(group.plan.out)),
+            }
+        )
+    seed, score = next(iter(scores.items()))
+    means = [each["mean_return"] for each in per_seed]
+    curves = [results[job]["curve"] for job in row.training.values() if job in results]
+    return {
+        "role": row.role,
+        **{name: _mean(per_seed, name) for name in (*_PER_SEED, "segment_correlation")},
+        "return_interval": mean_interval(means) or score["return_interval"],
+        "per_seed": per_seed,
+        "curve": _band(curves),
+        **{name: recoveries.get(seed, {}).get(name) for name in _OF_FIRST_SEED},
+        "held_out_score": _mean(list(recoveries.values()), "held_out_score"),
+        "warnings": [
+            f"Seed {seed}: {warning}"
+            for seed, recovery in recoveries.items()
+            for warning in recovery.get("warnings", [])
+        ],
+    }
+
+
+def _mean(rows: list[dict[str, Any]], name: str) -> float | None:
+    values = [row[name] for row in rows if row.get(name) is not None]
+    return float(np.mean(values)) if values else None
+
+
+def _band(curves: list[dict[str, list]]) -> dict[str, list] | None:
+    """The mean and range over seeds, at the updates by which every seed has ended an episode."""
+    if not curves:
+        return None
+    values = np.array([curve["true_return"] for curve in curves], float)
+    known = np.flatnonzero(np.isfinite(values).all(axis=0))
+    if not len(known):
+        return None
+    shown = known[np.unique(np.linspace(0, len(known) - 1, _MOST_CURVE_POINTS).astype(int))]
+    bands = {"mean": values.mean(axis=0), "low": values.min(axis=0), "high": values.max(axis=0)}
+    return {
+        "steps": [curves[0]["steps"][index] for index in shown],
+        **{name: band[shown].round(4).tolist() for name, band in bands.items()},
+    }
