@@ -1,0 +1,65 @@
+"""The report as one HTML page that holds its own style and figures."""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, UndefinedError
+
+from ..scoring.agreement import SEGMENT
+from ..terminal import number
+from . import plots
+from .palette import assign_pens
+from .tables import has_gap, seed_entries
+
+_REWARD_PARTS = ("segments", "segment_correlation", "terms", "in_words", "heat_map")
+
+
+def render_page(results: dict[str, Any]) -> bytes:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        number=_number, share=_share, embedded=_embedded, leaves=_leaves, seed_entries=seed_entries
+    )
+    templates.tests.update(in_gap=has_gap, rewarded=_has_reward)
+    try:
+        page = templates.get_template("report.html").render(
+            results=results, pens=assign_pens(results["groups"]), plots=plots, segment=SEGMENT
+        )
+    except UndefinedError as error:
+        # The same kind of error as a key that Python code misses, so that callers need know one.
+        raise LookupError(error.message) from error
+    return page.encode(errors="replace")
+
+
+def _has_reward(agent: Mapping[str, Any]) -> bool:
+    return agent["held_out_score"] is not None or any(agent[part] for part in _REWARD_PARTS)
+
+
+def _number(value: float | None) -> str:
+    return "–" if value is None else number(value).replace("-", "−")
+
+
+def _share(value: float | None) -> str:
+    return "–" if value is None else f"{value:z.2f}".replace("-", "−")
+
+
+def _embedded(svg: bytes) -> str:
+    # As an image, an SVG can neither run scripts nor clash with the ids of another.
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+
+
+def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from _leaves(value, f"{prefix}{name}.")
+        else:
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            yield f"{prefix}{name}", text

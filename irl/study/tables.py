@@ -1,0 +1,123 @@
+"""The numbers of a report as tidy CSV tables."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+Group = dict[str, Any]
+Agent = dict[str, Any]
+
+_WHO = ("group", "task", "learner", "agent", "role")
+_MEASURES = ("mean_return", "mean_length", "mean_distance", "score", "segment_correlation")
+_FORMULA_SIGNS = ("=", "+", "-", "@")
+
+
+def results_csv(groups: Sequence[Group]) -> bytes:
+    """One number a row. `seed` is empty in the rows that sum up all seeds."""
+    columns = (*_WHO, "seed", "metric", "term", "value", "low", "high")
+    rows = (
+        (*_who(group, agent), *row)
+        for group in groups
+        for agent in group["agents"]
+        for row in (*_summary_rows(agent), *_seed_rows(agent), *_reward_rows(agent))
+    )
+    return _csv(columns, rows)
+
+
+def curves_csv(groups: Sequence[Group]) -> bytes:
+    columns = (*_WHO, "step", "total_step", "mean_return", "low", "high")
+    rows = (
+        (*_who(group, agent), step, first_step(group, agent) + step, *returns)
+        for group in groups
+        for agent in group["agents"]
+        for step, *returns in curve_points(agent)
+    )
+    return _csv(columns, rows)
+
+
+def curve_points(agent: Agent) -> list[tuple[Any, ...]]:
+    """(step, mean, low, high), with steps counted from the agent's own start."""
+    curve = agent["curve"]
+    if not curve:
+        return []
+    return list(zip(curve["steps"], curve["mean"], curve["low"], curve["high"], strict=True))
+
+
+def first_step(group: Group, agent: Agent) -> int:
+    """Where `agent` begins on the step axis: after the learner, if it starts from its clone."""
+    if agent["role"] == "learner" or group["start"] != "clone":
+        return 0
+    learners = (each for each in group["agents"] if each["role"] == "learner")
+    watched = [step for learner in learners for step, *_ in curve_points(learner)]
+    return max(group["steps"] or 0, *watched) if watched else 0
+
+
+def has_gap(agent: Agent) -> bool:
+    """The learner and the oracle are the ends of the gap, so they close none of it."""
+    return agent["role"] not in ("learner", "oracle")
+
+
+def _summary_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
+    for metric in _MEASURES:
+        if agent[metric] is not None:
+            interval = agent["return_interval"] if metric == "mean_return" else None
+            yield _row(None, metric, agent[metric], interval)
+    if has_gap(agent):
+        gap = agent["gap_closed"] or {}
+        yield _row(None, "gap_closed", gap.get("mean"), gap.get("interval"))
+        yield _row(None, "gap_closed_iqm", gap.get("iqm"), gap.get("iqm_interval"))
+
+
+def _seed_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
+    for entry in seed_entries(agent):
+        for metric in (*_MEASURES, "gap_closed"):
+            if entry[metric] is not None:
+                yield _row(entry["seed"], metric, entry[metric])
+
+
+def seed_entries(agent: Agent) -> list[dict[str, Any]]:
+    """The agent's `per_seed`, each with its gap closed."""
+    entries = agent["per_seed"]
+    gaps = agent["gap_closed"]["per_seed"] if agent["gap_closed"] else []
+    if len(gaps) != len(entries):
+        # Where the oracle failed on a seed, nothing says which seeds the shares belong to.
+        gaps = [None] * len(entries)
+    return [{**entry, "gap_closed": gap} for entry, gap in zip(entries, gaps, strict=True)]
+
+
+def _reward_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
+    if agent["held_out_score"] is not None:
+        yield _row(None, "held_out_score", agent["held_out_score"])
+    seed = agent["per_seed"][0]["seed"] if agent["per_seed"] else None
+    for term in agent["terms"] or ():
+        yield _row(seed, "weight", term["weight"], term["interval"], term["name"])
+        yield _row(seed, "share", term["share"], None, term["name"])
+
+
+def _row(
+    seed: int | None,
+    metric: str,
+    value: float | None,
+    interval: Sequence[float] | None = None,
+    term: str | None = None,
+) -> tuple[Any, ...]:
+    return seed, metric, term, value, *(interval or (None, None))
+
+
+def _who(group: Group, agent: Agent) -> tuple[str, ...]:
+    return group["title"], group["task"], group["learner"], agent["name"], agent["role"]
+
+
+def _csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(columns)
+    writer.writerows(map(_inert, row) for row in rows)
+    return text.getvalue().encode(errors="replace")
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet runs text that looks like a formula, unless an apostrophe comes first."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_SIGNS)
+    return f"'{cell}" if is_formula else cell
