@@ -8,6 +8,8 @@ _EXPORTS = {
     "Demos": "demos.demos:Demos",
     "OnlookerError": "errors:OnlookerError",
     "Policy": "irl.models.policy:Policy",
+    "RecordingCallback": "irl.recording.callback:RecordingCallback",
+    "RecordingWrapper": "irl.recording.wrapper:RecordingWrapper",
     "Reward": "irl.models.reward:Reward",
     "evaluate": "irl.pipeline:evaluate",
     "inspect": "irl.loading:inspect",

@@ -1,5 +1,6 @@
 """The Demos type."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -82,6 +83,44 @@ class Demos:
                     f"The action {self.actions[outside[0]]} at row {outside[0]} is not in "
                     f"{describe(self.action_space)}. Check the task."
                 )
+
+    @staticmethod
+    def from_arrays(
+        observations: Any,
+        actions: Any,
+        *,
+        next_observations: Any = None,
+        rewards: Any = None,
+        terminated: Any = None,
+        truncated: Any = None,
+        episode: Any = None,
+        stage: Any = None,
+        features: Mapping[str, Any] | None = None,
+        task: str | None = None,
+        observation_space: spaces.Space | None = None,
+        action_space: spaces.Space | None = None,
+        clipped: bool | None = None,
+    ) -> "Demos":
+        """Demos from arrays with one row a step, or from lists with one such array an episode.
+
+        An episode of T actions has T or T + 1 observations, which may be dicts. Actions are
+        continuous unless `task` or `action_space` says otherwise. What had to be inferred from
+        the rest, such as episode ends and clipping, is listed in `notes`.
+        """
+        from .arrays import from_arrays  # which imports this module
+
+        given = {
+            "observations": observations,
+            "actions": actions,
+            "next_observations": next_observations,
+            "rewards": rewards,
+            "terminated": terminated,
+            "truncated": truncated,
+            "episode": episode,
+            "stage": stage,
+            "features": features,
+        }
+        return from_arrays(given, task, observation_space, action_space, clipped)
 
     def __repr__(self) -> str:
         return f"Demos(steps={self.steps}, episodes={self.episodes}, stages={self.stages})"

@@ -1,30 +1,83 @@
 """Demos from a path, in whichever format it holds."""
 
-from dataclasses import dataclass
+import zipfile
+import zlib
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Protocol
 
-from gymnasium import spaces
-
+from ..errors import OnlookerError
+from .assemble import assemble
 from .demos import Demos
+from .folders import MANIFEST
+from .formats import flat
+from .formats.source import Source
+from .reading import ReadSettings, TaskLike
 from .store import read_store
 
-FORMATS = {"onlooker": "our own store, written by record"}
+__all__ = ["FORMATS", "ReadSettings", "TaskLike", "read_demos"]
 
-
-class TaskLike(Protocol):
-    """What reading needs to know about the task that the user named."""
-
-    name: str
-    observation_space: spaces.Space
-    action_space: spaces.Space
-    time_limit: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReadSettings:
-    pass
+# The first that recognises a path reads it.
+_READERS = {
+    "flat": (flat, "D4RL's names in an HDF5 or .npz file"),
+}
+FORMATS = {
+    "onlooker": "our own store, written by record and import",
+    **{name: description for name, (_, description) in _READERS.items()},
+}
+# What the file libraries raise on a file that is cut off or not laid out as its format says.
+_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def read_demos(path: Path, task: TaskLike | None, settings: ReadSettings) -> Demos:
-    return read_store(path)
+    return read_with_format(path, task, settings)[1]
+
+
+def read_with_format(
+    path: Path, task: TaskLike | None, settings: ReadSettings
+) -> tuple[str, Demos]:
+    if (path / MANIFEST).exists():
+        return "onlooker", read_store(path)
+    if not path.exists():
+        raise OnlookerError(f"{path} does not exist. Check the path.")
+    try:
+        with ExitStack() as stack:
+            source = Source(path, settings, stack)
+            for name, (reader, _) in _READERS.items():
+                if reader.recognizes(source):
+                    return name, assemble(reader.read(source), task, settings)
+    except OnlookerError as error:
+        raise OnlookerError(f"{path}: {error}") from error
+    except PermissionError:
+        raise
+    except _DAMAGE as error:
+        cause = " ".join(str(error).split())
+        raise OnlookerError(
+            f"{path} is cut off or damaged ({type(error).__name__}: {cause}). "
+            "Restore it, or make it again."
+        ) from error
+    raise _unrecognized(source)
+
+
+def _unrecognized(source: Source) -> OnlookerError:
+    if source.start.startswith(b"\x80"):
+        return OnlookerError(
+            f"{source.path} is a pickle, and demos are never unpickled. Load it in your own "
+            "script, and pass its arrays to Demos.from_arrays."
+        )
+    if source.names:
+        return OnlookerError(
+            f"{source.path} holds {', '.join(sorted(source.names)[:12])}, which fit no known "
+            "format. Name the arrays observations and actions."
+        )
+    return OnlookerError(
+        f"{source.path} holds no demos in a known format. `onlooker list` shows the formats."
+    )

@@ -7,6 +7,14 @@ from gymnasium import spaces
 
 from ..errors import OnlookerError
 
+# Tasks whose observations changed width between versions.
+_VERSIONS = {
+    "Ant": {27: "Ant-v4", 105: "Ant-v5"},
+    "Hopper": {11: "Hopper-v5", 12: "seals/Hopper-v1"},
+    "Humanoid": {376: "Humanoid-v4", 348: "Humanoid-v5"},
+    "Reacher": {11: "Reacher-v4", 10: "Reacher-v5"},
+}
+
 
 def space_to_json(space: spaces.Space) -> dict[str, Any]:
     if isinstance(space, spaces.Box):
@@ -89,14 +97,24 @@ def describe(space: spaces.Space) -> str:
     return f"{type(space).__name__}({width(space)})"
 
 
+def version_hint(task_name: str, observation_width: int) -> str | None:
+    """A sentence that names the version of the task with observations of this width, if any."""
+    family = task_name.rpartition("/")[2].partition("-")[0]
+    fitting = _VERSIONS.get(family, {}).get(observation_width)
+    return (
+        f"That width fits {fitting}: use that task." if fitting not in (None, task_name) else None
+    )
+
+
 def check_spaces(subject: str, made: Any, task_name: str, task: Any) -> None:
     """Refuse `made` unless its two spaces fit those of `task`."""
     ours, theirs = made.action_space, task.action_space
     if width(made.observation_space) != width(task.observation_space) or (
         describe(ours) != describe(theirs)
     ):
+        hint = version_hint(task_name, width(made.observation_space))
         raise OnlookerError(
             f"{subject} is for observations {describe(made.observation_space)} and actions "
             f"{describe(ours)}, but {task_name} has {describe(task.observation_space)} and "
-            f"{describe(theirs)}. Use the task that it was made for."
+            f"{describe(theirs)}. {hint or 'Use the task that it was made for.'}"
         )
