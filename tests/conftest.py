@@ -1,0 +1,51 @@
+"""Small recordings that many tests read. A test that changes one works on a copy."""
+
+import os
+import sys
+
+import pytest
+from click.testing import CliRunner
+from toys import CHOICE, SMALL_PPO, STAGE, TARGET
+
+import onlooker
+from onlooker.cli import main
+
+
+def _recording(factory, task):
+    out = factory.mktemp("demos")
+    onlooker.record(task, out, steps=6 * STAGE, seed=1, threads=1, settings=SMALL_PPO)
+    return out
+
+
+@pytest.fixture(scope="session")
+def target_demos(tmp_path_factory):
+    """Six stages of PPO with continuous actions."""
+    return _recording(tmp_path_factory, TARGET)
+
+
+@pytest.fixture(scope="session")
+def choice_demos(tmp_path_factory):
+    """Six stages of PPO with discrete actions."""
+    return _recording(tmp_path_factory, CHOICE)
+
+
+@pytest.fixture(scope="session")
+def target_reward(tmp_path_factory, target_demos):
+    """What `lfl` recovers from `target_demos`."""
+    out = tmp_path_factory.mktemp("reward")
+    onlooker.recover(target_demos, out, method="lfl", threads=1, settings={"gradient_steps": 60})
+    return out
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """Run `onlooker ARGUMENTS --set ...` in this process. A traceback fails the test."""
+    # The command changes both, as a process of its own may.
+    monkeypatch.setattr(os, "environ", os.environ.copy())
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    def run(*arguments, **settings):
+        words = [*map(str, arguments), *(f"--set={k}={v}" for k, v in settings.items())]
+        return CliRunner().invoke(main, words, catch_exceptions=False)
+
+    return run

@@ -1,0 +1,102 @@
+"""The likelihood, `bc` and `lfl`."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from builders import demos_of, fixed_policy
+from scipy import stats
+from toys import CHOICE, SMALL_PPO, STAGE, TARGET
+
+import onlooker
+from onlooker.irl.methods.bc import BC
+from onlooker.irl.methods.cloning import split_by_episode
+from onlooker.irl.methods.lfl import LfL
+from onlooker.irl.methods.likelihood import categorical_slopes, gaussian_slopes
+from onlooker.irl.runtime import Runtime
+
+
+def test_the_censored_likelihood_and_its_gradient():
+    rng = np.random.default_rng(0)
+    means, actions = rng.standard_normal((2, 30, 2), np.float32)
+    actions[0], log_std = 40, np.array([-0.3, 0.4], np.float32)
+    censored = rng.integers(-1, 2, (30, 2), np.int8)
+    censored[0] = 1  # so far in the tail that its mass underflows
+    mean, spread = (torch.tensor(x, dtype=float, requires_grad=True) for x in (means, log_std))
+    normal, side = torch.distributions.Normal(mean, spread.exp()), torch.tensor(censored)
+    tail = torch.special.log_ndtr(side * (mean - torch.tensor(actions)) / spread.exp())
+    expected = -torch.where(side == 0, normal.log_prob(torch.tensor(actions)), tail).sum() / 30
+    expected.backward()
+
+    spread_gradient = np.empty(2, np.float32)
+    loss = gaussian_slopes(means, actions, censored, log_std, spread_gradient)
+    assert loss == pytest.approx(expected.item(), rel=1e-5)
+    np.testing.assert_allclose(means, mean.grad, rtol=1e-4, atol=1e-7)
+    np.testing.assert_allclose(spread_gradient, spread.grad, rtol=1e-4)
+
+
+def test_the_categorical_likelihood_by_hand():
+    logits = np.log(np.array([[1, 3], [1, 1]], np.float32)) + 50
+    assert categorical_slopes(logits, np.array([1, 0])) == pytest.approx(np.log(8 / 3) / 2, 1e-4)
+    np.testing.assert_allclose(logits, [[0.125, -0.125], [-0.25, 0.25]], atol=1e-5)
+
+
+def test_cloning_sees_through_clipping():
+    clipped = np.random.default_rng(0).normal(0.9, 0.6, 3000).clip(-1, 1)
+    clone = BC(net_arch=(4,)).fit(demos_of(clipped, clipped=True), Runtime()).clone
+    found = clone.act(np.zeros((1, 2))).item(), np.exp(clone.log_std).item()
+    assert clipped.mean() < 0.75
+    assert found == pytest.approx((0.9, 0.6), abs=0.07)
+
+
+def test_held_out_rows_are_whole_episodes():
+    episode = np.tile(np.arange(20), 5)
+    training, held_out = split_by_episode(episode, 0.1, np.random.default_rng(0))
+    assert (len(training), len(held_out)) == (90, 10)
+    assert not set(episode[training]) & set(episode[held_out])
+
+
+@pytest.mark.parametrize(("task", "demos"), [(TARGET, "target_demos"), (CHOICE, "choice_demos")])
+def test_bc_matches_an_expert(task, demos, request, tmp_path):
+    expert, clone = tmp_path / "expert", tmp_path / "clone"
+    onlooker.record(task, expert, policy=request.getfixturevalue(demos), episodes=25, threads=1)
+    onlooker.recover(expert, clone, method="bc", threads=1)
+    result = onlooker.evaluate(task, clone, expert=request.getfixturevalue(demos), threads=1)
+    assert result["normalized_score"] == pytest.approx(1, abs=0.05)
+
+
+def test_lfl_targets_by_hand():
+    stage = demos_of([0.5, 0.5], terminated=np.array([False, True]))
+    before, after = fixed_policy([0], [1]), fixed_policy([1], [2])
+    log_probability, divergence = stats.norm.logpdf(0.5, 1, 2), np.log(2) - 0.25
+    found = LfL(alpha=0.7, gamma=0.9).targets(stage, before, after)
+    assert found == pytest.approx(0.7 * (log_probability + np.array([0.9 * divergence, 0])))
+
+
+def test_lfl_clones_differ_so_that_the_divergence_counts(target_demos, monkeypatch):
+    divergences, targets = [], LfL.targets
+
+    def watched(self, stage, policy, improved):
+        divergences.append(policy.divergence(improved, stage.next_observations).mean())
+        return targets(self, stage, policy, improved)
+
+    monkeypatch.setattr(LfL, "targets", watched)
+    demos = replace(onlooker.load_demos(target_demos), rewards=None)
+    LfL(last_stages=3, gradient_steps=1).fit(demos, Runtime())
+    assert len(divergences) == 2
+    assert min(divergences) > 1e-3
+
+
+def test_the_lfl_reward_is_positive_on_nearly_all_of_the_last_stage(target_demos, target_reward):
+    last = onlooker.load_demos(target_demos).by_stage()[-1]
+    reward = onlooker.load_reward(target_reward)
+    values = reward(last.observations, last.actions, last.next_observations, last.terminated)
+    assert (values > 0).mean() == pytest.approx(0.99, abs=0.005)
+
+
+def test_an_observer_learns_the_task_from_the_lfl_reward(target_demos, target_reward, tmp_path):
+    options = {"steps": 12 * STAGE, "threads": 1, "settings": SMALL_PPO}
+    onlooker.train(TARGET, tmp_path, reward=target_reward, **options)
+    result = onlooker.evaluate(TARGET, tmp_path, expert=target_demos, stochastic=True, threads=1)
+    assert result["normalized_score"] > 1

@@ -1,0 +1,126 @@
+"""PPO's written-out gradients against autograd, and its advantages against plain arithmetic."""
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from toys import COUNTER
+
+from onlooker import Policy
+from onlooker.irl.envs.rollout import Runner
+from onlooker.irl.envs.task import Task
+from onlooker.irl.learners import ppo_autograd, ppo_fused
+from onlooker.irl.learners.advantages import generalized_advantages, running_returns
+from onlooker.irl.learners.ppo import PPO
+from onlooker.irl.learners.ppo_fused import Samples, StepSizes
+from onlooker.irl.models.network import Network, Trainer
+from onlooker.irl.runtime import Runtime
+
+SIZES = StepSizes(learning_rate=1e-3, clip_range=0.2, ent_coef=0.05, max_grad_norm=0.5)
+ROWS, BATCH = 100, 48
+
+every_network = pytest.mark.parametrize(
+    ("actions", "activation", "hidden"),
+    [
+        pytest.param(actions, activation, hidden, id=f"{kind}-{activation}-{len(hidden)}")
+        for kind, actions in (("box", spaces.Box(-1, 1, (3,))), ("discrete", spaces.Discrete(4)))
+        for activation in ("tanh", "relu")
+        for hidden in ((), (7,), (16, 9), (8, 5, 6))
+    ],
+)
+
+
+def problem(actions, activation, hidden):
+    """Two trainers, and samples so far off their policy that some ratios are clipped each way."""
+    rng = np.random.default_rng(0)
+    policy = Policy.create(spaces.Box(-9, 9, (5,)), actions, rng, hidden, activation)
+    critic = Network((5, *hidden, 1), activation).initialize(rng, 1)
+    for network in (policy.network, critic):
+        network.parameters += rng.normal(0, 0.2, len(network.parameters))
+    inputs = rng.standard_normal((ROWS, 5), np.float32)
+    taken = policy.act(inputs, policy.noise(rng, ROWS))
+    drift, advantages, returns = rng.standard_normal((3, ROWS), np.float32)
+    old = (policy.log_probability(inputs, taken) + 0.3 * drift).astype(np.float32)
+    samples = Samples(inputs, taken, old, advantages, returns)
+    return Trainer(policy.network, BATCH), Trainer(critic, BATCH), samples
+
+
+@every_network
+@pytest.mark.parametrize("count", [1, BATCH])
+def test_gradients_match_autograd(actions, activation, hidden, count):
+    actor, critic, samples = problem(actions, activation, hidden)
+    rows = np.random.default_rng(1).permutation(ROWS)[:count]
+    ppo_fused.actor_gradient(actor, samples, rows, SIZES)
+    ppo_fused.critic_gradient(critic, samples, rows)
+    batch = [torch.as_tensor(column[rows]) for column in samples]
+    for trainer, loss in ((actor, ppo_autograd.actor_loss), (critic, ppo_autograd.critic_loss)):
+        parameters = torch.tensor(trainer.network.parameters, requires_grad=True)
+        loss(trainer.network, parameters, batch, SIZES).backward()
+        assert parameters.grad.abs().max() > 1e-3
+        np.testing.assert_allclose(trainer.gradient, parameters.grad, rtol=1e-4, atol=1e-5)
+
+
+@every_network
+def test_whole_updates_match_autograd(actions, activation, hidden):
+    *fused, samples = problem(actions, activation, hidden)
+    *reference, _ = problem(actions, activation, hidden)
+    start = [trainer.network.parameters.copy() for trainer in fused]
+    minibatches = np.split(np.random.default_rng(1).permutation(ROWS), [BATCH, 2 * BATCH])
+    for _ in range(2):  # the second starts from Adam's stored moments
+        ppo_fused.update(*fused, samples, minibatches, SIZES, threads=1)
+        ppo_autograd.update(*reference, samples, minibatches, SIZES, "cpu")
+    for ours, theirs, before in zip(fused, reference, start, strict=True):
+        assert ours.steps == theirs.steps == 6
+        assert np.abs(ours.network.parameters - before).max() > 2e-3
+        np.testing.assert_allclose(ours.network.parameters, theirs.network.parameters, atol=1e-5)
+
+
+def test_advantages_by_hand():
+    """Row 1 terminates, row 2 hits the time limit, and the rollout stops after row 3."""
+    rewards, values, next_values = np.array([[1, 2, 3, 4], [2, 4, 1, 1], [4, 100, 10, 2]], "f")
+    terminated, continues = np.array([[0, 1, 0, 0], [1, 0, 0, 0]], bool)
+    found = generalized_advantages(
+        rewards[:, None], values[:, None], next_values[:, None], terminated, continues, 0.5, 0.5
+    )
+    assert found.ravel().tolist() == [1 + 0.25 * -2, -2, 7, 4]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_advantages_match_their_definition(seed):
+    rng = np.random.default_rng(seed)
+    rewards, values, next_values = rng.standard_normal((3, 40, 2), np.float32)
+    terminated, truncated = rng.random((2, 40)) < 0.1
+    continues = ~(terminated | truncated)
+    gamma, gae_lambda = rng.uniform(0.5, 1, 2).tolist()
+    expected = np.zeros((40, 2))
+    for start in range(40):
+        for row in range(start, 40):
+            error = rewards[row] + gamma * (not terminated[row]) * next_values[row] - values[row]
+            expected[start] += (gamma * gae_lambda) ** (row - start) * error
+            if not continues[row]:
+                break
+    found = generalized_advantages(
+        rewards, values, next_values, terminated, continues, gamma, gae_lambda
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_the_time_limit_bootstraps_from_the_final_observation():
+    task = Task(COUNTER)
+    settings = PPO(
+        n_envs=2, n_steps=5, gamma=0.5, gae_lambda=1, net_arch=(), norm_obs=False, norm_reward=False
+    )
+    agent = settings.start(task, Runtime(), None)
+    agent.critic.network.parameters[:] = [8, 0]  # V(age) = 8 · age
+    with Runner(task, 2, np.random.SeedSequence(0)) as runner:
+        rollout = runner.collect(lambda *_: np.array([[-1], [1]], np.float32), 5)
+    returns = agent._samples(rollout, np.ones(10)).returns.reshape(2, 5)
+    assert returns[0] == pytest.approx([3.875, 5.75, 9.5, 1 + 0.5 * 32, 1 + 0.5 * 8])
+    assert returns[1] == pytest.approx([1] * 5)
+
+
+def test_running_returns_restart_with_each_episode():
+    carried = np.array([4.0])
+    found = running_returns(np.ones((1, 3)), np.array([[False, True, False]]), carried, 0.5)
+    assert found.tolist() == [[3, 2.5, 1]]
+    assert carried.tolist() == [1]

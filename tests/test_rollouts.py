@@ -1,0 +1,84 @@
+"""What is kept of steps and episodes, on a task that counts them."""
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from toys import COUNTER, TARGET
+
+from onlooker.irl.envs.rollout import Runner
+from onlooker.irl.envs.task import Task, TaskSettings
+from onlooker.irl.learners.training import _finished_episodes
+from onlooker.irl.runtime import Runtime
+from onlooker.irl.scoring.returns import idle_actor, random_actor, run_episodes
+
+
+def second_stops_early(seen, _step=None):
+    """The first environment runs into the limit of 4 steps; the second terminates after 2."""
+    return np.array([[-3.0], [3.0 if seen[1, 0] == 1 else -3.0]], np.float32)
+
+
+@pytest.fixture
+def rollouts():
+    with Runner(Task(COUNTER), 2, np.random.SeedSequence(0)) as runner:
+        return [runner.collect(second_stops_early, 3) for _ in range(2)]
+
+
+def test_next_observations_are_those_before_the_reset(rollouts):
+    steps = rollouts[1].transitions
+    assert steps.observations.ravel().tolist() == [3, 0, 1, 1, 0, 1]
+    assert steps.next_observations.ravel().tolist() == [4, 1, 2, 2, 1, 2]
+    assert steps.terminated.tolist() == [0, 0, 0, 1, 0, 1]
+    assert rollouts[1].truncated.tolist() == [1, 0, 0, 0, 0, 0]
+    assert list(steps.info) == ["x_position"]
+
+
+def test_episodes_keep_their_id_across_rollouts(rollouts):
+    assert [r.episode.tolist() for r in rollouts] == [[0, 0, 0, 1, 1, 3], [0, 2, 2, 3, 5, 5]]
+
+
+def test_sampled_actions_are_kept_beside_the_clipped_ones(rollouts):
+    assert rollouts[0].sampled_actions.ravel().tolist() == [-3, -3, -3, -3, 3, -3]
+    assert rollouts[0].transitions.actions.ravel().tolist() == [-1, -1, -1, -1, 1, -1]
+
+
+def test_logged_episodes_span_updates(rollouts):
+    carried = np.zeros((2, 3))
+    found = [_finished_episodes(r, np.full(6, 0.5), carried).tolist() for r in rollouts]
+    assert found == [[[3, 2, 1]], [[10, 4, 2], [3, 2, 1], [3, 2, 1]]]
+
+
+def test_evaluation_does_not_favour_short_episodes():
+    episodes = run_episodes(Task(COUNTER), second_stops_early, 2, Runtime())
+    assert episodes.returns.tolist() == [10, 3]
+    assert episodes.lengths.tolist() == [4, 2]
+    assert episodes.distances.tolist() == [40, 20]
+    assert episodes.distance_kind == "travelled"
+
+
+def test_more_episodes_than_environments():
+    task = Task(TARGET)
+    episodes = run_episodes(task, idle_actor(task.action_space), 73, Runtime())
+    assert episodes.lengths.tolist() == [10] * 73
+    assert len(set(episodes.returns)) == 73
+    assert episodes.summary()["mean_distance"] is None
+
+
+def test_an_idle_arm_ends_as_far_from_the_target_as_it_was_on_average():
+    task = Task("Reacher-v5")
+    episodes = run_episodes(task, idle_actor(task.action_space), 10, Runtime())
+    assert episodes.distance_kind == "to target"
+    np.testing.assert_allclose(episodes.distances, -episodes.returns / 50, atol=2e-3)
+
+
+def test_a_users_reward_replaces_the_tasks():
+    task = Task(COUNTER, TaskSettings(true_reward="toys:first_action"))
+    assert run_episodes(task, second_stops_early, 2, Runtime()).returns.tolist() == [-4, 0]
+
+
+def test_random_actions_cover_the_space():
+    seen = np.zeros((500, 1))
+    assert set(random_actor(spaces.Discrete(3, start=-1), 0)(seen)) == {-1, 0, 1}
+    actions = random_actor(spaces.Box(2, 4, (1,)), 0)(seen)
+    assert [actions.min(), actions.max()] == pytest.approx([2, 4], abs=0.05)
+    unbounded = random_actor(spaces.Box(-np.inf, np.inf, (1,)), 0)(seen)
+    assert unbounded.std() == pytest.approx(1, abs=0.1)

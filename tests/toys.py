@@ -1,0 +1,113 @@
+"""Tiny tasks whose best behaviour is known, named as `toys:Target-v0`, and functions for users."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+TARGET = "toys:Target-v0"
+CHOICE = "toys:Choice-v0"
+ENDLESS = "toys:Endless-v0"
+COUNTER = "toys:Counter-v0"
+
+# Every setting that the tests' results depend on, so that a change of defaults leaves them alone.
+SMALL_PPO = {
+    "n_envs": 4,
+    "n_steps": 64,
+    "batch_size": 64,
+    "n_epochs": 4,
+    "learning_rate": 3e-3,
+    "decay_learning_rate": False,
+    "gamma": 0.5,
+    "gae_lambda": 0.9,
+    "ent_coef": 0.0,
+    "log_std_init": -0.5,
+    "net_arch": "16",
+}
+STAGE = 256
+
+
+class Target(gym.Env):
+    """The best action is 0.8 times the observation's first number."""
+
+    def __init__(self, pay=1.0, fault=None):
+        self.observation_space = spaces.Box(-1, 1, (2,))
+        self.action_space = spaces.Box(-1, 1, (1,))
+        self.pay, self.fault = pay, fault
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = self.np_random.uniform(-1, 1, 2).astype(np.float32)
+        return self.seen, {}
+
+    def step(self, action):
+        assert abs(action[0]) <= 1
+        reward = -self.pay * float(action[0] - 0.8 * self.seen[0]) ** 2
+        self.reset()
+        if self.fault == "raises":
+            raise RuntimeError("a loose wire")
+        if self.fault == "prints":
+            print("chatter")
+        seen = self.seen * np.nan if self.fault == "observation" else self.seen
+        return seen, np.nan if self.fault == "reward" else reward, False, False, {}
+
+
+class Choice(gym.Env):
+    """Repeating the cue pays 1. Its spaces are the awkward ones: a Dict, and counts from -1."""
+
+    def __init__(self):
+        self.action_space = spaces.Discrete(3, start=-1)
+        self.observation_space = spaces.Dict(
+            cue=spaces.Discrete(3, start=-1), noise=spaces.Box(-1, 1, (1,))
+        )
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue = int(self.np_random.integers(-1, 2))
+        return {"cue": self.cue, "noise": self.np_random.random(1, np.float32)}, {}
+
+    def step(self, action):
+        reward = float(action == self.cue)
+        return self.reset()[0], reward, False, False, {}
+
+
+class Counter(gym.Env):
+    """Shows its age, pays it, and terminates on a positive action."""
+
+    def __init__(self):
+        self.observation_space = spaces.Box(0, np.inf, (1,))
+        self.action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.age += 1
+        info = {"x_position": 10.0 * self.age, "label": "not a number"}
+        return np.full(1, self.age, np.float32), self.age, bool(action[0] > 0), False, info
+
+
+class Switches(Target):
+    def __init__(self):
+        super().__init__()
+        self.action_space = spaces.MultiBinary(2)
+
+
+gym.register("Target-v0", Target, max_episode_steps=10)
+gym.register("Choice-v0", Choice, max_episode_steps=10)
+gym.register("Counter-v0", Counter, max_episode_steps=4)
+gym.register("Switches-v0", Switches, max_episode_steps=10)
+gym.register("Endless-v0", Target)
+
+
+def first_action(observations, actions, next_observations, terminated, info):
+    return actions[:, 0]
+
+
+def push_features(observations, actions, next_observations, terminated, info):
+    return {"push": actions[:, 0]}
+
+
+def nan_features(observations, actions, next_observations, terminated, info):
+    return {"broken": actions[:, 0] * np.nan}
