@@ -51,6 +51,8 @@ def check_column(values: np.ndarray, rows: int, subject: str) -> None:
         raise OnlookerError(
             f"{subject} has shape {np.shape(values)}. Return one number a step: ({rows},)."
         )
+    if np.asarray(values).dtype.kind not in "biuf":
+        raise OnlookerError(f"{subject} holds {np.asarray(values).dtype}. Return real numbers.")
     if not np.isfinite(values).all():
         raise OnlookerError(f"{subject} holds NaN or infinity. Return finite numbers.")
 
