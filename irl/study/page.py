@@ -57,9 +57,12 @@ def _embedded(svg: bytes) -> str:
 
 
 def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Nested settings under dotted names, without those that are not set."""
     for name, value in settings.items():
-        if isinstance(value, Mapping) and value:
+        if isinstance(value, list) and any(isinstance(each, Mapping) for each in value):
+            value = {str(position): each for position, each in enumerate(value, 1)}
+        if isinstance(value, Mapping):
             yield from _leaves(value, f"{prefix}{name}.")
-        else:
+        elif value is not None:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
             yield f"{prefix}{name}", text

@@ -42,6 +42,7 @@ _STYLE = {
 }
 # Narrow enough that the text can be read when a figure is as wide as a phone.
 _WIDTH = 4.8
+_FAR_BEHIND = -1.0
 _ROLES = ("learner", "observer", "oracle", "control")
 
 
@@ -55,13 +56,15 @@ def overview_png(groups: Sequence[Group]) -> bytes:
     width, height = (7.6, 4.0) if count == 1 else (4.4 * columns, 3.3 * rows)
     keys = sorted(pens, key=lambda key: _ROLES.index(key[0]))
     labels = [_label(name, 36) for _, name in keys]
-    entry_width = 0.75 + 0.085 * max(map(len, labels), default=0)
-    legend_rows = math.ceil(len(keys) / max(int(width / entry_width), 1))
+    # Estimates in inches. In one row each entry has its own width, and in several the widest's.
+    entries = [0.8 + 0.085 * min(len(label), 36) for label in labels] or [1.0]
+    across = len(entries) if sum(entries) < width else int(width / max(entries))
+    legend_rows = math.ceil(len(entries) / across)
     with _figure(width, height + 0.25 * legend_rows) as figure:
         for number, group in enumerate(shown, 1):
             axes = figure.add_subplot(rows, columns, number)
             _draw_curves(axes, group, pens)
-            axes.set_title(_label(group["title"], int(9 * width / columns)))
+            axes.set_title(_label(group["title"], int(9 * width / columns)), pad=17)
         if shown:
             legend = figure.legend(
                 [Line2D([], [], **_line(pens[key])) for key in keys],
@@ -93,6 +96,13 @@ def gaps_svg(agents: Sequence[Agent], pens: Pens) -> bytes:
             gap, colour = agent["gap_closed"], pens[agent["role"], agent["name"]].colour
             if gap is None:
                 axes.text(0.5, row, "undefined", ha="center", va="center", color=_MUTED)
+                continue
+            if agent["role"] == "control" and gap["mean"] < _FAR_BEHIND:
+                # On the same scale, a random policy would squeeze the observers into a corner.
+                text = f"← {gap['mean']:.2f}".replace("-", "−")
+                edge = axes.get_yaxis_transform()
+                axes.text(0, row, text, transform=edge, va="center", color=_MUTED)
+                axes.update_datalim([(_FAR_BEHIND / 2, row)])
                 continue
             seeds = gap["per_seed"]
             if len(seeds) == 1:
@@ -163,14 +173,28 @@ def _draw_curves(axes: Axes, group: Group, pens: Pens) -> None:
             axes.update_datalim([(0, agent["mean_return"])])
     axes.autoscale_view()
     if handover:
-        axes.axvspan(0, handover, color="#f5f5f5", lw=0, zorder=0)
-    phases = " (shaded: the learner's)" if handover else ""
-    axes.set(xlim=(0, end or 1), xlabel=f"environment steps{phases}", ylabel="true return")
+        _mark_handover(axes, handover)
+    axes.set(xlim=(0, end or 1), xlabel="environment steps", ylabel="true return")
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.locator_params(axis="y", nbins=6)
     if not end:
         axes.set(xticks=[], xlabel="")
+
+
+def _mark_handover(axes: Axes, step: int) -> None:
+    axes.axvspan(0, step, color="#f6f6f6", lw=0, zorder=0)
+    for text, side, shift in (("learner", "right", -5), ("from its clone", "left", 5)):
+        axes.annotate(
+            text,
+            (step, 1),
+            (shift, 3),
+            xycoords=("data", "axes fraction"),
+            textcoords="offset points",
+            ha=side,
+            color=_MUTED,
+            fontsize=9,
+        )
 
 
 def _line(pen: Pen) -> dict[str, Any]:

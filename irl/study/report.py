@@ -1,4 +1,4 @@
-"""The files that present a run or study: JSON, CSV tables, a picture, a page and TensorBoard logs."""
+"""The files that present a run or study: JSON, CSV tables, a picture, a page and event logs."""
 
 from importlib.util import find_spec
 from pathlib import Path

@@ -20,7 +20,7 @@ def results_csv(groups: Sequence[Group]) -> bytes:
         (*_who(group, agent), *row)
         for group in groups
         for agent in group["agents"]
-        for row in (*_summary_rows(agent), *_seed_rows(agent), *_reward_rows(agent))
+        for row in (*_summary_rows(agent), *_seed_rows(group, agent), *_reward_rows(agent))
     )
     return _csv(columns, rows)
 
@@ -69,21 +69,25 @@ def _summary_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
         yield _row(None, "gap_closed_iqm", gap.get("iqm"), gap.get("iqm_interval"))
 
 
-def _seed_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
-    for entry in seed_entries(agent):
+def _seed_rows(group: Group, agent: Agent) -> Iterator[tuple[Any, ...]]:
+    for entry in seed_entries(group, agent):
         for metric in (*_MEASURES, "gap_closed"):
             if entry[metric] is not None:
                 yield _row(entry["seed"], metric, entry[metric])
 
 
-def seed_entries(agent: Agent) -> list[dict[str, Any]]:
-    """The agent's `per_seed`, each with its gap closed."""
-    entries = agent["per_seed"]
-    gaps = agent["gap_closed"]["per_seed"] if agent["gap_closed"] else []
-    if len(gaps) != len(entries):
-        # Where the oracle failed on a seed, nothing says which seeds the shares belong to.
-        gaps = [None] * len(entries)
-    return [{**entry, "gap_closed": gap} for entry, gap in zip(entries, gaps, strict=True)]
+def seed_entries(group: Group, agent: Agent) -> list[dict[str, Any]]:
+    """The agent's `per_seed`, each with its gap closed if the learner and oracle have that seed."""
+    ends = [
+        {entry["seed"] for entry in each["per_seed"]}
+        for each in group["agents"]
+        if not has_gap(each)
+    ]
+    seeds = [entry["seed"] for entry in agent["per_seed"]]
+    compared = [seed for seed in seeds if all(seed in finished for finished in ends)]
+    gap = agent["gap_closed"]
+    shares = dict(zip(compared, gap["per_seed"], strict=True)) if gap else {}
+    return [{**entry, "gap_closed": shares.get(entry["seed"])} for entry in agent["per_seed"]]
 
 
 def _reward_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
