@@ -101,7 +101,7 @@ def gaps_svg(agents: Sequence[Agent], pens: Pens) -> bytes:
                 # On the same scale, a random policy would squeeze the observers into a corner.
                 text = f"← {gap['mean']:.2f}".replace("-", "−")
                 edge = axes.get_yaxis_transform()
-                axes.text(0, row, text, transform=edge, va="center", color=_MUTED)
+                axes.text(0.03, row, text, transform=edge, va="center", color=_MUTED)
                 axes.update_datalim([(_FAR_BEHIND / 2, row)])
                 continue
             seeds = gap["per_seed"]
