@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..errors import import_named, unknown
-from . import locomotion, rbf
+from . import locomotion, rbf, tabular
 from .base import FeatureMap, Transitions
 
 __all__ = ["FEATURE_MAPS", "GENERIC", "TASK_FEATURES", "FeatureMap", "Transitions", "feature_map"]
@@ -18,6 +18,7 @@ FEATURE_MAPS = {
         FeatureMap("walking", locomotion.walking, "forward velocity, alive, action norm", True),
         FeatureMap("gliding", locomotion.gliding, "forward velocity, action norm", True),
         FeatureMap("ant", locomotion.ant, "those of walking, and Ant's contact cost", True),
+        FeatureMap("tabular", tabular.states, "one for each state of Discrete observations"),
     )
 }
 
@@ -28,6 +29,7 @@ TASK_FEATURES = {
     "HalfCheetah-v5": "gliding",
     "Swimmer-v5": "gliding",
     "Ant-v5": "ant",
+    "onlooker/Grid-v0": "tabular",
 }
 
 
@@ -36,7 +38,8 @@ def feature_map(features: str | Callable | FeatureMap) -> FeatureMap:
     if isinstance(features, FeatureMap):
         return features
     if callable(features):
-        return FeatureMap(f"{features.__module__}:{features.__name__}", features)
+        named = features if hasattr(features, "__name__") else type(features)
+        return FeatureMap(f"{named.__module__}:{named.__name__}", features)
     if ":" in features:
         return FeatureMap(features, import_named(features))
     if features not in FEATURE_MAPS:

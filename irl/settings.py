@@ -65,6 +65,12 @@ def check_positive(settings: Any, chosen: Iterable[str]) -> None:
             raise OnlookerError(f"The setting {name} must be above 0, not {value}.")
 
 
+def check_discount(settings: Any) -> None:
+    """For values that are solved for over an endless future."""
+    if not 0 <= settings.gamma < 1:
+        raise OnlookerError(f"The setting gamma must be from 0 to below 1, not {settings.gamma}.")
+
+
 def check_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise OnlookerError(f"{name} must be a whole number of at least {least}, not {value!r}.")

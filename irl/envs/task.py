@@ -15,6 +15,7 @@ from ...demos.spaces import space_to_json
 from ...errors import OnlookerError, import_named
 from ...features.base import Transitions, check_column
 from ..settings import check_positive
+from . import grid  # noqa: F401 (importing it registers the task)
 from .base import Envs
 from .batched import batched_form
 from .plain import PlainEnvs

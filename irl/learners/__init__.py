@@ -6,6 +6,7 @@ from ..settings import Entry, look_up
 
 LEARNERS = {
     "ppo": Entry("ppo:PPO", "proximal policy optimisation, Gaussian or categorical"),
+    "spi": Entry("spi:SPI", "exact soft policy improvement, on onlooker/Grid-v0"),
 }
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 from ...demos.files import read_arrays, reading, write_arrays
 from ...errors import OnlookerError
 from .reward import LogProbabilityReward, Reward
+from .tabular import TabularReward
 
 REWARD_FILE = "reward.safetensors"
-_MODELS = {cls.model: cls for cls in (LogProbabilityReward,)}
+_MODELS = {cls.model: cls for cls in (LogProbabilityReward, TabularReward)}
 
 
 def write_reward(reward: Reward, folder: Path) -> None:
