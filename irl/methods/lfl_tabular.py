@@ -11,12 +11,12 @@ Departures: the paper clones each policy and regresses on its logarithm, which i
 actions that were seldom taken; and the dynamics are not known here, but counted in the demos.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 from gymnasium import spaces
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 from ...demos.demos import Demos
@@ -29,8 +29,9 @@ from ..settings import check_discount, check_positive
 from .base import Needs, Recovery
 
 _ROUNDING = 0.1  # |r| is sqrt(r² + this²), which has a gradient at zero
-# The loss is so ill-conditioned that full BFGS is worth its cost, up to this many parameters.
-_MOST_FOR_BFGS = 500
+_FIRST_DAMPING = 100.0
+_LEAST_GAIN = 1e-3
+_MOST_MOVES = 1500  # the time grows with the cube of states × actions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +43,7 @@ class TabularLfL:
     gamma: float = 0.96
     reward_penalty: float = 0.3
     policy_penalty: float = 10.0  # draws the first policy towards the uniform one
-    iterations: int = 600  # at most
+    iterations: int = 100  # at most
 
     def __post_init__(self) -> None:
         check_positive(self, ["alpha", "reward_penalty", "policy_penalty", "iterations"])
@@ -55,56 +56,70 @@ class TabularLfL:
                 f"lfl-tabular needs Discrete observations and actions, not {describe(seen)} and "
                 f"{describe(taken)}. Use --method lfl."
             )
-        counts = action_counts(demos)
+        if seen.n * taken.n > _MOST_MOVES:
+            raise OnlookerError(
+                f"lfl-tabular handles {_MOST_MOVES} pairs of a state and an action, not "
+                f"{seen.n * taken.n}. Use --method lfl."
+            )
+        counts, mdp = action_counts(demos), SoftMDP(counted_dynamics(demos), self.gamma, self.alpha)
         with limit_threads(1):
-            table = self.likeliest_reward(counts, counted_dynamics(demos))
+            table = self.maximize(counts, mdp)[: seen.n, None].repeat(taken.n, axis=1)
         summary = {"untried_moves": int((counts.sum(axis=0) == 0).sum())}
         return Recovery(reward=TabularReward(seen, taken, table), summary=summary)
 
-    def likeliest_reward(self, counts: np.ndarray, dynamics: np.ndarray) -> np.ndarray:
-        """A (states, actions) table, from (stages, states, actions) counts."""
+    def maximize(self, counts: np.ndarray, mdp: SoftMDP) -> np.ndarray:
+        """r, then π_0's logits, from (stages, states, actions) counts, by damped Fisher scoring.
+
+        Each step divides by α, so the loss is too ill-conditioned for gradients alone.
+        """
         _, states, actions = counts.shape
-        start = np.zeros(states * (1 + actions))
+        parameters, damping = np.zeros(states * (1 + actions)), _FIRST_DAMPING
+        loss = self.loss(parameters, counts, mdp)
+        gradient, curvature = self.derivatives(parameters, counts, mdp)
         with progress("Fitting lfl-tabular", self.iterations) as advance:
-            found = minimize(
-                self.loss,
-                start,
-                (counts, SoftMDP(dynamics, self.gamma, self.alpha)),
-                "BFGS" if len(start) <= _MOST_FOR_BFGS else "L-BFGS-B",
-                jac=True,
-                callback=lambda _: advance(1),
-                options={"maxiter": self.iterations, "gtol": 0.01},
-            )
-        return found.x[:states, None].repeat(actions, axis=1)
+            for _ in range(self.iterations):
+                advance(1)
+                step = np.linalg.solve(curvature + damping * np.eye(len(gradient)), gradient)
+                gain = loss - self.loss(parameters - step, counts, mdp)
+                if not gain > 0:
+                    damping *= 4
+                    continue
+                parameters, loss, damping = parameters - step, loss - gain, damping / 3
+                if gain < _LEAST_GAIN and damping < _FIRST_DAMPING / 1000:
+                    break
+                gradient, curvature = self.derivatives(parameters, counts, mdp)
+        return parameters
 
-    def loss(
+    def loss(self, parameters: np.ndarray, counts: np.ndarray, mdp: SoftMDP) -> float:
+        rewards, logits = np.split(parameters, [counts.shape[1]])
+        log_policies, _ = zip(*_unroll(parameters, len(counts), mdp), strict=True)
+        penalty = self.reward_penalty * np.hypot(rewards, _ROUNDING).sum()
+        return penalty + self.policy_penalty * logits @ logits - (counts * log_policies).sum()
+
+    def derivatives(
         self, parameters: np.ndarray, counts: np.ndarray, mdp: SoftMDP
-    ) -> tuple[float, np.ndarray]:
-        """Minus the objective, and its gradient. `parameters` holds r, then π_0's logits."""
-        _, states, actions = counts.shape
-        rewards, logits = parameters[:states, None], parameters[states:].reshape(states, actions)
-        log_policies, action_values = [log_softmax(logits, axis=1)], []
-        for _ in counts[1:]:
-            action_values.append(mdp.action_values(rewards, log_policies[-1]))
-            log_policies.append(log_softmax(action_values[-1] / mdp.alpha, axis=1))
-        policies = np.exp(log_policies)
-
-        # Backwards through the steps. `slope` is the likelihood's gradient in π_k's logits.
-        slope, reward_slope = _through_softmax(counts[-1], policies[-1]), np.zeros(states)
-        for k in reversed(range(len(action_values))):
-            value_slope = mdp.gamma / mdp.alpha * np.tensordot(slope, mdp.dynamics)
-            paid_slope = np.linalg.solve(mdp.bellman_matrix(log_policies[k]).T, value_slope)
-            reward_slope += paid_slope
-            gains = policies[k] * (action_values[k] - mdp.alpha * log_policies[k])
-            slope = _through_softmax(counts[k] + paid_slope[:, None] * gains, policies[k])
-
-        sizes = np.hypot(rewards, _ROUNDING)
-        penalty = self.reward_penalty * sizes.sum() + self.policy_penalty * (logits**2).sum()
-        gradient = np.append(
-            self.reward_penalty * rewards / sizes - reward_slope[:, None],
-            2 * self.policy_penalty * logits - slope,
-        )
-        return penalty - (counts * log_policies).sum(), gradient
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The loss's gradient, and its curvature with the Fisher matrix for the likelihood's."""
+        stages, states, actions = counts.shape
+        stiffness = np.full(len(parameters), 2 * self.policy_penalty, float)
+        stiffness[:states] = self.reward_penalty / np.hypot(parameters[:states], _ROUNDING)
+        gradient, curvature = stiffness * parameters, np.diag(stiffness)
+        # Slopes have the parameters on their last axis.
+        reward_slopes, logit_slopes = np.split(np.eye(len(parameters)), [states])
+        logit_slopes = logit_slopes.reshape(states, actions, -1)
+        for seen, (log_policy, values) in zip(
+            counts, _unroll(parameters, stages, mdp), strict=True
+        ):
+            policy = np.exp(log_policy)
+            slopes = logit_slopes - policy[:, None] @ logit_slopes  # of ln π_k
+            rows, expected = slopes.reshape(seen.size, -1), seen.sum(axis=1, keepdims=True) * policy
+            gradient -= seen.ravel() @ rows
+            curvature += rows.T * expected.ravel() @ rows
+            gains = policy * (values - mdp.alpha * log_policy)
+            paid_slopes = reward_slopes + (gains[:, None] @ slopes)[:, 0]
+            value_slopes = np.linalg.solve(mdp.bellman_matrix(log_policy), paid_slopes)
+            logit_slopes = mdp.gamma / mdp.alpha * mdp.dynamics @ value_slopes
+        return gradient, curvature
 
 
 def action_counts(demos: Demos) -> np.ndarray:
@@ -126,6 +141,14 @@ def counted_dynamics(demos: Demos) -> np.ndarray:
     return (outcomes / outcomes.sum(axis=2, keepdims=True))[:, :, :-1]
 
 
-def _through_softmax(slope: np.ndarray, policy: np.ndarray) -> np.ndarray:
-    """A gradient in ln π as one in π's logits."""
-    return slope - policy * slope.sum(axis=1, keepdims=True)
+def _unroll(
+    parameters: np.ndarray, stages: int, mdp: SoftMDP
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """ln π_k and Q_k of each stage."""
+    states = len(mdp.dynamics)
+    rewards, logits = parameters[:states, None], parameters[states:].reshape(states, -1)
+    for _ in range(stages):
+        log_policy = log_softmax(logits, axis=1)
+        action_values = mdp.action_values(rewards, log_policy)
+        yield log_policy, action_values
+        logits = action_values / mdp.alpha
