@@ -10,7 +10,7 @@ from ..errors import OnlookerError
 
 
 class Transitions(NamedTuple):
-    """N raw steps. Actions are clipped; `info` has one (N,) array per number that the task reports."""
+    """N raw steps. Actions are clipped; `info` has an (N,) array per number that the task gives."""
 
     observations: np.ndarray
     actions: np.ndarray

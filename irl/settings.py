@@ -33,7 +33,7 @@ def look_up(what: str, chosen: Any, table: Mapping[str, Entry], package: str) ->
 
 
 def configure(given: Mapping[str, Any] | None, *targets: Any) -> list[Any]:
-    """One settings object per target, a dataclass or an instance of one, with its share of `given`."""
+    """One settings object per target, a dataclass or its instance, with its share of `given`."""
     given = given or {}
     for name in given:
         if not any(name in names(target) for target in targets):

@@ -37,9 +37,9 @@ class _Bars(Progress):
         task = next(task for task in self.tasks if task.id == task_id)
         before = task.percentage // 25
         super().advance(task_id, advance)
-        if not self.console.is_terminal and task.percentage // 25 > before:
-            if (task.elapsed or 0) > 2:
-                self.console.print(f"{task.description}: {task.percentage:.0f}%", highlight=False)
+        is_slow = (task.elapsed or 0) > 2
+        if not self.console.is_terminal and is_slow and task.percentage // 25 > before:
+            self.console.print(f"{task.description}: {task.percentage:.0f}%", highlight=False)
 
 
 @contextmanager

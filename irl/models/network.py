@@ -89,7 +89,7 @@ class Trainer:
         self._slopes = [np.empty((batch_size, size), np.float32) for size in network.sizes[1:]]
 
     def forward(self, inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The outputs for `inputs[rows]`. Overwrite them with ∂loss/∂output, then call `backward`."""
+        """The outputs for `inputs[rows]`. Overwrite them with ∂loss/∂output before `backward`."""
         activate = ACTIVATIONS[self.network.activation][0]
         self._rows = count = len(rows)
         values = inputs.take(rows, axis=0, out=self._values[0][:count], mode="clip")
