@@ -122,6 +122,30 @@ def inspect(**options: Any) -> None:
     _call("inspect", options)
 
 
+@main.command("import")
+@click.argument("source")
+@_together(out, task, force, settings, as_json)
+def import_demos(**options: Any) -> None:
+    """Convert demos in any format to our store."""
+    _call("import_demos", options)
+
+
+@main.command()
+@click.argument("path")
+@click.option(
+    "--format",
+    required=True,
+    metavar="NAME",
+    help="Demos: minari, d4rl, npz, csv. A policy: sb3, onnx. A reward: onnx.",
+)
+@click.option("--out", required=True, metavar="TARGET", help="The file, or Minari's folder.")
+@click.option("--task", metavar="TASK", help="Take the spaces from this task.")
+@_together(force, trust_pickle, settings, as_json)
+def export(**options: Any) -> None:
+    """Write demos, a policy or a reward for other tools."""
+    _call("export", options)
+
+
 @main.command()
 @click.argument("file")
 @out
@@ -151,7 +175,7 @@ def list_names(**options: Any) -> None:
 
 
 def _call(name: str, options: dict[str, Any]) -> None:
-    """Call the public function `name`. Options that were not given keep that function's defaults."""
+    """Call the public function `name`. Options that were not given keep its defaults."""
     wants_json = options.pop("as_json")
     given = {key: value for key, value in options.items() if value is not None and value != ()}
     if given.get("threads", 0) > 0:

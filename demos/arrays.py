@@ -1,5 +1,6 @@
 """A user's own arrays and lists as Demos."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ def from_arrays(
     else:
         log = Log(**{name: _arrays(name, values, space) for name, values in given.items()})
     log.observation_space, log.action_space, log.clipped = space, action_space, clipped
-    return assemble(log, known, ReadSettings())
+    return assemble(log, known, ReadSettings(max_gigabytes=math.inf))
 
 
 def _arrays(name: str, values: Any, space: spaces.Space | None) -> Nested:

@@ -1,7 +1,9 @@
 """From a log's loose arrays to Demos: check what is there, infer the rest, and say so."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -10,8 +12,8 @@ from ..errors import OnlookerError
 from .clipping import infer_bounds, was_clipped
 from .demos import Demos
 from .episodes import by_first_appearance, find_episodes, successors
-from .log import PER_STEP, Log, Nested, length
-from .reading import ReadSettings, TaskLike
+from .log import PER_STEP, Log, Nested, length, space_of
+from .reading import Declared, ReadSettings, TaskLike
 from .spaces import describe, flatten, version_hint, width
 
 
@@ -23,7 +25,14 @@ def assemble(log: Log, task: TaskLike | None, settings: ReadSettings) -> Demos:
     _tidy_columns(log, steps)
     space = task.observation_space if task else log.observation_space
     if space is None:
-        space = _space_of(log.observations)
+        space = space_of(log.observations)
+    # One-hot rows can be far larger than the file that they come from.
+    settings.check_size([Declared("observations", (steps, width(space)), 4)])
+    if isinstance(log.observation_space, spaces.Dict) and not isinstance(space, spaces.Dict):
+        # The file's order of the parts holds where the task has none.
+        for name in ("observations", "next_observations"):
+            if (values := getattr(log, name)) is not None:
+                setattr(log, name, _rows(name, values, log.observation_space, None))
     log.observations = _rows("observations", log.observations, space, task)
     if log.next_observations is not None:
         log.next_observations = _rows("next_observations", log.next_observations, space, task)
@@ -59,6 +68,22 @@ def assemble(log: Log, task: TaskLike | None, settings: ReadSettings) -> Demos:
         notes=tuple(dict.fromkeys(log.notes)),
     )
     return _grouped(demos)
+
+
+def for_task(demos: Demos, task: TaskLike) -> Demos:
+    """Demos that had no task, in the spaces of this one."""
+    columns: dict[str, Any] = demos.columns()
+    features = dict(zip(demos.feature_names, columns.pop("features", np.empty(0)).T, strict=True))
+    log = Log(
+        **columns,
+        features=features,
+        feature_map=demos.feature_map,
+        learner=demos.learner,
+        clipped=demos.clipped or None,
+        # Notes that ask for the task have their answer now.
+        notes=[note for note in demos.notes if "--task" not in note],
+    )
+    return assemble(log, task, ReadSettings(max_gigabytes=math.inf))
 
 
 def _grouped(demos: Demos) -> Demos:
@@ -100,19 +125,11 @@ def _tidy_columns(log: Log, steps: int) -> None:
     }
 
 
-def _space_of(observations: Nested) -> spaces.Space:
-    if isinstance(observations, Mapping):
-        return spaces.Dict({key: _space_of(part) for key, part in observations.items()})
-    if isinstance(observations, tuple):
-        return spaces.Tuple(map(_space_of, observations))
-    return spaces.Box(-np.inf, np.inf, observations.shape[1:] or (1,))
-
-
 def _rows(name: str, values: Nested, space: spaces.Space, task: TaskLike | None) -> np.ndarray:
     """Flat float32 rows, laid out as `flatten` lays out those of `space`."""
     count = length(values)
     if isinstance(values, Mapping | tuple):
-        own = space if isinstance(space, spaces.Dict | spaces.Tuple) else _space_of(values)
+        own = space if isinstance(space, spaces.Dict | spaces.Tuple) else space_of(values)
         assert isinstance(own, spaces.Dict | spaces.Tuple)
         given = dict(values) if isinstance(values, Mapping) else dict(enumerate(values))
         parts = dict(own.items()) if isinstance(own, spaces.Dict) else dict(enumerate(own))
@@ -157,7 +174,7 @@ def _pairs(log: Log, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
             f"There are {steps} actions but {len(seen)} observations. Give one a step, or one "
             f"more for each episode ({steps + episodes})."
         )
-    known = following >= 0
+    known = known & (following >= 0)
     return seen[:steps], seen[np.where(known, following, np.arange(steps))], known
 
 

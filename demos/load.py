@@ -9,7 +9,18 @@ from ..errors import OnlookerError
 from .assemble import assemble
 from .demos import Demos
 from .folders import MANIFEST
-from .formats import flat
+from .formats import (
+    flat,
+    gail,
+    imitation,
+    lerobot,
+    minari,
+    per_update,
+    robomimic,
+    stable_baselines,
+    table,
+    text_pair,
+)
 from .formats.source import Source
 from .reading import ReadSettings, TaskLike
 from .store import read_store
@@ -18,7 +29,16 @@ __all__ = ["FORMATS", "ReadSettings", "TaskLike", "read_demos"]
 
 # The first that recognises a path reads it.
 _READERS = {
-    "flat": (flat, "D4RL's names in an HDF5 or .npz file"),
+    "minari": (minari, "a Minari dataset (HDF5, Arrow or Parquet), by path or local id"),
+    "d4rl": (flat, "flat arrays under D4RL's names, in an HDF5 or .npz file"),
+    "imitation": (imitation, "the imitation library's folder or .npz"),
+    "stable-baselines": (stable_baselines, "the ExpertDataset .npz of stable-baselines 2"),
+    "gail": (gail, "padded episodes in HDF5, as GAIL code saves them"),
+    "robomimic": (robomimic, "robomimic's HDF5"),
+    "lerobot": (lerobot, "a LeRobot v2 or v3 folder"),
+    "table": (table, "CSV, TSV or Parquet, one row a step"),
+    "csv-folder": (text_pair, "a folder with observations.csv and actions.csv"),
+    "per-update": (per_update, "a folder of states_step_K.npy and actions_step_K.npy"),
 }
 FORMATS = {
     "onlooker": "our own store, written by record and import",
@@ -32,6 +52,8 @@ _DAMAGE = (
     LookupError,
     TypeError,
     AttributeError,
+    AssertionError,
+    RuntimeError,
     zipfile.BadZipFile,
     zlib.error,
 )
@@ -47,10 +69,14 @@ def read_with_format(
     if (path / MANIFEST).exists():
         return "onlooker", read_store(path)
     if not path.exists():
-        raise OnlookerError(f"{path} does not exist. Check the path.")
+        if not minari.data_folder(minari.datasets_root() / path):
+            raise OnlookerError(
+                f"{path} does not exist, and is no local Minari dataset. Check the path or id."
+            )
+        path = minari.datasets_root() / path
     try:
         with ExitStack() as stack:
-            source = Source(path, settings, stack)
+            source = Source(path, settings, task and task.time_limit, stack)
             for name, (reader, _) in _READERS.items():
                 if reader.recognizes(source):
                     return name, assemble(reader.read(source), task, settings)

@@ -54,11 +54,11 @@ class Log:
                     )
             if not steps:
                 continue
-            given["has_next"] = np.ones(steps, bool)
+            given.setdefault("has_next", np.ones(steps, bool))
             if "next_observations" not in given:
                 following = np.minimum(np.arange(steps) + 1, seen - 1)
                 given["next_observations"] = take(given["observations"], following)
-                given["has_next"][-1] = seen > steps
+                given["has_next"][-1] &= seen > steps
             given["observations"] = take(given["observations"], slice(steps))
             given["episode"] = np.full(steps, len(parts))
             if parts:
@@ -91,6 +91,14 @@ def length(values: Nested) -> int:
             f"The parts of one array have unequal lengths {sorted(lengths)}. Give one row a step."
         )
     return lengths.pop() if lengths else 0
+
+
+def space_of(observations: Nested) -> spaces.Space:
+    if isinstance(observations, Mapping):
+        return spaces.Dict({key: space_of(part) for key, part in observations.items()})
+    if isinstance(observations, tuple):
+        return spaces.Tuple(map(space_of, observations))
+    return spaces.Box(-np.inf, np.inf, observations.shape[1:] or (1,))
 
 
 def as_arrays(name: str, values: Any) -> Nested:

@@ -75,6 +75,18 @@ def flatten(space: spaces.Space, observations: Any) -> np.ndarray:
     return array.reshape(-1, size)
 
 
+def unflatten(space: spaces.Space, rows: np.ndarray) -> Any:
+    """The batch of observations that `flatten` made these rows of."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = list(space.values() if isinstance(space, spaces.Dict) else space)
+        pieces = np.split(rows, np.cumsum([width(part) for part in parts])[:-1], axis=1)
+        values = tuple(map(unflatten, parts, pieces))
+        return dict(zip(space, values, strict=True)) if isinstance(space, spaces.Dict) else values
+    if isinstance(space, spaces.Discrete):
+        return rows.argmax(axis=1) + space.start
+    return rows.reshape(len(rows), *space.shape or ()).astype(space.dtype)
+
+
 def is_single(space: spaces.Space, observation: Any) -> bool:
     """Whether this is one observation rather than a batch."""
     if isinstance(space, spaces.Dict) and isinstance(observation, dict):

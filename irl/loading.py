@@ -4,10 +4,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..demos.assemble import for_task
 from ..demos.demos import Demos
 from ..demos.files import PathLike
 from ..demos.folders import MANIFEST, read_manifest
-from ..demos.load import ReadSettings, read_demos
+from ..demos.load import ReadSettings, read_demos, read_with_format
 from ..demos.spaces import check_spaces
 from ..demos.store import stage_folders
 from ..errors import OnlookerError
@@ -16,6 +17,7 @@ from .envs.task import Task, TaskSettings
 from .models.policy import POLICY_FILE, Policy, read_policy
 from .models.reward import Reward
 from .models.reward_files import REWARD_FILE, read_reward
+from .models.sb3_read import is_sb3_zip, read_sb3
 from .settings import configure
 
 
@@ -28,8 +30,18 @@ def load_demos(
 
 
 def load_policy(path: PathLike, *, trust_pickle: bool = False) -> Policy:
-    """The policy in the folder of `record` (the last that acted), `recover` or `train`."""
+    """The policy in the folder of `record` (the last that acted), `recover` or `train`.
+
+    A Stable-Baselines3 zip is read too. Its normaliser is a pickle, and needs `trust_pickle`.
+    """
     folder = Path(path)
+    if is_sb3_zip(folder):
+        return read_sb3(folder, trust_pickle)
+    if folder.is_file() and folder.name != POLICY_FILE:
+        raise OnlookerError(
+            f"{folder} is not a policy. Give a Stable-Baselines3 zip, or the folder that a "
+            "command's --out named."
+        )
     if folder.name == POLICY_FILE or (folder.parent.name == "stages" and folder.is_dir()):
         return read_policy(folder / POLICY_FILE if folder.is_dir() else folder)
     kind = read_manifest(folder)["kind"]
@@ -55,7 +67,8 @@ def load_reward(path: PathLike, *, features: str | Callable | None = None) -> Re
     manifest = read_manifest(folder)
     if manifest["kind"] != "recovery":
         raise OnlookerError(
-            f"{folder} holds {manifest['kind']}, not a reward. Give the folder of `onlooker recover`."
+            f"{folder} holds {manifest['kind']}, not a reward. "
+            "Give the folder of `onlooker recover`."
         )
     if manifest["result"] and not manifest["result"].get("has_reward"):
         raise OnlookerError(
@@ -78,8 +91,14 @@ def inspect(
     """Describe the demos, reward or policy at `path`."""
     folder = Path(path)
     manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
-    if manifest is None or manifest["kind"] == "demos":
-        found = {"kind": "demos", **load_demos(path, task=task, settings=settings).summary()}
+    reading, task_settings = configure(settings, ReadSettings, TaskSettings)
+    found: dict[str, Any]
+    if manifest is None and _holds_policy(folder):
+        found = {"kind": "policy", **load_policy(folder, trust_pickle=trust_pickle).summary()}
+    elif manifest is None or manifest["kind"] == "demos":
+        world = Task(task, task_settings) if task else None
+        format_name, demos = read_with_format(folder, world, reading)
+        found = {"kind": "demos", "format": format_name, **_fitted(demos, path, world).summary()}
     else:
         found = {"kind": manifest["kind"], **(manifest["result"] or {})}
         if manifest["kind"] in ("recovery", "training"):
@@ -94,9 +113,7 @@ def inspect(
 
 def open_demos(source: PathLike | Demos, task: Task | None, reading: ReadSettings) -> Demos:
     demos = source if isinstance(source, Demos) else read_demos(Path(source), task, reading)
-    if task:
-        check_spaces(f"The data in {source}", demos, task.name, task)
-    return demos
+    return _fitted(demos, source, task)
 
 
 def open_policy(source: PathLike | Policy, task: Task, trust_pickle: bool) -> Policy:
@@ -126,8 +143,24 @@ def name_of(source: object) -> str | None:
     return str(source) if isinstance(source, str | Path) else f"<{type(source).__name__}>"
 
 
+def holds_reward(path: Path) -> bool:
+    return (path / MANIFEST).is_file() and (path / REWARD_FILE).is_file()
+
+
+def _fitted(demos: Demos, source: object, task: Task | None) -> Demos:
+    if task is None:
+        return demos
+    if demos.task is None:
+        try:
+            return for_task(demos, task)
+        except OnlookerError as error:
+            raise OnlookerError(f"{name_of(source)}: {error}") from error
+    check_spaces(f"The data in {source}", demos, task.name, task)
+    return demos
+
+
 def _holds_policy(path: Path) -> bool:
     if not (path / MANIFEST).exists():
-        return path.name == POLICY_FILE or (path / POLICY_FILE).exists()
+        return path.name == POLICY_FILE or (path / POLICY_FILE).exists() or is_sb3_zip(path)
     manifest = read_manifest(path)
     return manifest["kind"] != "demos" or "learner_settings" in manifest["settings"]

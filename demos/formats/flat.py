@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import require
 from ..demos import Demos
 from ..log import Log
-from ..spaces import space_from_json, space_to_json
+from .header import apply_header, header_of
 from .source import Source
 
 _FIELDS = {
@@ -24,9 +24,7 @@ _FIELDS = {
     "episodes": "episode",
     "has_next": "has_next",
 }
-# What D4RL has no name for goes into this entry, as the bytes of a JSON object.
-_HEADER = "onlooker"
-_PLAIN = ("task", "learner", "feature_map", "clipped")
+_HEADER = "onlooker"  # the bytes of a JSON object
 
 
 def recognizes(source: Source) -> bool:
@@ -34,43 +32,48 @@ def recognizes(source: Source) -> bool:
 
 
 def read(source: Source) -> Log:
-    arrays = source.arrays(*_FIELDS, "features", _HEADER)
+    is_ours = _HEADER in source.names
+    arrays = source.arrays(*_FIELDS, *((_HEADER, "features", "unfinished") if is_ours else ()))
     log = Log(**{field: arrays[name] for name, field in _FIELDS.items() if name in arrays})
-    if _HEADER in arrays:
+    if is_ours:
         header = json.loads(arrays[_HEADER].tobytes())
-        for name in _PLAIN:
-            setattr(log, name, header[name])
-        log.observation_space = space_from_json(header["observation_space"])
-        log.action_space = space_from_json(header["action_space"])
+        apply_header(header, log)
         log.features = {n: arrays["features"][:, i] for i, n in enumerate(header["feature_names"])}
-        log.notes = header["notes"]
+        if "unfinished" in arrays:
+            log.truncated = arrays["timeouts"] & ~arrays["unfinished"]
     elif unread := sorted(source.names - {*_FIELDS, "infos", "metadata"}):
         log.notes.append(f"These arrays were not read: {', '.join(unread)}.")
     return log
 
 
-def write_npz(demos: Demos, path: Path) -> None:
+def write_npz(demos: Demos, path: Path, target: Path) -> list[str]:
     with path.open("wb") as file:
         np.savez(file, **_arrays(demos))
+    return []
 
 
-def write_hdf5(demos: Demos, path: Path) -> None:
-    # D4RL's loader takes the following row as the next step, so episodes must be in one piece.
+def write_hdf5(demos: Demos, path: Path, target: Path) -> list[str]:
+    # D4RL's loader takes the following row for the next step unless a flag is set.
     whole = demos.select(np.argsort(demos.episode, kind="stable"))
-    arrays = _arrays(whole)
+    unfinished = np.append(np.diff(whole.episode) != 0, True) & ~whole.ended
+    arrays = {"rewards": np.zeros(whole.steps), **_arrays(whole), "unfinished": unfinished}
+    arrays["timeouts"] = whole.truncated | unfinished
     with require("h5py", "hdf5").File(path, "w") as file:
         file.update(arrays)
+    notes = []
+    if demos.rewards is None:
+        notes.append("The demos have no rewards. D4RL needs them, so zeros were written.")
+    if unfinished.any():
+        notes.append("Unfinished episodes end in a time-out, and are marked in 'unfinished'.")
+    if not demos.has_next.all():
+        notes.append("An unknown next observation repeats the observation: see 'has_next'.")
+    return notes
 
 
 def _arrays(demos: Demos) -> dict[str, Any]:
-    header = {
-        **{name: getattr(demos, name) for name in (*_PLAIN, "feature_names", "notes")},
-        "observation_space": space_to_json(demos.observation_space),
-        "action_space": space_to_json(demos.action_space),
-    }
     columns = demos.columns()
     names = {**_FIELDS, "features": "features"}
     return {
         **{name: columns[field] for name, field in names.items() if field in columns},
-        _HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8),
+        _HEADER: np.frombuffer(json.dumps(header_of(demos)).encode(), np.uint8),
     }

@@ -1,14 +1,16 @@
 """A path, and the named arrays in it if it is an npz or HDF5 file."""
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from ...errors import OnlookerError, require
+from ...errors import OnlookerError, require, unknown
+from ..log import each, space_of
 from ..reading import Declared, ReadSettings
 
 _HDF5 = b"\x89HDF"
@@ -18,9 +20,12 @@ _ZIP = b"PK"
 class Source:
     """The content decides what a file is, since suffixes are often wrong."""
 
-    def __init__(self, path: Path, settings: ReadSettings, stack: ExitStack) -> None:
+    def __init__(
+        self, path: Path, settings: ReadSettings, time_limit: int | None, stack: ExitStack
+    ) -> None:
         self.path = path
         self.settings = settings
+        self.time_limit = settings.episode_steps or time_limit
         self.start = b""
         self.hdf5: Any = None
         self.npz: Any = None
@@ -67,21 +72,43 @@ def npy_header(name: str, file: Any) -> Declared:
     return Declared(name, shape, dtype.itemsize)
 
 
+def declared_datasets(nodes: Any) -> Iterator[Declared]:
+    """Every dataset in nested dicts and HDF5 groups."""
+    if hasattr(nodes, "items"):
+        for part in nodes.values():
+            yield from declared_datasets(part)
+    else:
+        yield Declared(nodes.name, nodes.shape, nodes.dtype.itemsize)
+
+
 def read_datasets(nodes: Any, settings: ReadSettings) -> Any:
-    """The arrays of nested dicts of HDF5 datasets and groups, once their sizes have passed."""
+    """The arrays of nested dicts and HDF5 groups, once their sizes have passed."""
+    settings.check_size(declared_datasets(nodes))
+    return each(lambda dataset: dataset[...], nodes)
 
-    def datasets(node: Any) -> Iterable[Any]:
-        if hasattr(node, "items"):
-            for part in node.values():
-                yield from datasets(part)
-        else:
-            yield node
 
-    def read(node: Any) -> Any:
-        return {k: read(part) for k, part in node.items()} if hasattr(node, "items") else node[...]
+def choose_keys(
+    offered: Collection[str], default: list[str], settings: ReadSettings, notes: list[str]
+) -> list[str]:
+    """The parts of a dict observation to read, in order."""
+    for key in settings.observation_keys:
+        if key not in offered:
+            raise unknown("observation key", key, offered)
+    if settings.observation_keys:
+        return list(settings.observation_keys)
+    if not default:
+        raise OnlookerError("Its observations are all images. Add a vector of states to them.")
+    if len(offered) > 1:
+        notes.append(
+            f"The observation is {', '.join(default)}, in this order. "
+            "Choose with --set observation_keys=A,B."
+        )
+    return default
 
-    settings.check_size(Declared(d.name, d.shape, d.dtype.itemsize) for d in datasets(nodes))
-    return read(nodes)
+
+def dict_space(observations: Mapping[str, np.ndarray]) -> spaces.Dict:
+    """Unbounded parts that stay in their order, which a Dict made from a dict would sort."""
+    return spaces.Dict([(key, space_of(part)) for key, part in observations.items()])
 
 
 def numbered(names: Iterable[str], prefix: str) -> list[str]:

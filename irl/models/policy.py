@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -19,10 +19,12 @@ from ...demos.spaces import (
     space_to_json,
     width,
 )
+from ...errors import OnlookerError
 from .network import Network
 from .normalizer import Normalizer
 
 POLICY_FILE = "policy.safetensors"
+_SAC_LOG_STD = (-20, 2)
 
 
 class Policy:
@@ -158,13 +160,79 @@ class Policy:
     @classmethod
     def from_contents(cls, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> "Policy":
         action_space = space_from_json(header["action_space"])
-        extra = 0 if isinstance(action_space, spaces.Discrete) else header["sizes"][-1]
+        is_gaussian = isinstance(action_space, spaces.Box) and "head" not in header
+        extra = header["sizes"][-1] if is_gaussian else 0
         network = Network(header["sizes"], header["activation"], extra)
         network.parameters[:] = arrays["parameters"]
         if not np.isfinite(network.parameters).all():
             raise ValueError("its weights hold NaN or infinity")
         normalizer = Normalizer.from_arrays(arrays, "observations")
-        return cls(space_from_json(header["observation_space"]), action_space, network, normalizer)
+        parts = space_from_json(header["observation_space"]), action_space, network, normalizer
+        return HeadedPolicy(*parts, Head(**header["head"])) if "head" in header else cls(*parts)
+
+
+class Head(NamedTuple):
+    """How the outputs of another library's actor become actions, if they are not already."""
+
+    low: Sequence[float] = ()  # with `high`, the range into which tanh squashes them
+    high: Sequence[float] = ()
+    spread: bool = False  # the second half of the outputs are log standard deviations, as in SAC
+    mean_limit: float = 0  # means are clipped to this before the tanh, unless it is 0
+
+
+class HeadedPolicy(Policy):
+    """An actor of SAC, TD3 or DQN. It acts but cannot be trained here; only SAC's samples."""
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        network: Network,
+        normalizer: Normalizer,
+        head: Head,
+    ) -> None:
+        super().__init__(observation_space, action_space, network, normalizer)
+        self.head = head
+
+    def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
+        return rng.standard_normal((*shape, width(self.action_space)), np.float32)
+
+    def act(self, observations: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
+        head, outputs = self.head, super().act(observations)
+        if not head.low:
+            return outputs
+        mean, log_std = np.split(outputs, [len(head.low)], axis=1)
+        if head.mean_limit:
+            mean = mean.clip(-head.mean_limit, head.mean_limit)
+        if head.spread and noise is not None:
+            mean = mean + noise * np.exp(log_std.clip(*_SAC_LOG_STD))
+        low, high = np.array([head.low, head.high], np.float32)
+        return low + (np.tanh(mean) + 1) / 2 * (high - low)
+
+    def log_probability(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        raise _cannot_train()
+
+    def divergence(self, other: Policy, observations: np.ndarray) -> np.ndarray:
+        raise _cannot_train()
+
+    def for_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> Policy:
+        network = self.network.copy()
+        return HeadedPolicy(observation_space, action_space, network, self.normalizer, self.head)
+
+    def summary(self) -> dict[str, Any]:
+        distribution = "squashed gaussian" if self.head.spread else "deterministic"
+        return {**super().summary(), "distribution": distribution}
+
+    def contents(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        arrays, header = super().contents()
+        return arrays, {**header, "head": self.head._asdict()}
+
+
+def _cannot_train() -> OnlookerError:
+    return OnlookerError(
+        "A policy of SAC, TD3, DQN or gSDE acts here but cannot be trained. Record it with "
+        "`record --policy`, clone that with `recover --method bc`, and start from the clone."
+    )
 
 
 def write_policy(policy: Policy, folder: Path) -> None:

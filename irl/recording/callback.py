@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from ...demos.files import PathLike
 from ...errors import OnlookerError
+from ..envs.vec_steps import outcome
 from ..settings import check_count
 from .live import STAGE_STEPS, LiveRecording
 
@@ -61,7 +62,7 @@ class RecordingCallback(BaseCallback):
         first = normalizer.get_original_obs() if normalizer else self.model._last_obs
         if not self._recording.is_at(first):
             self._recording.restart(first)
-        self._tap = _Tap(envs, self._recording.rows)
+        self._tap = _Tap(envs)
 
     def _start(self, envs: VecEnv) -> LiveRecording:
         squashed = self.model.policy.squash_output
@@ -107,20 +108,16 @@ class _Tap:
     training and evaluation environments to be wrapped alike.
     """
 
-    def __init__(self, envs: VecEnv, rows: Callable[[Any], np.ndarray]) -> None:
-        self._envs, self._rows = envs, rows
+    def __init__(self, envs: VecEnv) -> None:
+        self._envs = envs
         self._shadowed = vars(envs).get("step_wait")
         self._step_wait = envs.step_wait
         vars(envs)["step_wait"] = self
 
     def __call__(self) -> Any:
         observations, rewards, dones, infos = result = self._step_wait()
-        following = self._rows(observations)
-        reached, truncated = following.copy(), np.zeros(len(dones), bool)
-        for env in np.flatnonzero(dones):
-            reached[env] = self._rows(infos[env]["terminal_observation"])[0]
-            truncated[env] = infos[env].get("TimeLimit.truncated", False)
-        self.latest = reached, np.array(rewards), dones & ~truncated, truncated, infos, following
+        step = outcome(self._envs.observation_space, observations, dones, infos)
+        self.latest = step, np.array(rewards), infos
         return result
 
     def remove(self) -> None:

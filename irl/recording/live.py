@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,12 @@ from gymnasium.envs.registration import EnvSpec
 from ...demos.demos import Demos
 from ...demos.files import PathLike
 from ...demos.folders import OutputFolder, claim
-from ...demos.spaces import flatten, space_to_json
+from ...demos.spaces import space_to_json
 from ...demos.store import writing_stage
 from ...errors import OnlookerError
 from ...features import GENERIC, TASK_FEATURES, feature_map
+from ..envs.info import numbers_in, stack_numbers
+from ..envs.vec_steps import Outcome, copied_rows
 
 STAGE_STEPS = 16_384
 
@@ -95,52 +96,35 @@ class LiveRecording:
 
     def restart(self, observations: Any) -> None:
         """Every environment was reset. Episodes under way stay unfinished."""
-        self._observations = self.rows(observations)
+        self._observations = copied_rows(self.observation_space, observations)
         self._episodes = self._episodes + self.n_envs
 
     def is_at(self, observations: Any) -> bool:
-        return self._episodes[0] >= 0 and np.array_equal(
-            self._observations, self.rows(observations)
-        )
-
-    def rows(self, observations: Any) -> np.ndarray:
-        # Always a copy: environments reuse their buffers.
-        return np.array(flatten(self.observation_space, observations), np.float32)
+        rows = copied_rows(self.observation_space, observations)
+        return self._episodes[0] >= 0 and np.array_equal(self._observations, rows)
 
     def add(
-        self,
-        actions: Any,
-        reached: np.ndarray,
-        rewards: Any,
-        terminated: Any,
-        truncated: Any,
-        infos: Sequence[Mapping[str, Any]],
-        following: np.ndarray,
+        self, actions: Any, outcome: Outcome, rewards: Any, infos: Sequence[Mapping[str, Any]]
     ) -> None:
-        """One step of each environment: the rows that it `reached`, and those to act on next."""
+        """One step of each environment."""
         discrete = isinstance(self.action_space, spaces.Discrete)
         step = {
             "observations": self._observations,
             "actions": np.array(actions, np.int64).reshape(self.n_envs)
             if discrete
             else np.array(actions, np.float32).reshape(self.n_envs, -1),
-            "next_observations": reached,
+            "next_observations": outcome.reached,
             "rewards": np.array(rewards, np.float64).reshape(self.n_envs),
-            "terminated": np.array(terminated, bool).reshape(self.n_envs),
-            "truncated": np.array(truncated, bool).reshape(self.n_envs),
+            "terminated": outcome.terminated,
+            "truncated": outcome.truncated,
             "episode": self._episodes,
         }
         self._steps.append(step)
         if self._features:
-            self._infos.append(
-                [
-                    {k: v for k, v in info.items() if isinstance(v, Real | np.bool_)}
-                    for info in infos
-                ]
-            )
+            self._infos.append([numbers_in(info) for info in infos])
             if not self._written and len(self._steps) == 1:
                 self._try_features()
-        self._observations = following
+        self._observations = outcome.following
         self._episodes = self._episodes + self.n_envs * (step["terminated"] | step["truncated"])
 
     def end_stage(self) -> None:
@@ -199,10 +183,6 @@ class LiveRecording:
         )
         if self._features is None:
             return demos
-        infos = [step[env] for env in range(self.n_envs) for step in self._infos]
-        info = {
-            key: np.array([entry.get(key, np.nan) for entry in infos], np.float64)
-            for key in set().union(*infos)
-        }
+        info = stack_numbers([step[env] for env in range(self.n_envs) for step in self._infos])
         names, values = self._features(demos.transitions()._replace(info=info))
         return replace(demos, features=values, feature_names=names, feature_map=self._features.name)

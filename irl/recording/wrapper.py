@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from ...demos.files import PathLike
 from ...errors import OnlookerError
+from ..envs.vec_steps import Outcome, copied_rows
 from ..settings import check_count
 from .live import STAGE_STEPS, LiveRecording
 
@@ -67,8 +68,9 @@ class RecordingWrapper(gym.Wrapper):
             # Code that clips before it steps never shows us the sampled action.
             self._left_bounds = bool(((given < space.low) | (given > space.high)).any())
             self._recording.clipped = not self._left_bounds
-        reached = self._recording.rows(observation)
-        self._recording.add(given, reached, reward, terminated, truncated, [info], reached)
+        reached = copied_rows(self.observation_space, observation)
+        flags = np.array([terminated, truncated], bool).reshape(2, 1)
+        self._recording.add(given, Outcome(reached, flags[0], flags[1], reached), reward, [info])
         if self._recording.pending >= self._stage_steps:
             self._recording.end_stage()
         return result

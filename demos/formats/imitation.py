@@ -1,0 +1,66 @@
+"""Trajectories saved by the `imitation` library. Their `infos` can hold code and stay unread."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import OnlookerError, require
+from ..log import Log, Nested
+from ..reading import Declared
+from .arrow import to_numpy
+from .source import Source
+
+_FIELDS = {"obs": "observations", "acts": "actions", "rews": "rewards"}
+
+
+def recognizes(source: Source) -> bool:
+    is_folder = all((source.path / name).is_file() for name in ("state.json", "dataset_info.json"))
+    return is_folder or {"obs", "acts", "indices"} <= source.names
+
+
+def read(source: Source) -> Log:
+    # `terminal` is set at time-outs too, so it tells nothing that the lengths do not.
+    episodes = _from_npz(source) if source.names else _from_folder(source)
+    return Log.of_episodes({f"Episode {i}": arrays for i, arrays in enumerate(episodes)})
+
+
+def _from_npz(source: Source) -> list[dict[str, Nested]]:
+    arrays = source.arrays(*_FIELDS, "indices")
+    cuts = arrays["indices"].astype(np.int64)
+    if (np.diff(cuts, prepend=0, append=len(arrays["acts"])) < 0).any():
+        raise ValueError("its indices do not split its actions")
+    if len(arrays["obs"]) != len(arrays["acts"]) + len(cuts) + 1:
+        raise ValueError("it lacks one observation a step and one more an episode")
+    shifted = cuts + np.arange(1, len(cuts) + 1)
+    parts = {
+        field: np.split(arrays[name], shifted if name == "obs" else cuts)
+        for name, field in _FIELDS.items()
+        if name in arrays
+    }
+    return [{field: pieces[i] for field, pieces in parts.items()} for i in range(len(cuts) + 1)]
+
+
+def _from_folder(source: Source) -> list[dict[str, Nested]]:
+    ipc = require("pyarrow.ipc", "arrow")
+    state = json.loads((source.path / "state.json").read_bytes())
+    shards = [source.path / Path(entry["filename"]).name for entry in state["_data_files"]]
+    source.settings.check_size(Declared(s.name, (s.stat().st_size // 4,), 4) for s in shards)
+    episodes: list[dict[str, Nested]] = []
+    for shard in shards:
+        with shard.open("rb") as file:
+            table = ipc.open_stream(file).read_all()
+        if not {"obs", "acts"} <= set(table.column_names):
+            raise OnlookerError(
+                f"Its columns are {', '.join(table.column_names)}, but imitation's include obs "
+                "and acts. Save the data as a table with one row a step."
+            )
+        for row in range(len(table)):
+            episodes.append(
+                {
+                    field: to_numpy(f"{name} in episode {len(episodes)}", table[name][row].values)
+                    for name, field in _FIELDS.items()
+                    if name in table.column_names
+                }
+            )
+    return episodes

@@ -1,0 +1,54 @@
+"""robomimic's HDF5 files: one group a demonstration, with a dict of observations."""
+
+from typing import Any
+
+import numpy as np
+
+from ...errors import OnlookerError, unknown
+from ..log import Log
+from .source import Source, choose_keys, dict_space, numbered, read_datasets
+
+
+def recognizes(source: Source) -> bool:
+    if source.hdf5 is None or not hasattr(source.hdf5.get("data"), "keys"):
+        return False
+    return bool(numbered(source.hdf5["data"], "demo_"))
+
+
+def read(source: Source) -> Log:
+    data = source.hdf5["data"]
+    names = numbered(_split(source) if source.settings.split else data, "demo_")
+    if not names:
+        raise OnlookerError("That split holds no demonstrations. Choose another.")
+    if "obs" not in data[names[0]]:
+        raise OnlookerError(
+            "It holds simulator states but no observations. "
+            "Add them with robomimic's dataset_states_to_obs.py."
+        )
+    offered = data[names[0]]["obs"]
+    vectors = sorted(key for key in offered if offered[key].ndim <= 2)
+    notes = ["An episode counts as terminated if its last step has `dones` set."]
+    keys = choose_keys(offered, vectors, source.settings, notes)
+    episodes = read_datasets({name: _datasets(data[name], keys) for name in names}, source.settings)
+    for arrays in episodes.values():
+        # `dones` marks success, which may last for many steps.
+        dones = arrays.pop("dones", np.zeros(len(arrays["actions"]))).ravel() != 0
+        arrays["terminated"] = dones & (np.arange(len(dones)) == len(dones) - 1)
+    log = Log.of_episodes(episodes, notes=notes)
+    log.observation_space = dict_space(log.observations)
+    return log
+
+
+def _split(source: Source) -> list[str]:
+    masks = source.hdf5.get("mask", {})
+    if source.settings.split not in masks:
+        raise unknown("split", source.settings.split, masks)
+    return [name.decode() for name in read_datasets(masks[source.settings.split], source.settings)]
+
+
+def _datasets(demo: Any, keys: list[str]) -> dict[str, Any]:
+    found = {name: demo[name] for name in ("actions", "rewards", "dones") if name in demo}
+    for name, field in (("obs", "observations"), ("next_obs", "next_observations")):
+        if name in demo:
+            found[field] = {key: demo[name][key] for key in keys}
+    return found

@@ -1,0 +1,32 @@
+"""Reading the step of a Stable-Baselines3 VecEnv, which has already reset what ended."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ...demos.spaces import flatten
+
+
+class Outcome(NamedTuple):
+    reached: np.ndarray  # where the step led, before any reset
+    terminated: np.ndarray
+    truncated: np.ndarray
+    following: np.ndarray  # what to act on next
+
+
+def copied_rows(space: spaces.Space, observations: Any) -> np.ndarray:
+    """Flat float32 rows of our own, since environments reuse their buffers."""
+    return np.array(flatten(space, observations), np.float32)
+
+
+def outcome(
+    space: spaces.Space, observations: Any, dones: np.ndarray, infos: Sequence[Mapping[str, Any]]
+) -> Outcome:
+    following = copied_rows(space, observations)
+    reached, truncated = following.copy(), np.zeros(len(dones), bool)
+    for env in np.flatnonzero(dones):
+        reached[env] = flatten(space, infos[env]["terminal_observation"])[0]
+        truncated[env] = infos[env].get("TimeLimit.truncated", False)
+    return Outcome(reached, dones & ~truncated, truncated, following)

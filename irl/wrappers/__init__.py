@@ -1,0 +1,1 @@
+"""Putting a recovered reward into the user's own training code."""
