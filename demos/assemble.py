@@ -132,7 +132,9 @@ def _rows(name: str, values: Nested, space: spaces.Space, task: TaskLike | None)
         own = space if isinstance(space, spaces.Dict | spaces.Tuple) else space_of(values)
         assert isinstance(own, spaces.Dict | spaces.Tuple)
         given = dict(values) if isinstance(values, Mapping) else dict(enumerate(values))
-        parts = dict(own.items()) if isinstance(own, spaces.Dict) else dict(enumerate(own))
+        parts: dict[Any, spaces.Space] = dict(
+            own.items() if isinstance(own, spaces.Dict) else enumerate(own)
+        )
         if missing := [key for key in parts if key not in given]:
             raise OnlookerError(
                 f"{name} has the parts {list(given)} but lacks {missing}. Add them."
@@ -156,7 +158,8 @@ def _rows(name: str, values: Nested, space: spaces.Space, task: TaskLike | None)
 
 def _pairs(log: Log, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Observations, next observations, and where those are known."""
-    seen, steps, episodes = log.observations, len(ids), int(ids.max()) + 1
+    seen: np.ndarray = log.observations
+    steps, episodes = len(ids), int(ids.max()) + 1
     known = np.ones(steps, bool) if log.has_next is None else log.has_next
     if log.next_observations is not None:
         _check_length("observations", seen, steps)

@@ -76,7 +76,7 @@ def read_with_format(
         path = minari.datasets_root() / path
     try:
         with ExitStack() as stack:
-            source = Source(path, settings, task and task.time_limit, stack)
+            source = Source(path, settings, task.time_limit if task else None, stack)
             for name, (reader, _) in _READERS.items():
                 if reader.recognizes(source):
                     return name, assemble(reader.read(source), task, settings)

@@ -42,7 +42,7 @@ class Log:
     @classmethod
     def of_episodes(cls, episodes: Mapping[str, Mapping[str, Nested]], **known: Any) -> "Log":
         """Join {name for messages: its arrays}. Each holds T or T + 1 observations."""
-        parts = []
+        parts: list[dict[str, Nested]] = []
         for name, arrays in episodes.items():
             given = {key: value for key, value in arrays.items() if value is not None}
             steps, seen = length(given["actions"]), length(given["observations"])

@@ -35,9 +35,9 @@ class KnownTask:
             raise OnlookerError(
                 f"Cannot make the task {name!r}: {error} Give a Gymnasium id such as Reacher-v5."
             ) from error
-        with env:
-            limit = (env.spec and env.spec.max_episode_steps) or 0
-            return cls(name, env.observation_space, env.action_space, limit)
+        env.close()
+        limit = (env.spec and env.spec.max_episode_steps) or 0
+        return cls(name, env.observation_space, env.action_space, limit)
 
 
 class Declared(NamedTuple):

@@ -15,7 +15,8 @@ from ..demos.store import writing_stage
 from ..errors import OnlookerError, unknown
 from .envs.task import Task, TaskSettings
 from .loading import holds_reward, load_policy, load_reward, name_of, open_demos, open_policy
-from .models.onnx_write import write_policy_onnx, write_reward_onnx
+from .models.onnx_policy import write_policy_onnx
+from .models.onnx_reward import write_reward_onnx
 from .models.policy import Policy
 from .models.reward import Reward
 from .settings import as_json, configure

@@ -2,6 +2,7 @@
 
 import csv
 from dataclasses import replace
+from itertools import product
 
 import h5py
 import minari
@@ -13,8 +14,14 @@ from stable_baselines3 import PPO
 
 from onlooker import Demos, OnlookerError, Policy, export, load_demos, load_policy, load_reward
 from onlooker.demos.spaces import flatten, unflatten, width
+from onlooker.features import Transitions, feature_map
+from onlooker.features.generic import Term, generic_terms
+from onlooker.irl.models.linear_reward import LinearReward
+from onlooker.irl.models.network import Network
+from onlooker.irl.models.network_reward import NetworkReward
 from onlooker.irl.models.normalizer import Normalizer
-from onlooker.irl.models.reward import LogProbabilityReward
+from onlooker.irl.models.reward import LogProbabilityReward, RewardInputs
+from onlooker.irl.models.tabular import TabularReward
 
 BOX = spaces.Box(-np.inf, np.inf, (3,))
 PARTS = spaces.Dict({"at": spaces.Box(-9, 9, (2, 2)), "gear": spaces.Discrete(3)})
@@ -139,15 +146,52 @@ def test_a_policy_acts_alike_in_sb3_and_onnx_runtime(tmp_path, policy):
     np.testing.assert_array_equal(back.log_std, policy.log_std)
 
 
-@pytest.mark.parametrize("seed", [0, 4])
-def test_a_reward_pays_alike_in_onnx_runtime(tmp_path, seed):
+def log_probability(demos, rng):
+    return LogProbabilityReward(random_policy(demos.observation_space, demos.action_space), 1.5)
+
+
+def linear(demos, rng):
+    given = [Term("feature", at) for at in range(len(demos.feature_names))]
+    terms = [Term("alive"), *given, *generic_terms(demos.transitions())]
+    return LinearReward(RewardInputs.of(demos), terms, rng.normal(size=len(terms)))
+
+
+def network(demos, rng):
+    inputs = RewardInputs.of(demos)
+    rows = NetworkReward.rows(inputs, demos.transitions(), demos.features)
+    networks = [Network((rows.shape[1], 8, 1)).initialize(rng, 1) for _ in range(2)]
+    return NetworkReward(inputs, Normalizer.fit(rows), networks, 0.5)
+
+
+def tabular(demos, rng):
+    return TabularReward(demos.observation_space, demos.action_space, rng.normal(size=(4, 3)))
+
+
+@pytest.mark.parametrize(
+    ("make", "seed"), [*product([log_probability, linear, network], [0, 8, 12]), (tabular, 7)]
+)
+def test_a_reward_pays_alike_in_onnx_runtime(tmp_path, make, seed):
     demos = random_demos(seed)
-    reward = LogProbabilityReward(random_policy(BOX, demos.action_space), 1.5)
-    names = ("observations", "actions", "next_observations", "terminated")
+    reward = make(demos, np.random.default_rng(seed))
+    names = ["observations", "actions", "next_observations", "terminated"]
+    names += ["features"] if reward.feature_names else []
     inputs = {name: getattr(demos, name) for name in names}
     export(reward, "onnx", tmp_path / "reward.onnx")
     paid = run_onnx(tmp_path / "reward.onnx", **inputs)
-    np.testing.assert_allclose(paid, reward(**inputs), rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(paid, reward(**inputs), rtol=1e-4, atol=1e-4)
+
+
+def test_reachers_features_are_computed_in_the_graph(tmp_path):
+    rng = np.random.default_rng(0)
+    seen, actions = rng.normal(0, 0.1, (20, 10)).astype("f"), rng.normal(size=(20, 2)).astype("f")
+    inputs = {"observations": seen, "actions": actions, "next_observations": seen[::-1].copy()}
+    inputs["terminated"] = np.zeros(20, bool)
+    names, _ = feature_map("rbf")(Transitions(**inputs, info={}))
+    looks_at = RewardInputs(spaces.Box(-1, 1, (10,)), ACTIONS[0], names, "rbf")
+    reward = LinearReward(looks_at, [Term("feature", i) for i in range(26)], rng.normal(size=26))
+    export(reward, "onnx", tmp_path / "reward.onnx")
+    paid = run_onnx(tmp_path / "reward.onnx", **inputs)
+    np.testing.assert_allclose(paid, reward(**inputs), atol=1e-5)
 
 
 def test_a_recovery_stands_for_its_reward_or_its_clone(tmp_path, target_reward):

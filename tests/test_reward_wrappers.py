@@ -11,7 +11,6 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import onlooker
 from onlooker import OnlookerError, Reward, RewardWrapper, VecRewardWrapper
-from onlooker.features import feature_map
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -19,8 +18,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 class Hopping(Reward):
     """Hopper's own reward, from its features."""
 
-    feature_names = ("forward_velocity", "alive", "action_norm")
-    feature_map = feature_map("walking")
+    def __init__(self, *spaces):
+        super().__init__(*spaces, ("forward_velocity", "alive", "action_norm"), "walking")
 
     def values(self, steps, sampled_actions, features):
         return features @ [1, 1, -1e-3]

@@ -33,7 +33,9 @@ def recognizes(source: Source) -> bool:
 
 def read(source: Source) -> Log:
     is_ours = _HEADER in source.names
-    arrays = source.arrays(*_FIELDS, *((_HEADER, "features", "unfinished") if is_ours else ()))
+    arrays: dict[str, Any] = source.arrays(
+        *_FIELDS, *((_HEADER, "features", "unfinished") if is_ours else ())
+    )
     log = Log(**{field: arrays[name] for name, field in _FIELDS.items() if name in arrays})
     if is_ours:
         header = json.loads(arrays[_HEADER].tobytes())

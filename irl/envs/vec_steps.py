@@ -26,7 +26,7 @@ def outcome(
 ) -> Outcome:
     following = copied_rows(space, observations)
     reached, truncated = following.copy(), np.zeros(len(dones), bool)
-    for env in np.flatnonzero(dones):
+    for env in np.flatnonzero(dones).tolist():
         reached[env] = flatten(space, infos[env]["terminal_observation"])[0]
         truncated[env] = infos[env].get("TimeLimit.truncated", False)
     return Outcome(reached, dones & ~truncated, truncated, following)

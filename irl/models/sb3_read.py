@@ -81,8 +81,8 @@ def read_sb3(path: Path, trust_pickle: bool) -> Policy:
         if not np.isfinite(network.parameters).all():
             raise ValueError("its weights hold NaN or infinity")
     if SHIFT in weights:
-        mean, scale = (weights[name].ravel().astype(np.float64) for name in (SHIFT, SCALE))
-        normalizer = Normalizer(-mean, scale**-2, limit=1, epsilon=0)
+        shift, scale = (weights[name].ravel().astype(np.float64) for name in (SHIFT, SCALE))
+        normalizer = Normalizer(-shift, scale**-2, limit=1, epsilon=0)
     else:
         normalizer = _normalizer(path, data, family, observation_space, trust_pickle)
     if head is None:

@@ -56,13 +56,14 @@ def write_sb3(policy: Policy, path: Path) -> list[str]:
     model = PPO(kind, nowhere, policy_kwargs=options, device="cpu", _init_setup_model=False)
     model.observation_space, model.action_space, model.n_envs = space, policy.action_space, 1
     model._setup_model()
-    theirs = [*model.policy.mlp_extractor.policy_net[::2], model.policy.action_net]
+    actor: Any = model.policy
+    theirs = [*actor.mlp_extractor.policy_net[::2], actor.action_net]
     with torch.no_grad():
         for layer, (weight, bias) in zip(theirs, layers, strict=True):
             layer.weight.copy_(torch.from_numpy(weight.T))
             layer.bias.copy_(torch.from_numpy(bias))
         if not policy.discrete:
-            model.policy.log_std.copy_(torch.from_numpy(policy.log_std))
+            actor.log_std.copy_(torch.from_numpy(policy.log_std))
     with path.open("wb") as file:
         model.save(file)
     if isinstance(policy.action_space, spaces.Box) and not policy.action_space.is_bounded():

@@ -125,7 +125,7 @@ class LiveRecording:
             if not self._written and len(self._steps) == 1:
                 self._try_features()
         self._observations = outcome.following
-        self._episodes = self._episodes + self.n_envs * (step["terminated"] | step["truncated"])
+        self._episodes = self._episodes + self.n_envs * (outcome.terminated | outcome.truncated)
 
     def end_stage(self) -> None:
         if not self._steps:
