@@ -42,8 +42,14 @@ def find_episodes(log: Log, limit: int | None) -> Episodes:
             unexplained |= last & ~flagged
     elif log.terminated is not None and log.truncated is not None:
         return Episodes(ids, terminated, truncated)
-    elif log.episode is not None or not flags:
+    elif log.episode is not None:
         unexplained = last & ~flagged
+    elif not flags:
+        # The end of a file is no sign that the last of several episodes ended.
+        unexplained = last.copy()
+        unexplained[-1] = not ids.any() or lengths[-1] >= (limit or lengths.max())
+        if not ids.any():
+            return Episodes(ids, terminated, unexplained)
     else:
         unexplained = last & ~flagged & (lengths == limit)
     if not unexplained.any():

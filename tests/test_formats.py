@@ -197,6 +197,8 @@ def test_without_timeouts_the_limit_ends_episodes(tmp_path):
     demos = load_demos(path, task="Pendulum-v1")
     assert np.flatnonzero(demos.truncated).tolist() == [209, 409]
     assert demos.summary()["unfinished_episodes"] == 1 and "200 steps" in demos.notes[0]
+    unmarked = load_demos(npz(path, arrays), task="Pendulum-v1")
+    assert np.flatnonzero(unmarked.ended).tolist() == [199, 399] and not unmarked.terminated.any()
 
 
 def test_a_store_without_a_task_takes_one_later(tmp_path):
