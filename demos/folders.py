@@ -21,7 +21,7 @@ _REPORT = ("report.html", "results.csv", "results.json", "curves.csv", "curves.p
 # `--force` removes these entries and leaves anything else that the user keeps in the folder.
 CONTENTS = {
     "demos": ("stages", "log.csv"),
-    "recovery": ("reward.safetensors", "policy.safetensors"),
+    "recovery": ("reward.safetensors", "policy.safetensors", "figures.json"),
     "training": ("policy.safetensors", "checkpoint.safetensors", "log.csv"),
     "run": ("demos", "recovered", "agents", "scores", *_REPORT),
     "study": ("work", *_REPORT),

@@ -31,6 +31,7 @@ from .models.reward_files import write_reward
 from .recording.recorder import record_learner, record_policy
 from .runtime import Runtime, limit_threads
 from .scoring.agreement import reward_agreement
+from .scoring.heat_map import heat_map
 from .scoring.returns import normalized_score, random_actor, run_episodes
 from .settings import as_json, check_count, configure
 
@@ -112,12 +113,21 @@ def recover(
     force: bool = False,
     settings: Settings = None,
 ) -> dict[str, Any]:
-    """Recover a reward and a clone from `demos`. The method never sees their true rewards."""
+    """Recover a reward and a clone from `demos`. The method never sees their true rewards.
+
+    The default method is natgrad, or bc for demos of one stage.
+    """
     runtime = Runtime.checked(seed, threads, device)
-    name, chosen = find_method(method or DEFAULT_METHOD)
-    chosen, reading, task_settings = configure(settings, chosen, ReadSettings, TaskSettings)
+    candidates = [find_method(each) for each in ([method] if method else [DEFAULT_METHOD, "bc"])]
+    *configured, reading, task_settings = configure(
+        settings, *(each for _, each in candidates), ReadSettings, TaskSettings
+    )
     data = open_demos(demos, Task(task, task_settings) if task else None, reading)
-    data = staged(data, chosen.needs)
+    data = staged(data, configured[0].needs)
+    choice = 0 if data.stages > 1 else -1
+    name, chosen = candidates[choice][0], configured[choice]
+    if name != candidates[0][0]:
+        log.warning("One stage shows no learning to recover a reward from, so it is only cloned.")
     chosen.needs.check(name, data.stages)
     data = _with_features(data, features)
     made_by = {
@@ -135,6 +145,10 @@ def recover(
             found = chosen.fit(blind, runtime)
             clone = found.clone or BC().fit(blind, runtime).clone
             agreement = reward_agreement(data, found.reward) if found.reward else {}
+            figures = {
+                "segments": agreement.get("segments"),
+                "heat_map": found.reward and heat_map(data, found.reward),
+            }
         assert clone is not None
         result = {
             **{key: made_by[key] for key in ("method", "task", "features")},
@@ -149,7 +163,7 @@ def recover(
         write_policy(clone, folder.path)
         if found.reward:
             write_reward(found.reward, folder.path)
-        write_json(folder.path / FIGURES_FILE, {"segments": agreement.get("segments")})
+        write_json(folder.path / FIGURES_FILE, figures)
         folder.finish(result)
     return {**result, "out": str(out)}
 

@@ -38,7 +38,7 @@ def generalized_advantages(
 def running_returns(
     rewards: np.ndarray, ended: np.ndarray, carried: np.ndarray, gamma: float
 ) -> np.ndarray:
-    """R_t = γ R_{t−1} + r_t along each row of (envs, T) arrays, continuing and updating `carried`."""
+    """R_t = γ R_{t−1} + r_t along each row of (envs, T) arrays, from and into `carried`."""
     returns = np.empty(rewards.shape)
     for env in range(rewards.shape[0]):
         for step in range(rewards.shape[1]):

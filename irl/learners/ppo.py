@@ -34,7 +34,7 @@ class PPO:
     n_envs: int = 16
     n_steps: int | None = None  # per environment and update; by default one update fills a stage
     stage_steps: int | None = None  # by default 16,384, or one update where n_steps is given
-    batch_size: int = 512
+    batch_size: int = 256
     n_epochs: int = 10
     learning_rate: float = 1e-3
     decay_learning_rate: bool = True  # linearly, to zero at the end of the budget
@@ -88,8 +88,9 @@ class PPOAgent:
         rng = np.random.default_rng(runtime.seed)
         spaces = task.observation_space, task.action_space
         if init is None:
-            shape = settings.net_arch, settings.activation, settings.log_std_init
-            self.policy = Policy.create(*spaces, rng, *shape)
+            self.policy = Policy.create(
+                *spaces, rng, settings.net_arch, settings.activation, settings.log_std_init
+            )
         else:
             self.policy = init.for_spaces(*spaces)
         # New statistics would change what a given policy does before it has learned anything.
@@ -152,9 +153,8 @@ class PPOAgent:
             self._return_spread = self._return_spread.updated(returns.reshape(-1, 1))
             rewards = np.clip(rewards * self._return_spread.scale, -_REWARD_LIMIT, _REWARD_LIMIT)
 
-        continues = ~ended
-        continues[:, -1] = False
-        continues = continues.ravel()
+        continues = ~rollout.ended
+        continues[ended.shape[1] - 1 :: ended.shape[1]] = False
         inputs = policy.normalizer(observations)
         values = self.critic.network(inputs)
         next_values = np.roll(values, -1, axis=0)

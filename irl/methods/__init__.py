@@ -8,9 +8,12 @@ METHODS = {
     "bc": Entry("bc:BC", "clone the last stage's policy; no reward"),
     "lfl": Entry("lfl:LfL", "a log-probability reward, fitted to soft policy improvement"),
     "lfl-tabular": Entry("lfl_tabular:TabularLfL", "lfl by maximum likelihood, for finite states"),
+    "natgrad": Entry("natgrad:NatGrad", "match the learner's natural-gradient steps"),
+    "logel": Entry("logel:LOGEL", "match the policy gradients of linear clones"),
+    "trex": Entry("trex:TREX", "a network that ranks later stages above earlier ones"),
     "logprob": Entry("logprob:LogProbability", "a control: the clone's own log-probability"),
 }
-DEFAULT_METHOD = "lfl"
+DEFAULT_METHOD = "natgrad"
 
 
 def find_method(method: Any) -> tuple[str, Any]:

@@ -1,4 +1,4 @@
-"""Our networks and distributions in torch, for a GPU and for losses with no written-out gradient."""
+"""Our networks and distributions in torch, for a GPU and for losses that need autograd."""
 
 import torch
 

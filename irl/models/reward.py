@@ -1,29 +1,72 @@
 """The Reward type, and the rewards that need no features."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
 
-from ...demos.spaces import clip_actions, describe, flatten, width
+from ...demos.demos import Demos
+from ...demos.spaces import clip_actions, describe, flatten, space_from_json, space_to_json, width
 from ...errors import OnlookerError
-from ...features import FeatureMap, Transitions
+from ...features import FEATURE_MAPS, FeatureMap, Transitions
 from .policy import Policy
 
 Contents = tuple[dict[str, np.ndarray], dict[str, Any]]
+
+
+class RewardInputs(NamedTuple):
+    """What a reward looks at."""
+
+    observation_space: spaces.Space
+    action_space: spaces.Space
+    feature_names: tuple[str, ...] = ()  # of the features that it needs beside the transition
+    feature_source: str | None = None  # the name of the map that computes them
+
+    @classmethod
+    def of(cls, demos: Demos) -> "RewardInputs":
+        return cls(
+            demos.observation_space, demos.action_space, demos.feature_names, demos.feature_map
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {
+            name: space_to_json(getattr(self, name)) for name in self._fields[:2]
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "RewardInputs":
+        return cls(
+            space_from_json(stored["observation_space"]),
+            space_from_json(stored["action_space"]),
+            tuple(stored["feature_names"]),
+            stored["feature_source"],
+        )
 
 
 class Reward:
     """A batched function of raw transitions. A subclass supplies `values`."""
 
     model: ClassVar[str]  # its name in a file
-    feature_names: tuple[str, ...] = ()  # of the features that it needs beside the transition
-    feature_source: str | None = None  # the name of the map that computes them
-    feature_map: FeatureMap | None = None  # that map, once it is known and trusted
 
-    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        feature_names: tuple[str, ...] = (),
+        feature_source: str | None = None,
+    ) -> None:
         self.observation_space = observation_space
         self.action_space = action_space
+        self.feature_names = feature_names
+        self.feature_source = feature_source
+        # Only built-in maps are taken on a file's word. The user names any other again.
+        self.feature_map: FeatureMap | None = FEATURE_MAPS.get(feature_source or "")
+
+    @property
+    def inputs(self) -> RewardInputs:
+        return RewardInputs(
+            self.observation_space, self.action_space, self.feature_names, self.feature_source
+        )
 
     def __call__(
         self,

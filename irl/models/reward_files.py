@@ -4,11 +4,15 @@ from pathlib import Path
 
 from ...demos.files import read_arrays, reading, write_arrays
 from ...errors import OnlookerError
+from .linear_reward import LinearReward
+from .network_reward import NetworkReward
 from .reward import LogProbabilityReward, Reward
 from .tabular import TabularReward
 
 REWARD_FILE = "reward.safetensors"
-_MODELS = {cls.model: cls for cls in (LogProbabilityReward, TabularReward)}
+_MODELS = {
+    cls.model: cls for cls in (LinearReward, NetworkReward, LogProbabilityReward, TabularReward)
+}
 
 
 def write_reward(reward: Reward, folder: Path) -> None:

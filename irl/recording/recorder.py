@@ -56,7 +56,7 @@ def record_policy(
     demos = _as_demos(rollouts, task, features)
     rows = np.argsort(demos.episode, kind="stable")
     demos = demos.select(rows[demos.episode[rows] < episodes])
-    with writing_stage(folder, 0, demos) as partial:
+    with writing_stage(folder, 0, demos := replace(demos, learner="finished policy")) as partial:
         write_policy(policy, partial)
     return demos.summary()
 

@@ -12,7 +12,7 @@ _MOST_POINTS = 400
 
 
 def reward_agreement(demos: Demos, reward: Reward) -> dict[str, Any]:
-    """The segment correlation, and some (true, recovered) segment sums to plot. Needs true rewards."""
+    """The segment correlation, and some (true, recovered) segment sums to plot."""
     if demos.rewards is None:
         return {}
     recovered = [

@@ -69,8 +69,8 @@ class Plan:
             stem = f"{work.__name__}-{slug(name)}"
             if self._plain:
                 result_file = self.out / "scores" / f"{stem}.json"
-                parent = _RUN_FOLDERS.get(work)
-                folder = self.out / parent / slug(name) if parent else self.out / "demos"
+                kind = _RUN_FOLDERS.get(work)
+                folder = self.out / kind / slug(name) if kind else self.out / "demos"
             else:
                 # A job that another study of this folder did under another name is still found.
                 parent = self.out / "work" / slug(cell[0]) / f"seed-{cell[1]}"

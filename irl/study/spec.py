@@ -54,7 +54,7 @@ class StudySpec:
     episodes: int = DEFAULT_EPISODES
     controls: tuple[str, ...] = CONTROLS
     demos: str | None = None  # for every task that names none; {task} stands for its name
-    observer: ObserverSpec = ObserverSpec()  # noqa: RUF009 - it is frozen
+    observer: ObserverSpec = ObserverSpec()
     settings: dict[str, Any] = field(default_factory=dict)  # of the task, learner and observer
     method_settings: dict[str, Any] = field(default_factory=dict)
 

@@ -1,0 +1,65 @@
+"""The mean of a few small networks over given features, or over the step itself."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from gymnasium import spaces
+
+from ...demos.spaces import flatten
+from ...features import Transitions
+from .network import Network
+from .normalizer import Normalizer
+from .reward import Contents, Reward, RewardInputs
+
+
+class NetworkReward(Reward):
+    """Shifted by a constant, and zero on a terminating step."""
+
+    model = "network"
+
+    def __init__(
+        self,
+        inputs: RewardInputs,
+        normalizer: Normalizer,
+        networks: Sequence[Network],
+        shift: float = 0.0,
+    ) -> None:
+        super().__init__(*inputs)
+        self.normalizer = normalizer
+        self.networks = list(networks)
+        self.shift = shift
+
+    @staticmethod
+    def rows(inputs: RewardInputs, steps: Transitions, features: np.ndarray | None) -> np.ndarray:
+        """The features if the reward has any; else the next observation and the action."""
+        if inputs.feature_names and features is not None:
+            return features
+        actions = steps.actions
+        if isinstance(inputs.action_space, spaces.Discrete):
+            actions = flatten(inputs.action_space, actions)
+        return np.hstack([steps.next_observations, actions], dtype=np.float32)
+
+    def values(
+        self, steps: Transitions, sampled_actions: np.ndarray, features: np.ndarray | None
+    ) -> np.ndarray:
+        rows = self.normalizer(self.rows(self.inputs, steps, features))
+        mean = np.mean([network(rows)[:, 0] for network in self.networks], axis=0)
+        return np.where(steps.terminated, 0, mean + self.shift)
+
+    def contents(self) -> Contents:
+        parameters = np.stack([network.parameters for network in self.networks])
+        return {"parameters": parameters, **self.normalizer.arrays("rows")}, {
+            "inputs": self.inputs.to_json(),
+            "sizes": self.networks[0].sizes,
+            "activation": self.networks[0].activation,
+            "shift": self.shift,
+        }
+
+    @classmethod
+    def from_contents(cls, arrays: dict[str, np.ndarray], header: dict) -> Self:
+        networks = [Network(header["sizes"], header["activation"]) for _ in arrays["parameters"]]
+        for network, parameters in zip(networks, arrays["parameters"], strict=True):
+            network.parameters[:] = parameters
+        inputs = RewardInputs.from_json(header["inputs"])
+        return cls(inputs, Normalizer.from_arrays(arrays, "rows"), networks, header["shift"])
