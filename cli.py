@@ -153,7 +153,7 @@ def export(**options: Any) -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster that you started.")
 @click.option("--threads", type=int, help="Cores for each job.  [default: 1]")
 @_flag("--resume", "Accepted for symmetry: a study always continues.")
-@_together(device, force, tensorboard, as_json)
+@_together(device, force, tensorboard, trust_pickle, as_json)
 def study(resume: bool, **options: Any) -> None:
     """Run tasks × learners × methods × seeds from a TOML file."""
     _call("study", options)

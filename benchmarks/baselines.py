@@ -33,6 +33,6 @@ def normalized_envs(task: str, seed: int, vec_env_cls: Any = DummyVecEnv) -> Vec
     return VecNormalize(make_vec_env(task, N_ENVS, seed=seed, vec_env_cls=vec_env_cls))
 
 
-def sb3_ppo(task: str, seed: int, vec_env_cls: Any = DummyVecEnv) -> PPO:
+def sb3_ppo(task: str, seed: int, vec_env_cls: Any = DummyVecEnv, **changes: Any) -> PPO:
     envs = normalized_envs(task, seed, vec_env_cls)
-    return PPO("MlpPolicy", envs, seed=seed, device="cpu", **SHARED)
+    return PPO("MlpPolicy", envs, seed=seed, device="cpu", **{**SHARED, **changes})

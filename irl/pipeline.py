@@ -128,7 +128,7 @@ def recover(
     name, chosen = candidates[choice][0], configured[choice]
     if name != candidates[0][0]:
         log.warning("One stage shows no learning to recover a reward from, so it is only cloned.")
-    chosen.needs.check(name, data.stages)
+    chosen.needs.check(name, data.stages, data)
     data = _with_features(data, features)
     made_by = {
         "demos": name_of(demos),

@@ -138,3 +138,18 @@ def test_resuming_continues_from_the_checkpoint(tmp_path):
     *kept, added = read_log(tmp_path)["true_return"]
     assert kept == before
     assert added > max(before[:3])
+
+
+def test_a_gpu_trains_and_recovers_as_the_cpu_does(target_demos, tmp_path):
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a GPU")
+    seen = onlooker.load_demos(target_demos).transitions()[:4]
+    found = {}
+    for device in ("cpu", "cuda"):
+        agent, reward = tmp_path / device / "agent", tmp_path / device / "reward"
+        onlooker.train(TARGET, agent, steps=2 * STAGE, device=device, settings=SMALL_PPO)
+        quick = {"gradient_steps": 20}
+        onlooker.recover(target_demos, reward, method="lfl", device=device, settings=quick)
+        actions, _ = onlooker.load_policy(agent).predict(seen[0], deterministic=True)
+        found[device] = np.append(actions, onlooker.load_reward(reward)(*seen))
+    np.testing.assert_allclose(found["cuda"], found["cpu"], atol=1e-3)

@@ -17,7 +17,7 @@ from ..envs.rollout import Rollout, Runner
 from ..envs.task import Task
 from ..models.network import ACTIVATIONS, Network, Trainer
 from ..models.normalizer import Normalizer
-from ..models.policy import Policy
+from ..models.policy import HeadedPolicy, Policy
 from ..runtime import Runtime, limit_threads
 from ..settings import check_positive, check_range
 from . import ppo_fused
@@ -78,6 +78,11 @@ class PPO:
         return self.stage_steps or self.update_steps
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "PPOAgent":
+        if isinstance(init, HeadedPolicy):
+            raise OnlookerError(
+                "PPO cannot continue from an actor of SAC, TD3 or DQN. Record it with --policy, "
+                "clone the demos with --method bc, and give --init the clone."
+            )
         return PPOAgent(self, task, runtime, init)
 
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from gymnasium import spaces
 
 from ...demos.demos import Demos
+from ...demos.spaces import describe
 from ...errors import OnlookerError
 from ..models.policy import Policy
 from ..models.reward import Reward
@@ -21,8 +23,16 @@ class Needs:
     stages: int = 1  # at least this many
     cuts_logs: bool = False  # stages may be cut by order from a log that marks none
     features: bool = False  # the reward is built from the demos' features, or from generic ones
+    tabular: bool = False  # finitely many observations and actions
 
-    def check(self, method: str, stages: int) -> None:
+    def check(self, method: str, stages: int, source: Any) -> None:
+        """`source` is the demos, or the task that they will come from."""
+        both = source.observation_space, source.action_space
+        if self.tabular and not all(isinstance(space, spaces.Discrete) for space in both):
+            raise OnlookerError(
+                f"{method} needs Discrete observations and actions, not "
+                f"{' and '.join(map(describe, both))}. Use --method lfl or natgrad."
+            )
         if stages < self.stages:
             raise OnlookerError(
                 f"{method} needs at least {self.stages} stages of a learner, but the demos have "

@@ -20,7 +20,7 @@ from gymnasium import spaces
 from scipy.special import log_softmax
 
 from ...demos.demos import Demos
-from ...demos.spaces import describe, width
+from ...demos.spaces import width
 from ...errors import OnlookerError
 from ..models.soft_mdp import SoftMDP
 from ..models.tabular import TabularReward, table_index
@@ -36,7 +36,7 @@ _MOST_MOVES = 1500  # the time grows with the cube of states × actions
 
 @dataclass(frozen=True, kw_only=True)
 class TabularLfL:
-    needs: ClassVar[Needs] = Needs(stages=2)
+    needs: ClassVar[Needs] = Needs(stages=2, tabular=True)
     makes_reward: ClassVar[bool] = True
 
     alpha: float = 0.3  # the entropy weight assumed of the learner
@@ -51,11 +51,7 @@ class TabularLfL:
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
         seen, taken = demos.observation_space, demos.action_space
-        if not (isinstance(seen, spaces.Discrete) and isinstance(taken, spaces.Discrete)):
-            raise OnlookerError(
-                f"lfl-tabular needs Discrete observations and actions, not {describe(seen)} and "
-                f"{describe(taken)}. Use --method lfl."
-            )
+        assert isinstance(seen, spaces.Discrete) and isinstance(taken, spaces.Discrete)
         if seen.n * taken.n > _MOST_MOVES:
             raise OnlookerError(
                 f"lfl-tabular handles {_MOST_MOVES} pairs of a state and an action, not "

@@ -19,6 +19,7 @@ from ..runtime import Runtime, available_cores
 from ..settings import as_json, check_count, names
 from .cluster import open_cluster
 from .execute import ThisProcess, execute
+from .graph import JobGraph
 from .plan import Plan
 from .report import write_report
 from .results import summarize
@@ -62,7 +63,7 @@ def run(
         settings=shared,
         method_settings=per_method,
     )
-    plan = Plan(spec, Path(out), Path(), device, plain=True)
+    plan = Plan(spec, JobGraph(Path(out), device, plain=True), Path(), trust_pickle=False)
     _check_extras(tensorboard)
     with claim(out, "run", _recorded(plan), force=force, resume=resume, may_change=()) as folder:
         workers = nullcontext(ThisProcess(runtime.threads))
@@ -79,6 +80,7 @@ def study(
     device: str = "cpu",
     force: bool = False,
     tensorboard: bool = False,
+    trust_pickle: bool = False,
 ) -> dict[str, Any]:
     """Run the study in a TOML `file` on Dask, doing only what `out` does not hold yet.
 
@@ -91,17 +93,19 @@ def study(
     default = max(available_cores() // threads, 1)
     count = default if workers is None else check_count("workers", workers)
     path = Path(file)
-    plan = Plan(read_spec(path), Path(out), path.parent, device, plain=False)
+    plan = Plan(
+        read_spec(path), JobGraph(Path(out), device, plain=False), path.parent, trust_pickle
+    )
     require("distributed", "cluster")
     _check_extras(tensorboard)
     made_by = _recorded(plan)
     with claim(out, "study", made_by, force=force, resume=not force, may_change=None) as folder:
-        size = min(count, len(plan.jobs))
+        size = min(count, len(plan.graph.jobs))
         return _carry_out(
             plan,
             folder,
             path.stem,
-            lambda: open_cluster(plan.out, size, scheduler, threads),
+            lambda: open_cluster(plan.graph.out, size, scheduler, threads),
             tensorboard,
         )
 
@@ -110,7 +114,7 @@ def _carry_out(
     plan: Plan, folder: OutputFolder, name: str, open_workers: Callable, tensorboard: bool
 ) -> dict[str, Any]:
     folder.begin()
-    done, failures, count = execute(plan.jobs.values(), open_workers)
+    done, failures, count = execute(plan.graph.jobs.values(), open_workers)
     results = {
         "kind": folder.kind,
         "name": name,
@@ -120,7 +124,11 @@ def _carry_out(
         "versions": versions(),
     }
     shown = write_report(folder.path, results, tensorboard)
-    jobs = {"jobs": len(plan.jobs), "jobs_run": count, "jobs_left": len(plan.jobs) - len(done)}
+    jobs = {
+        "jobs": len(plan.graph.jobs),
+        "jobs_run": count,
+        "jobs_left": len(plan.graph.jobs) - len(done),
+    }
     folder.finish(jobs)
     return {**shown, **jobs}
 

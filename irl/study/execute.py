@@ -52,7 +52,7 @@ def execute(
     """
     stored = {job: job.stored_result() for job in planned}
     results = {job: result for job, result in stored.items() if result is not None}
-    waiting = sorted(stored.keys() - results.keys(), key=list(stored).index)
+    waiting = [job for job in stored if job not in results]
     waiting.sort(key=lambda job: _ORDER.index(job.work))
     failures: dict[Job, str] = {}
     found, running = len(results), 0

@@ -24,6 +24,7 @@ Result = dict[str, Any]
 
 @dataclass(frozen=True, eq=False)
 class Job:
+    key: str
     label: str
     work: Callable[..., Result]
     arguments: dict[str, Any]
@@ -76,6 +77,7 @@ def score(
     seed: int,
     settings: dict[str, Any],
     threads: int,
+    trust_pickle: bool = False,
 ) -> Result:
     """Sampled and deterministic episodes of a policy; without one, of doing nothing."""
     world, runtime = Task(task, *configure(settings, TaskSettings)), Runtime(seed, threads)
@@ -84,7 +86,7 @@ def score(
         assert actor is not None
         sampled = deterministic = run_episodes(world, actor, episodes, runtime)
     else:
-        loaded = open_policy(policy, world, trust_pickle=False)
+        loaded = open_policy(policy, world, trust_pickle)
         sampled = run_episodes(world, loaded.actor(True, seed), episodes, runtime)
         deterministic = run_episodes(world, loaded.act, episodes, runtime)
     return {

@@ -1,16 +1,12 @@
 """From a study's description to its jobs. Everything that can be checked is checked here."""
 
-import hashlib
-import json
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...demos.folders import versions
 from ...demos.load import ReadSettings
-from ...errors import OnlookerError, import_named, unknown
+from ...errors import OnlookerError, unknown
 from ...features import GENERIC
 from ..envs.rollout import sample_steps
 from ..envs.task import Task, TaskSettings
@@ -25,10 +21,9 @@ from ..runtime import Runtime
 from ..scoring.returns import idle_actor
 from ..settings import as_json, configure, names
 from . import jobs
+from .graph import JobGraph, source_digest
 from .jobs import Job
-from .spec import OWN_FEATURES, StudySpec, TaskSpec, slug
-
-_RUN_FOLDERS = {jobs.recover: "recovered", jobs.train: "agents"}
+from .spec import OWN_FEATURES, StudySpec, TaskSpec
 
 
 @dataclass
@@ -42,70 +37,22 @@ class Contender:
 
 
 class Plan:
-    """All the jobs of a study, each after those that it needs.
+    """A checked study: its methods' settings, its groups, and all their jobs."""
 
-    A study's folders are named by a digest of all that decides their contents. So equal work is
-    one job, and changed work gets a new folder. A single `run` has plain names instead.
-    """
-
-    def __init__(self, spec: StudySpec, out: Path, base: Path, device: str, plain: bool) -> None:
-        self.spec, self.out, self.base = spec, out.resolve(), base.resolve()
-        self.device, self._plain = device, plain
-        self.jobs: dict[str, Job] = {}
-        self.methods = self._methods()
-        self.groups = [
-            Group(self, task, learner) for task in spec.tasks for learner in spec.learners
-        ]
-
-    def add(
-        self, cell: tuple[str, int], name: str, work: Callable, decides: Any, **arguments: Any
-    ) -> Job:
-        """The job `work(**arguments)`. `decides` is whatever else its result depends on."""
-        needs = tuple(value for value in arguments.values() if isinstance(value, Job))
-        content = [versions()["onlooker"], work.__name__, decides, arguments]
-        text = json.dumps(content, sort_keys=True, default=self._identity)
-        key = hashlib.sha256(text.encode()).hexdigest()[:10]
-        if key not in self.jobs:
-            stem = f"{work.__name__}-{slug(name)}"
-            if self._plain:
-                result_file = self.out / "scores" / f"{stem}.json"
-                kind = _RUN_FOLDERS.get(work)
-                folder = self.out / kind / slug(name) if kind else self.out / "demos"
-            else:
-                # A job that another study of this folder did under another name is still found.
-                parent = self.out / "work" / slug(cell[0]) / f"seed-{cell[1]}"
-                earlier = next(parent.glob(f"*-{key}.json"), None)
-                result_file = earlier or parent / f"{stem}-{key}.json"
-                folder = result_file.with_suffix("")
-            given = {k: v.folder if isinstance(v, Job) else v for k, v in arguments.items()}
-            if work in (jobs.record, jobs.recover, jobs.train):
-                given |= {"out": folder, "device": self.device}
-            label = f"{cell[0]}, seed {cell[1]}: {work.__name__} {name}"
-            self.jobs[key] = Job(label, work, given, result_file, needs)
-        return self.jobs[key]
-
-    def _methods(self) -> dict[str, Any]:
-        found = dict(map(find_method, self.spec.methods))
-        every = {**dict(map(find_method, ("bc", "logprob"))), **found}
-        for name, given in self.spec.method_settings.items():
-            if name not in every:
-                raise unknown("method in method_settings", name, every)
+    def __init__(self, spec: StudySpec, graph: JobGraph, base: Path, trust_pickle: bool) -> None:
+        self.spec, self.graph, self.base, self.trust_pickle = spec, graph, base, trust_pickle
+        self.asked = {find_method(method)[0]: method for method in spec.methods}
+        used = dict(map(find_method, ("bc", "logprob", *spec.methods)))
+        for name, given in spec.method_settings.items():
+            if name not in used:
+                raise unknown("method in method_settings", name, used)
             if not isinstance(given, Mapping):
                 raise OnlookerError(f"method_settings.{name} must be a table of settings.")
-        self.asked = {find_method(method)[0]: method for method in self.spec.methods}
-        return {
-            name: configure(self.spec.method_settings.get(name), method)[0]
-            for name, method in every.items()
+        self.methods = {
+            name: configure(spec.method_settings.get(name), method)[0]
+            for name, method in used.items()
         }
-
-    def _identity(self, value: Any) -> Any:
-        if isinstance(value, Job):
-            return next(key for key, job in self.jobs.items() if job is value)
-        if isinstance(value, Path):
-            files = sorted(value.rglob("*")) if value.is_dir() else [value]
-            stats = [file.stat() for file in files if file.is_file() and file.name[0] != "."]
-            return [value.name, *((stat.st_size, stat.st_mtime_ns) for stat in stats)]
-        return getattr(value, "__qualname__", None) or repr(value)
+        self.groups = [Group(self, task, each) for task in spec.tasks for each in spec.learners]
 
 
 class Group:
@@ -136,10 +83,10 @@ class Group:
             algorithm.start(self.task, Runtime(), None)
 
         self.learner_settings = as_json(watched)
-        code = _source_digest(task_settings.true_reward)
+        code = source_digest(task_settings.true_reward, entry.task)
         self._task_decides = [as_json(task_settings), code]
-        self._learner_decides = [self._task_decides, as_json(watched), _source_digest(learner)]
-        self._observer_decides = [code, as_json(observer), _source_digest(self._observer)]
+        self._learner_decides = [self._task_decides, as_json(watched), source_digest(learner)]
+        self._observer_decides = [code, as_json(observer), source_digest(self._observer)]
         self._features = self._recorded_features()
         budget = entry.steps or spec.steps
         self.steps = whole_stages(budget or DEFAULT_STAGES * watched.steps_per_stage, watched)
@@ -165,22 +112,22 @@ class Group:
 
     def _check_needs(self, stages: int) -> None:
         for name in self.plan.asked:
-            self.plan.methods[name].needs.check(name, stages)
+            self.plan.methods[name].needs.check(name, stages, self.task)
 
     def _check_logs(self) -> int:
         for path in dict.fromkeys(self._path(self._log, seed) for seed in self.plan.spec.seeds):
             demos = open_demos(path, self.task, self._reading)
             for name in self.plan.asked:
                 method = self.plan.methods[name]
-                method.needs.check(name, staged(demos, method.needs).stages)
-            if not self.entry.policy and demos.mean_return is None:
+                method.needs.check(name, staged(demos, method.needs).stages, demos)
+            if demos.mean_return is None and not (self.entry.policy or _has_policy(path)):
                 raise OnlookerError(
                     f"{path} holds no rewards or no finished episode, so the learner's return is "
                     "unknown. Name its last policy with the task's key `policy`."
                 )
         if self.entry.policy:
             for seed in self.plan.spec.seeds:
-                open_policy(self._path(self.entry.policy, seed), self.task, trust_pickle=False)
+                open_policy(self._path(self.entry.policy, seed), self.task, self.plan.trust_pickle)
         return demos.steps
 
     def _path(self, pattern: str | None, seed: int) -> Path:
@@ -192,7 +139,7 @@ class Group:
         common = {"task": self.task.name, "seed": seed}
 
         def add(name: str, work: Callable, decides: Any, **arguments: Any) -> Job:
-            return self.plan.add(cell, name, work, decides, **arguments)
+            return self.plan.graph.add(cell, name, work, decides, **arguments)
 
         def enter(name: str, role: str, policy: Job | Path | None, **others: Job | None) -> None:
             row = self.contenders.setdefault(name, Contender(role))
@@ -203,6 +150,7 @@ class Group:
                 policy=policy,
                 episodes=self.episodes,
                 settings=self._task_given,
+                **({"trust_pickle": self.plan.trust_pickle} if isinstance(policy, Path) else {}),
                 **common,
             )
             for kind, job in others.items():
@@ -213,7 +161,7 @@ class Group:
             return add(
                 name,
                 jobs.recover,
-                [as_json(self.plan.methods[method]), *map(_source_digest, (method, features))],
+                [as_json(self.plan.methods[method]), *map(source_digest, (method, features))],
                 demos=demos,
                 method=self.plan.asked.get(method, method),
                 features=features,
@@ -242,7 +190,7 @@ class Group:
             demos = add(
                 self.learner_name,
                 jobs.record,
-                [self._learner_decides, _source_digest(self._features)],
+                [self._learner_decides, source_digest(self._features)],
                 learner=self._learner,
                 features=self._features,
                 steps=self.steps,
@@ -290,12 +238,3 @@ def _share(given: Mapping[str, Any], *targets: Any) -> dict[str, Any]:
 
 def _has_policy(demos: Path) -> bool:
     return demos.is_dir() and any(demos.glob("stages/*/policy.safetensors"))
-
-
-def _source_digest(named: Any) -> str | None:
-    """Of the file behind a user's `module:name`, so that editing it counts as a change."""
-    if not (isinstance(named, str) and ":" in named):
-        return None
-    import_named(named)
-    file = getattr(sys.modules[named.partition(":")[0]], "__file__", None)
-    return hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else None

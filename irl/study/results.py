@@ -66,7 +66,9 @@ def _agent(
                 "seed": seed,
                 **{name: score[name] for name in _PER_SEED},
                 "segment_correlation": recoveries.get(seed, {}).get("segment_correlation"),
-                "folder": made and made.folder and str(made.folder.relative_to(group.plan.out)),
+                "folder": made
+                and made.folder
+                and str(made.folder.relative_to(group.plan.graph.out)),
             }
         )
     seed, score = next(iter(scores.items()))

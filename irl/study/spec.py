@@ -15,7 +15,7 @@ from ..settings import check_count, convert
 CONTROLS = ("clone", "logprob", "constant", "idle")
 OWN_FEATURES = "task"
 MOST_BYTES = 1_000_000
-MOST_CELLS = 10_000
+MOST_CELLS = 2000
 
 Table = TypeVar("Table")
 

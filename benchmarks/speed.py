@@ -1,0 +1,153 @@
+"""Steps a second of the bare simulator, our PPO, Stable-Baselines3's and SBX's.
+
+All take one update of 32 × 1,024 steps in turn, several times over, on all cores. Run it on an
+otherwise idle machine, after `pip install sbx-rl`.
+
+    python benchmarks/speed.py [TASK...]
+"""
+
+import argparse
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from baselines import N_ENVS, OURS, SHARED, UPDATE_STEPS, normalized_envs, sb3_ppo
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+from tools import save_result, seconds
+
+from onlooker.irl.envs.rollout import Runner
+from onlooker.irl.envs.task import Task
+from onlooker.irl.learners.ppo import PPO
+from onlooker.irl.runtime import Runtime, available_cores, limit_threads
+
+TASKS = ["Reacher-v5", "Hopper-v5", "HalfCheetah-v5", "Walker2d-v5", "Swimmer-v5"]
+REPEATS = 3
+CORES = available_cores()
+VECTOR_ENVS = {
+    "DummyVecEnv": DummyVecEnv,
+    "SubprocVecEnv": partial(SubprocVecEnv, start_method="fork"),
+}
+
+
+class Ours:
+    def __init__(self, task: str) -> None:
+        world = Task(task)
+        self.agent = PPO(**OURS).start(world, Runtime(0, CORES), None)
+        self.runner = Runner(world, N_ENVS, np.random.SeedSequence(0), CORES)
+        self.parts = {"rollout": 0.0, "epochs": 0.0}
+        self.runner.collect = self._timed("rollout", self.runner.collect)
+        self.agent._learn = self._timed("epochs", self.agent._learn)
+
+    def update(self) -> None:
+        with limit_threads(1):
+            self.agent.advance(self.runner, lambda rollout: rollout.true_rewards, 1.0)
+
+    def simulator(self) -> Callable[[], None]:
+        """The limit: `Batch.step` alone, replaying the states and controls of a rollout."""
+        envs, policy, states = self.runner._envs, self.agent.policy, []
+        sample = policy.actor(stochastic=True, seed=0)
+
+        def act(observations: np.ndarray, _: int) -> np.ndarray:
+            actions = sample(observations)
+            envs.ctrl[:] = actions.clip(-1, 1)
+            states.append(envs.batch.state.copy())
+            return actions
+
+        self.runner.collect(act, SHARED["n_steps"])
+
+        def replay() -> None:
+            now = envs.batch.state.copy()
+            for state in states:
+                envs.batch.state[:] = state
+                envs.batch.step(nstep=envs.env.frame_skip)
+            envs.batch.state[:] = now
+
+        return replay
+
+    def _timed(self, part: str, function: Callable) -> Callable:
+        def timed(*arguments):
+            start = time.perf_counter()
+            result = function(*arguments)
+            self.parts[part] += time.perf_counter() - start
+            return result
+
+        return timed
+
+
+def sb3_update(model, threads: int, steps: int = UPDATE_STEPS) -> None:
+    torch.set_num_threads(threads)
+    model.learn(steps, reset_num_timesteps=False)
+
+
+def best_sb3_setup(task: str) -> tuple[str, int]:
+    """By short updates with the same work per step."""
+    times = {}
+    for name, vector_env in VECTOR_ENVS.items():
+        model = sb3_ppo(task, 0, vector_env, n_steps=64)
+        sb3_update(model, 1, 1)
+        for threads in sorted({1, CORES}):
+            times[name, threads] = min(seconds(sb3_update, model, threads, 1) for _ in range(2))
+        model.env.close()
+    return min(times, key=times.get)
+
+
+def measure(task: str, vector_env: str, threads: int, sb3, sbx_envs) -> dict:
+    from sbx import PPO as SBXPPO
+
+    ours = Ours(task)
+    sbx = SBXPPO("MlpPolicy", sbx_envs, seed=0, **SHARED)
+    turns = {
+        "ours": ours.update,
+        "sb3": partial(sb3_update, sb3, threads),
+        "sbx": partial(sb3_update, sbx, 1),
+    }
+    for warm_up in turns.values():
+        warm_up()
+    times = {name: [] for name in ("limit", *turns)}
+    parts = []
+    for _ in range(REPEATS):
+        times["limit"].append(seconds(ours.simulator()))
+        ours.parts = dict.fromkeys(ours.parts, 0.0)
+        for name, update in turns.items():
+            times[name].append(seconds(update))
+        parts.append(ours.parts.copy())
+    rates = {name: UPDATE_STEPS / np.array(each) for name, each in times.items()}
+    total, limit = sum(times["ours"]), sum(times["limit"])
+    rollout, epochs = (sum(part[name] for part in parts) for name in ("rollout", "epochs"))
+    return {
+        "sb3_setup": f"{vector_env}, {threads} threads",
+        "steps_per_second": {name: each.round().tolist() for name, each in rates.items()},
+        "ours_over": {
+            name: np.median(rates["ours"] / rates[name]) for name in ("sb3", "sbx", "limit")
+        },
+        "shares_of_our_time": {
+            "simulator": limit / total,
+            "acting": (rollout - limit) / total,
+            "epochs": epochs / total,
+            "advantages": 1 - (rollout + epochs) / total,
+        },
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=TASKS)
+    # Worker processes are forked before JAX starts its threads.
+    prepared = {}
+    for task in parser.parse_args().tasks:
+        name, threads = best_sb3_setup(task)
+        vector_env = VECTOR_ENVS[name]
+        prepared[task] = (
+            name,
+            threads,
+            sb3_ppo(task, 0, vector_env),
+            normalized_envs(task, 0, vector_env),
+        )
+    for task, setup in prepared.items():
+        save_result("speed", task, measure(task, *setup))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""Timing, peak memory and result files, for the benchmark scripts."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+RUNS = Path(__file__).parent.parent / "runs"
+RESULTS = Path(__file__).parent / "results"
+ONLOOKER = str(Path(sys.executable).with_name("onlooker"))
+
+
+def seconds(function: Callable, *arguments: Any, **options: Any) -> float:
+    start = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - start
+
+
+def command_cost(*command: object) -> dict[str, float]:
+    """The wall time and the peak memory of the largest process."""
+    start = time.perf_counter()
+    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed")
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return {"seconds": time.perf_counter() - start, "peak_megabytes": megabytes}
+
+
+def save_result(name: str, key: str, value: Any) -> None:
+    """Put `value` under `key` in results/NAME.json, keeping the other keys."""
+    path = RESULTS / f"{name}.json"
+    rounded = json.loads(json.dumps(value), parse_float=lambda text: round(float(text), 3))
+    held = json.loads(path.read_text()) if path.exists() else {}
+    path.write_text(json.dumps({**held, key: rounded}, indent=1) + "\n")
+    print(key, json.dumps(rounded), flush=True)

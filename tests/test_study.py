@@ -1,0 +1,141 @@
+"""`run`, and the planning and bookkeeping of studies. test_cluster.py has the real clusters."""
+
+import json
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+from toys import SMALL_PPO, STAGE, TARGET
+
+import onlooker
+from onlooker.irl.study import commands, jobs
+from onlooker.irl.study.execute import ThisProcess
+
+SETTINGS = "[settings]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in SMALL_PPO.items())
+BASE = {
+    "tasks": f'["{TARGET}"]',
+    "methods": '["bc", "natgrad"]',
+    "controls": '["constant"]',
+    "seeds": "[1, 2]",
+    "steps": 3 * STAGE,
+    "episodes": 4,
+}
+
+
+def study_text(tables="", **keys):
+    lines = [f"{key} = {value}\n" for key, value in {**BASE, **keys}.items() if value is not None]
+    return "".join(lines) + SETTINGS + "[method_settings.bc]\nn_epochs = 3\n" + tables
+
+
+def fails_late(observations, actions, next_observations, terminated, info):
+    """Passes the check on a few steps, and fails in training."""
+    return actions[:, 0] * (np.nan if len(actions) > 100 else 1)
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    """Run a study's jobs in this process."""
+    monkeypatch.setattr(commands, "open_cluster", lambda *_: nullcontext(ThisProcess(1)))
+
+    def run(tables="", **keys):
+        (tmp_path / "study.toml").write_text(study_text(tables, **keys))
+        return onlooker.study(tmp_path / "study.toml", tmp_path / "out")
+
+    return run
+
+
+def agents(result, group=0):
+    return {agent["name"]: agent for agent in result["groups"][group]["agents"]}
+
+
+def test_run_compares_the_methods_with_the_oracle_and_every_control(command, tmp_path):
+    arguments = "run", TARGET, "--out", tmp_path, "--steps", 3 * STAGE, "--threads", 1
+    settings = {**SMALL_PPO, "gradient_steps": 20}
+    shown = command(*arguments, **settings)
+    assert shown.exit_code == 0
+    assert "gap closed" in shown.stdout and "clone's log-probability" in shown.stdout
+    assert "already holds work" in command(*arguments, **settings).stderr
+
+    result = json.loads(command(*arguments, "--resume", "--json", **settings).stdout)
+    assert result["jobs_run"] == 0
+    assert result["settings"]["method_settings"]["lfl"]["gradient_steps"] == 20
+    assert result["settings"]["method_settings"]["lfl"]["batch_size"] != SMALL_PPO["batch_size"]
+    rows = agents(result)
+    controls = {"clone", "clone's log-probability", "constant", "doing nothing"}
+    assert set(rows) == {"learner", "natgrad", "lfl", "oracle", *controls}
+    assert rows["oracle"]["mean_return"] > rows["learner"]["mean_return"]
+    for name in ("report.html", "curves.png", "results.csv"):
+        assert (tmp_path / name).stat().st_size
+    alone = onlooker.evaluate(TARGET, tmp_path / "agents" / "lfl", stochastic=True, threads=1)
+    assert alone["mean_return"] == rows["lfl"]["mean_return"]
+
+
+def test_work_is_shared_and_only_what_changed_is_done_again(study, tmp_path, monkeypatch):
+    first = study(methods='["bc", "natgrad", "logel"]')
+    folders = [path.name for path in (tmp_path / "out").glob("work/*/seed-1/*/")]
+    assert sum(name.startswith("record") for name in folders) == 1
+    assert sum(name.startswith("train-oracle") for name in folders) == 1
+
+    changed = study("[method_settings.logel]\ngamma = 0.5\n", methods='["bc", "natgrad", "logel"]')
+    assert changed["jobs_run"] == 2 * 3  # recover, train and score, for each seed
+    assert agents(changed)["natgrad"] == agents(first)["natgrad"]
+
+    monkeypatch.setattr(jobs, "perform", lambda *_: pytest.fail("a finished study did work"))
+    again = study(methods='["bc", "natgrad", "logel"]')
+    assert (again["jobs_run"], again["groups"]) == (0, first["groups"])
+
+
+def test_a_failed_cell_names_its_cause_and_stops_no_other(study):
+    broken = (
+        f'{{task = "{TARGET}", name = "../<b>", settings.true_reward = "test_study:fails_late"}}'
+    )
+    result = study(tasks=f'[{broken}, "{TARGET}"]', seeds="[1]")
+    (failure,) = result["failures"]
+    assert failure["job"].startswith("../<b>, seed 1") and "NaN" in failure["cause"]
+    assert not agents(result, 0)
+    assert set(agents(result, 1)) == {"learner", "bc", "natgrad", "oracle", "constant"}
+
+
+def test_existing_demos_and_an_observer_from_scratch(study, target_demos, tmp_path):
+    onlooker.export(target_demos, out=tmp_path / "log-1.npz", format="npz")
+    observer = '[observer]\nstart = "scratch"\nsteps = 256\n'
+    result = study(observer, demos='"log-{seed}.npz"', seeds="[1]", methods='["natgrad"]')
+    assert not list((tmp_path / "out").glob("work/*/*/record*"))
+    assert (result["groups"][0]["steps"], result["groups"][0]["observer_steps"]) == (1536, 256)
+    whole_log = onlooker.load_demos(target_demos).mean_return
+    assert agents(result)["learner"]["mean_return"] > whole_log
+    trained = tmp_path / "out" / agents(result)["natgrad"]["per_seed"][0]["folder"]
+    assert onlooker.inspect(trained)["settings"]["init"] is None
+
+
+def test_gap_closed_is_undefined_where_the_oracle_learns_nothing(study):
+    result = study("[observer.settings]\nlearning_rate = 0\n[observer]\nstart = 'scratch'\n")
+    assert agents(result)["natgrad"]["gap_closed"] is None
+    assert any("undefined" in sentence for sentence in result["groups"][0]["verdict"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "tables", "message"),
+    [
+        ({"seed": "[1]"}, "", "Did you mean 'seeds'"),
+        ({"tasks": None}, "", "tasks is missing"),
+        ({"tasks": "[]"}, "", "tasks is empty"),
+        ({"tasks": f'["{TARGET}", "Nowhere-v0"]'}, "", "Nowhere-v0"),
+        ({"methods": '["natgard"]'}, "", "Did you mean 'natgrad'"),
+        ({"methods": '["lfl-tabular"]'}, "", "Discrete"),
+        ({"learners": '["spi"]'}, "", "Unknown setting"),
+        ({"features": '["walking"]'}, "", "cannot be computed"),
+        ({"seeds": "[1, 1]"}, "", "twice"),
+        ({"seeds": "[1.5]"}, "", "whole number"),
+        ({"steps": 1}, "", "at least 2 stages"),
+        ({"steps": "= 3"}, "", "not valid TOML"),
+        ({"demos": '"absent"'}, "", "absent"),
+        ({}, "[observer]\nstrat = 'clone'\n", "Did you mean 'observer.start'"),
+        ({}, "[observer.settings]\nn_epoch = 1\n", "Did you mean 'n_epochs'"),
+        ({}, "[method_settings.natgrad]\ngama = 0.9\n", "Did you mean 'gamma'"),
+    ],
+)
+def test_the_whole_file_is_checked_before_any_work(study, tmp_path, keys, tables, message):
+    with pytest.raises(onlooker.OnlookerError, match=message):
+        study(tables, **keys)
+    assert not (tmp_path / "out").exists()
