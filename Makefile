@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install -c constraints.txt
 .PHONY: demo test lint
 
 demo: $(VENV)/.base
-	$(BIN)/onlooker run Reacher-v5 --out runs/demo --force $(DEMO_FLAGS)
+	$(BIN)/onlooker run Reacher-v5 --features generic --out runs/demo --force $(DEMO_FLAGS)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest

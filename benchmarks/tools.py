@@ -23,7 +23,7 @@ def seconds(function: Callable, *arguments: Any, **options: Any) -> float:
 def command_cost(*command: object) -> dict[str, float]:
     """The wall time and the peak memory of the largest process."""
     start = time.perf_counter()
-    process = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([str(word) for word in command], stdout=sys.stderr)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command} failed")

@@ -142,7 +142,13 @@ def _show_comparison(console: Console, result: Mapping[str, Any]) -> None:
             )
         console.print(group["title"], style="bold")
         console.print(table)
-        console.print("", *group["verdict"], "", sep="\n", soft_wrap=True)
+        findings = [
+            f"{row['name']}: {line}"
+            for row in group["agents"]
+            for line in (row["in_words"], *row["warnings"])
+            if line
+        ]
+        console.print("", *findings, *group["verdict"], "", sep="\n", soft_wrap=True)
     for failure in result["failures"]:
         console.print(f"Failed: {failure['job']}: {failure['cause']}", soft_wrap=True)
     console.print(f"Report: {result['report']}", soft_wrap=True)

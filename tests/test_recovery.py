@@ -119,7 +119,7 @@ def test_a_tilted_policy_changes_as_its_advantage_predicts(clipped):
     seen, stage = rng.normal(size=(2 * count, 1)), np.repeat([0, 1], count)
     sampled = rng.normal(size=seen.shape) + 0.2 * seen * stage[:, None]
     actions = sampled.clip(-1, 1) if clipped else sampled
-    demos = onlooker.Demos.from_arrays(seen, actions, next_observations=seen, stages=stage)
+    demos = onlooker.Demos.from_arrays(seen, actions, next_observations=seen, stage=stage)
     assert demos.clipped == clipped
     (change,) = policy_changes(demos, demos.by_stage(), 6, 0)
     expected = change.expected((sampled * seen)[:count])[:, 0]

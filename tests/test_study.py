@@ -49,7 +49,7 @@ def agents(result, group=0):
 
 
 def test_run_compares_the_methods_with_the_oracle_and_every_control(command, tmp_path):
-    arguments = "run", TARGET, "--out", tmp_path, "--steps", 3 * STAGE, "--threads", 1
+    arguments = "run", TARGET, "--out", tmp_path, "--steps", 8 * STAGE, "--threads", 1
     settings = {**SMALL_PPO, "gradient_steps": 20}
     shown = command(*arguments, **settings)
     assert shown.exit_code == 0

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime, limit_threads, progress
 from ..settings import check_positive
-from .base import Learner, Objective
+from .base import Learner, Objective, whole_stages
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 LOG_FILE = "log.csv"
@@ -49,8 +48,7 @@ class Training:
     evaluate: Callable[[Policy], float] | None = None
 
     def __post_init__(self) -> None:
-        per_stage = self.learner.steps_per_stage
-        self.steps = math.ceil(self.steps / per_stage) * per_stage
+        self.steps = whole_stages(self.steps, self.learner)
         self.agent = self.learner.start(self.task, self.runtime, self.init)
         self.log: list[dict[str, Any]] = []
         self._next_episode = 0
