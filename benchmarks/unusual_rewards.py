@@ -1,6 +1,6 @@
 """Rewards that no task pays, for studies of recovery with generic features.
 
-The first four were used to choose the methods' settings. The last four never were.
+The first four are for choosing the methods' settings. The last four must never be used for that.
 """
 
 import numpy as np
