@@ -17,7 +17,7 @@ from ..envs.rollout import Rollout, Runner
 from ..envs.task import Task
 from ..models.network import ACTIVATIONS, Network, Trainer
 from ..models.normalizer import Normalizer
-from ..models.policy import HeadedPolicy, Policy
+from ..models.policy import HeadedPolicy, Policy, cannot_train
 from ..runtime import Runtime, limit_threads
 from ..settings import check_positive, check_range
 from . import ppo_fused
@@ -79,10 +79,7 @@ class PPO:
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "PPOAgent":
         if isinstance(init, HeadedPolicy):
-            raise OnlookerError(
-                "PPO cannot continue from an actor of SAC, TD3 or DQN. Record it with --policy, "
-                "clone the demos with --method bc, and give --init the clone."
-            )
+            raise cannot_train()
         return PPOAgent(self, task, runtime, init)
 
 

@@ -94,7 +94,7 @@ class SparsePath:
         """A main term with its kink at the edge of the data may be a line, so the line competes."""
         strengths = np.abs(pulls) * [term.kind != "alive" for term in self.terms]
         main = picked & (strengths >= strengths.max() / 2)
-        bent = {self.terms[i].at for i in np.flatnonzero(main) if self.terms[i].knot}
+        bent = {self.terms[i].at for i in np.flatnonzero(main).tolist() if self.terms[i].knot}
         return [
             i
             for i, term in enumerate(self.terms)

@@ -73,7 +73,8 @@ class TREX:
         if can_check:
             checks = [each[mask] for each, mask in zip(starts, held, strict=True)]
             pairs = rows[_pairs(checks, length, _CHECKS, rng)]
-            worse, better = sum(net(pairs) for net in networks).reshape(2, -1, length).sum(axis=2)
+            paid = np.sum([network(pairs) for network in networks], axis=0)
+            worse, better = paid.reshape(2, -1, length).sum(axis=2)
             accuracy = float(np.mean(better > worse))
             if accuracy < _LEAST_ACCURACY:
                 warnings.append(

@@ -210,10 +210,10 @@ class HeadedPolicy(Policy):
         return low + (np.tanh(mean) + 1) / 2 * (high - low)
 
     def log_probability(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        raise _cannot_train()
+        raise cannot_train()
 
     def divergence(self, other: Policy, observations: np.ndarray) -> np.ndarray:
-        raise _cannot_train()
+        raise cannot_train()
 
     def for_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> Policy:
         network = self.network.copy()
@@ -228,7 +228,7 @@ class HeadedPolicy(Policy):
         return arrays, {**header, "head": self.head._asdict()}
 
 
-def _cannot_train() -> OnlookerError:
+def cannot_train() -> OnlookerError:
     return OnlookerError(
         "A policy of SAC, TD3, DQN or gSDE acts here but cannot be trained. Record it with "
         "`record --policy`, clone that with `recover --method bc`, and start from the clone."
