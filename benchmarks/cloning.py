@@ -1,8 +1,8 @@
 """`bc` from 25 episodes of a trained policy, scored between a random policy and that expert.
 
-The experts are the three agents of studies/ppo-3m.toml, taken in turn by the five seeds.
+Each seed's expert is its oracle in studies/main.toml.
 
-    onlooker study benchmarks/studies/ppo-3m.toml --out runs/long
+    onlooker study benchmarks/studies/main.toml --out runs/short
     python benchmarks/cloning.py
 """
 
@@ -17,9 +17,7 @@ import onlooker
 for task in ("Reacher-v5", "Hopper-v5"):
     rows = []
     for seed in range(1, 6):
-        expert = next(
-            (RUNS / "long" / "work" / task / f"seed-{(seed - 1) % 3 + 1}").glob("train-oracle-*/")
-        )
+        expert = next((RUNS / "short" / "work" / task / f"seed-{seed}").glob("train-oracle-*/"))
         with tempfile.TemporaryDirectory() as scratch:
             demos, clone = Path(scratch, "demos"), Path(scratch, "clone")
             onlooker.record(task, demos, policy=expert, episodes=25, seed=seed, threads=1)

@@ -157,8 +157,13 @@ def test_trex_follows_the_users_ranking(choosing, tmp_path):
     )
 
 
-def test_an_observer_learns_the_task_from_the_recovered_reward(aiming, tmp_path):
-    recover(aiming, tmp_path / "reward", features=aim_features, gamma=0.5)
+def test_an_observer_learns_the_task_from_the_recovered_reward(tmp_path):
+    recover(
+        recording(tmp_path / "demos", TARGET, 16),
+        tmp_path / "reward",
+        features=aim_features,
+        gamma=0.5,
+    )
     shared = {"reward": tmp_path / "reward", "steps": 4096, "threads": 1, "settings": SMALL_PPO}
     with pytest.raises(onlooker.OnlookerError, match="--features module:function"):
         onlooker.train(TARGET, tmp_path / "agent", **shared)

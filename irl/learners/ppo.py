@@ -3,8 +3,8 @@
 Maximises mean min(rA, clip(r, 1 ± ε) A), where r = π(a|s) / π_old(a|s) and A is the GAE advantage.
 
 Departures from Stable-Baselines3: actor and critic have an optimiser and a gradient clip each, so
-they can train in parallel and there is no `vf_coef`; observation statistics change between
-rollouts and not within one, so each rollout has one policy that acted.
+they can train in parallel and there is no `vf_coef`; the critic starts near zero; observation
+statistics change between rollouts and not within one, so each rollout has one policy that acted.
 """
 
 import math
@@ -101,7 +101,10 @@ class PPOAgent:
         sizes = (self.policy.network.sizes[0], *settings.net_arch, 1)
         batch_size = min(settings.batch_size, settings.update_steps)
         self.actor = Trainer(self.policy.network, batch_size)
-        self.critic = Trainer(Network(sizes, settings.activation).initialize(rng, 1), batch_size)
+        # Near zero: a random first value function is larger than the normalised rewards, and the
+        # actor would spend its first updates chasing it.
+        critic = Network(sizes, settings.activation).initialize(rng, output_gain=0.01)
+        self.critic = Trainer(critic, batch_size)
         self._return_spread = Normalizer.identity(1)
         self._open_returns = np.zeros(settings.n_envs)
         self._updates = 0
