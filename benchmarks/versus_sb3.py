@@ -28,6 +28,8 @@ INTERVAL, SHORT, LONG, EPISODES = 65_536, 327_680, 1_048_576, 10
 COMPARISONS = [
     *((task, SHORT, (1, 2, 3, 4, 5)) for task in ("Reacher-v5", "Hopper-v5")),
     *((task, LONG, (1, 2, 3)) for task in ("Reacher-v5", "Hopper-v5", "HalfCheetah-v5")),
+    # Some seeds learn to run on their back and some on their feet, so three say little.
+    ("HalfCheetah-v5", LONG, (1, 2, 3, 4, 5, 6)),
 ]
 
 
@@ -93,7 +95,9 @@ def main() -> None:
                 curve(only, task, seed)
         return
     for task, steps, seeds in COMPARISONS:
-        save_result("versus_sb3", f"{task}, {steps} steps", compare(task, steps, seeds))
+        save_result(
+            "versus_sb3", f"{task}, {steps} steps, {len(seeds)} seeds", compare(task, steps, seeds)
+        )
 
 
 if __name__ == "__main__":

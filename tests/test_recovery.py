@@ -112,6 +112,32 @@ def test_the_sparse_fit_keeps_real_terms_and_never_pays_for_a_cost(seed):
     np.testing.assert_allclose(found[[0, 11]], [1, -0.5], atol=0.15)
 
 
+@pytest.mark.parametrize(("knot", "kept"), [(3.5, "linear"), (1.0, "distance")])
+def test_a_kink_replaces_a_line_only_where_the_data_show_it(knot, kept):
+    rng = np.random.default_rng(0)
+    speed = rng.uniform(0, 3.6, 400)
+    regressors = np.stack([speed, np.abs(speed - knot)], axis=1)
+    regressors -= regressors.mean(axis=0)
+    path = SparsePath([Term("linear"), Term("distance", 0, knot)], np.ones(2))
+    found = path(regressors, -regressors[:, 1] + rng.normal(size=400))[1]
+    assert [path.terms[i].kind for i in np.flatnonzero(found)] == [kept]
+
+
+def test_a_learner_with_a_fixed_spread_still_shows_its_action_cost(tmp_path):
+    """Natural-gradient steps on Target's reward, from the mean 0.5 s₁, with a spread of 0.3."""
+    rng = np.random.default_rng(0)
+    stage = np.repeat(np.arange(10), 4096)
+    seen = rng.uniform(-1, 1, (len(stage), 2))
+    mean = 0.8 * seen[:, 0] + 0.75**stage * (seen @ [-0.8, 0.5])
+    actions = rng.normal(mean, 0.3)[:, None]
+    features = {"effort": actions[:, 0] ** 2, "aim": actions[:, 0] * seen[:, 0]}
+    demos = onlooker.Demos.from_arrays(
+        seen, actions, next_observations=rng.permutation(seen), stage=stage, features=features
+    )
+    found = weights(recover(demos, tmp_path, gamma=0))
+    assert found["aim"] / found["effort"] == pytest.approx(-1.6, rel=0.25)
+
+
 @pytest.mark.parametrize("clipped", [False, True])
 def test_a_tilted_policy_changes_as_its_advantage_predicts(clipped):
     """N(0, 1) tilted by exp(0.2 a s) is N(0.2 s, 1): the step is 0.2 times that of A = a s."""

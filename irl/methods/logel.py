@@ -23,7 +23,7 @@ from .linear_recovery import TermScales, linear_recovery
 from .policy_changes import principal_directions, regress, residuals, train_briefly
 from .stages import candidate_terms, comparable_stages, sample_of
 from .step_fit import Steps
-from .term_advantages import term_advantages
+from .term_advantages import ValueBasis, term_advantages
 
 _EPOCHS = 8
 
@@ -46,8 +46,8 @@ class LOGEL:
         sample = cloner.examples(sample_of(demos))
         train_briefly(cloner, sample, _EPOCHS)
         frame = principal_directions(cloner.network.last_hidden(sample.inputs), self.basis_size)
-        normalizer = Normalizer.fit(demos.observations)
-        returns = term_advantages(stages, terms, normalizer, self.gamma, 1.0, runtime.seed)
+        basis = ValueBasis(Normalizer.fit(demos.observations), runtime.seed)
+        returns = term_advantages(stages, terms, basis, self.gamma, 1.0)
         parameters, jacobians, scales = [], [], TermScales()
         with progress("Cloning stages", len(stages)) as advance:
             for stage, (values, to_go) in zip(stages, returns, strict=True):

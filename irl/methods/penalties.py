@@ -117,5 +117,11 @@ class SparsePath:
             ]
             if min(evidence) >= (least if len(kept) > 1 else 0):
                 break
-            del kept[int(np.argmin(evidence))]
+            # A kink must show that it is more than its line, and not the line that it is more.
+            lines = {self.terms[i].at for i in kept if self.terms[i].kind == "linear"}
+            order = [
+                (not (self.terms[i].knot and self.terms[i].at in lines and value < least), value)
+                for i, value in zip(kept, evidence, strict=True)
+            ]
+            del kept[order.index(min(order))]
         return kept

@@ -1,8 +1,8 @@
 """The weights w for which each stage's step y_k is η_k ρ G_k w.
 
 η_k is the size of stage k's step. ρ is how readily the learner moves along each group of
-coordinates: a network follows some directions faster than others, and Adam moves the standard
-deviation at a pace of its own. Both are fitted in turn with w, and so is each group's noise.
+coordinates: a network follows some directions faster than others. Both are fitted in turn with w,
+and so is each group's noise.
 """
 
 from collections.abc import Callable
