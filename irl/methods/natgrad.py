@@ -79,7 +79,7 @@ class NatGrad:
 
 
 def _bounded(advantages: np.ndarray, guess: np.ndarray | None) -> np.ndarray:
-    """Rare large advantages, such as a fall's, count for less: a clipped step cannot follow them."""
+    """Rare large advantages, such as a fall's, count less: a clipped step cannot follow them."""
     if guess is None:
         return advantages
     overall = advantages @ guess
