@@ -50,7 +50,7 @@ class Ours:
         sample = policy.actor(stochastic=True, seed=0)
 
         def act(observations: np.ndarray, _: int) -> np.ndarray:
-            actions = sample(observations)
+            actions = sample(observations, self.runner.starts)
             envs.ctrl[:] = actions.clip(-1, 1)
             states.append(envs.batch.state.copy())
             return actions

@@ -14,7 +14,7 @@ from .demos import Demos
 from .episodes import by_first_appearance, find_episodes, successors
 from .log import PER_STEP, Log, Nested, length, space_of
 from .reading import Declared, ReadSettings, TaskLike
-from .spaces import describe, flatten, version_hint, width
+from .spaces import ACTION_SPACES, Choices, action_shape, describe, version_hint, width
 
 
 def assemble(log: Log, task: TaskLike | None, settings: ReadSettings) -> Demos:
@@ -143,10 +143,9 @@ def _rows(name: str, values: Nested, space: spaces.Space, task: TaskLike | None)
     if not count:
         raise OnlookerError(f"{name} is empty. Give one row a step.")
     rows = _numbers(name, values, np.float32).reshape(count, -1)
-    if isinstance(space, spaces.Discrete) and rows.shape[1] == 1 < space.n:
-        inside = np.isin(rows[:, 0], space.start + np.arange(space.n))
-        _refuse(name, rows[:, 0], ~inside, f"That is not in {describe(space)}: check the task.")
-        return flatten(space, rows[:, 0])
+    if (choices := Choices.of(space)) and rows.shape[1] == len(choices.counts) < width(space):
+        _refuse_outside(name, rows, choices, space)
+        return choices.one_hot(rows)
     if rows.shape[1] != width(space):
         hint = task and version_hint(task.name, rows.shape[1])
         raise OnlookerError(
@@ -187,10 +186,10 @@ def _actions(
     space = task.action_space if task else log.action_space
     if settings.discrete_actions and not task:
         space = spaces.Discrete(settings.discrete_actions)
-    if not isinstance(log.actions, np.ndarray) or not isinstance(
-        space, spaces.Box | spaces.Discrete | None
-    ):
-        raise OnlookerError("Its actions are neither Box nor Discrete. Flatten them to one array.")
+    if not isinstance(log.actions, np.ndarray) or not isinstance(space, ACTION_SPACES | None):
+        raise OnlookerError(
+            "Its actions are not Box, Discrete or MultiDiscrete. Flatten them to one array."
+        )
     actions = _numbers("actions", log.actions, np.float32).reshape(len(log.actions), -1)
     clipped = log.clipped if settings.clipped_actions is None else settings.clipped_actions
     if space is None:
@@ -200,7 +199,7 @@ def _actions(
                 "If they are choices, pass --task or --set discrete_actions=N."
             )
         return actions, *infer_bounds(actions, clipped, log.notes)
-    if actions.shape[1] != (1 if isinstance(space, spaces.Discrete) else width(space)):
+    if actions.shape[1] != math.prod(action_shape(space)):
         raise OnlookerError(
             f"actions are {actions.shape[1]} wide, which does not fit {describe(space)}"
             f"{f' of {task.name}' if task else ''}. Use the task that they were recorded in."
@@ -211,10 +210,10 @@ def _actions(
             space,
             was_clipped(actions, space, log.notes) if clipped is None else clipped,
         )
-    choices = actions[:, 0]
-    inside = np.isin(choices, space.start + np.arange(space.n))
-    _refuse("actions", choices, ~inside, f"That is not in {describe(space)}: check the task.")
-    return choices.astype(np.int64), space, False
+    choices = Choices.of(space)
+    assert choices is not None
+    _refuse_outside("actions", actions, choices, space)
+    return choices.actions(choices.indices(actions)), space, False
 
 
 def _numbers(name: str, values: np.ndarray, dtype: type) -> np.ndarray:
@@ -231,7 +230,12 @@ def _check_length(name: str, values: Nested, steps: int) -> None:
         )
 
 
+def _refuse_outside(name: str, rows: np.ndarray, choices: Choices, space: spaces.Space) -> None:
+    _refuse(name, rows, choices.outside(rows), f"That is not in {describe(space)}: check the task.")
+
+
 def _refuse(name: str, values: np.ndarray, bad: np.ndarray, remedy: str) -> None:
     if bad.any():
         row = int(bad.argmax())
-        raise OnlookerError(f"{name} holds {values[row]:g} at row {row}. {remedy}")
+        shown = ", ".join(f"{value:g}" for value in np.ravel(values[row]))
+        raise OnlookerError(f"{name} holds {shown} at row {row}. {remedy}")

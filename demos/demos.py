@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from ..errors import OnlookerError
 from ..features import Transitions
-from .spaces import clip_actions, describe, width
+from .spaces import Choices, action_shape, clip_actions, describe, width
 
 COLUMNS = (
     "observations",
@@ -34,8 +34,8 @@ class Demos:
     or truncated row is unfinished.
     """
 
-    observations: np.ndarray  # (N, width), flattened as `spaces.flatten` does
-    actions: np.ndarray  # (N, width) floats, or (N,) integers
+    observations: np.ndarray  # (N, width), as `spaces.flatten` lays them out; images in bytes
+    actions: np.ndarray  # (N, width) floats, or integers: (N,) or (N, choices)
     next_observations: np.ndarray  # (N, width); a copy of the observation where it is unknown
     has_next: np.ndarray  # (N,) False where the next observation is unknown
     terminated: np.ndarray  # (N,)
@@ -56,11 +56,10 @@ class Demos:
     def __post_init__(self) -> None:
         if not len(self.observations):
             raise OnlookerError("The demos hold no steps. Record at least one.")
-        discrete = isinstance(self.action_space, spaces.Discrete)
         row_shapes = {
             "observations": (width(self.observation_space),),
             "next_observations": (width(self.observation_space),),
-            "actions": () if discrete else (width(self.action_space),),
+            "actions": action_shape(self.action_space),
             "features": (len(self.feature_names),),
         }
         columns = self.columns()
@@ -75,9 +74,8 @@ class Demos:
                     f"{name} holds NaN or infinity at row {row} (episode {self.episode[row]}). "
                     "Mend or remove that episode."
                 )
-        if isinstance(self.action_space, spaces.Discrete):
-            index = self.actions - self.action_space.start
-            outside = np.flatnonzero((index < 0) | (index >= self.action_space.n))
+        if choices := Choices.of(self.action_space):
+            outside = np.flatnonzero(choices.outside(self.actions))
             if len(outside):
                 raise OnlookerError(
                     f"The action {self.actions[outside[0]]} at row {outside[0]} is not in "

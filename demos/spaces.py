@@ -1,5 +1,7 @@
 """Gymnasium spaces as JSON, and observations as flat rows."""
 
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,57 @@ _VERSIONS = {
     "Reacher": {11: "Reacher-v4", 10: "Reacher-v5"},
 }
 
+ACTION_SPACES = spaces.Box | spaces.Discrete | spaces.MultiDiscrete
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """A Discrete space as one choice, or a MultiDiscrete as several, with their values in a row."""
+
+    counts: np.ndarray
+    first: np.ndarray
+    edges: np.ndarray  # choice i has the columns edges[i] to edges[i + 1]
+    shape: tuple[int, ...]  # of one flat action
+
+    @classmethod
+    def of(cls, space: spaces.Space) -> "Choices | None":
+        if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            return None
+        single = isinstance(space, spaces.Discrete)
+        counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        first, edges = np.ravel(space.start), np.cumsum([0, *counts.tolist()])
+        shape = () if single else (len(counts),)
+        return cls(counts.astype(np.int64), first.astype(np.int64), edges, shape)
+
+    @property
+    def columns(self) -> list[slice]:
+        return [slice(*pair) for pair in pairwise(self.edges)]
+
+    def indices(self, actions: np.ndarray) -> np.ndarray:
+        """Counted from 0, shape (N, choices)."""
+        return actions.astype(np.int64).reshape(-1, len(self.first)) - self.first
+
+    def actions(self, indices: np.ndarray) -> np.ndarray:
+        return (indices + self.first).reshape(len(indices), *self.shape)
+
+    def best(self, scores: np.ndarray) -> np.ndarray:
+        return self.actions(np.stack([scores[:, c].argmax(axis=1) for c in self.columns], axis=1))
+
+    def one_hot(self, actions: np.ndarray) -> np.ndarray:
+        indices = self.indices(actions).repeat(self.counts, axis=1)
+        within = np.arange(self.edges[-1]) - self.edges[:-1].repeat(self.counts)
+        return (indices == within).astype(np.float32)
+
+    def outside(self, actions: np.ndarray) -> np.ndarray:
+        """(N,) whether a row is no action of the space."""
+        indices = actions.reshape(-1, len(self.first)) - self.first
+        return ((indices < 0) | (indices >= self.counts) | (indices != indices.round())).any(axis=1)
+
+
+def action_shape(space: spaces.Space) -> tuple[int, ...]:
+    """Of one flat action."""
+    return () if isinstance(space, spaces.Discrete) else (int(np.prod(space.shape or ())),)
+
 
 def space_to_json(space: spaces.Space) -> dict[str, Any]:
     if isinstance(space, spaces.Box):
@@ -28,10 +81,19 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
         }
     if isinstance(space, spaces.Discrete):
         return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "shape": list(space.shape)}
     if isinstance(space, spaces.Dict):
         return {"type": "Dict", "spaces": [[k, space_to_json(s)] for k, s in space.items()]}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": [space_to_json(part) for part in space]}
+    if isinstance(space, spaces.Graph):
+        raise OnlookerError(
+            "Graphs of changing size are not supported. Pad them, as a Dict of adjacency (n, n), "
+            "mask (n,) and nodes (n, features)."
+        )
     raise OnlookerError(
         f"The space {space} is not supported. Wrap the task so that it uses Box or Discrete, "
         "for example with gymnasium.wrappers.FlattenObservation."
@@ -45,6 +107,10 @@ def space_from_json(stored: dict[str, Any]) -> spaces.Space:
         return spaces.Box(low.astype(dtype), high.astype(dtype), dtype=dtype)
     if stored["type"] == "Discrete":
         return spaces.Discrete(stored["n"], start=stored["start"])
+    if stored["type"] == "MultiDiscrete":
+        return spaces.MultiDiscrete(stored["nvec"], start=stored["start"])
+    if stored["type"] == "MultiBinary":
+        return spaces.MultiBinary(stored["shape"])
     if stored["type"] == "Tuple":
         return spaces.Tuple(space_from_json(part) for part in stored["spaces"])
     return spaces.Dict([(key, space_from_json(part)) for key, part in stored["spaces"]])
@@ -65,8 +131,8 @@ def flatten(space: spaces.Space, observations: Any) -> np.ndarray:
     size = width(space)
     if array.ndim == 2 and array.shape[1] == size:
         return array
-    if isinstance(space, spaces.Discrete):
-        return (array.reshape(-1, 1) - space.start == np.arange(size)).astype(np.float32)
+    if choices := Choices.of(space):
+        return choices.one_hot(array)
     if space.shape not in (array.shape, array.shape[1:]):
         raise OnlookerError(
             f"Observations of shape {array.shape} do not fit {describe(space)}. "
@@ -82,8 +148,8 @@ def unflatten(space: spaces.Space, rows: np.ndarray) -> Any:
         pieces = np.split(rows, np.cumsum([width(part) for part in parts])[:-1], axis=1)
         values = tuple(map(unflatten, parts, pieces))
         return dict(zip(space, values, strict=True)) if isinstance(space, spaces.Dict) else values
-    if isinstance(space, spaces.Discrete):
-        return rows.argmax(axis=1) + space.start
+    if choices := Choices.of(space):
+        rows = choices.best(rows)
     return rows.reshape(len(rows), *space.shape or ()).astype(space.dtype)
 
 
@@ -106,6 +172,8 @@ def clip_actions(space: spaces.Space, actions: np.ndarray) -> np.ndarray:
 def describe(space: spaces.Space) -> str:
     if isinstance(space, spaces.Discrete):
         return f"Discrete({space.n})"
+    if isinstance(space, spaces.MultiDiscrete):
+        return f"MultiDiscrete({space.nvec.tolist()})"
     return f"{type(space).__name__}({width(space)})"
 
 

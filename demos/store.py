@@ -12,9 +12,11 @@ from ..errors import OnlookerError
 from .demos import Demos
 from .files import PARTIAL, read_arrays, reading, write_arrays
 from .folders import read_manifest
+from .layout import pack_rows, unpack_rows
 from .spaces import space_from_json, space_to_json
 
 TRANSITIONS = "transitions.safetensors"
+_OBSERVED = ("observations", "next_observations")
 _PLAIN_FIELDS = ("feature_map", "task", "learner", "clipped")
 
 
@@ -37,6 +39,8 @@ def writing_stage(folder: Path, index: int, demos: Demos) -> Iterator[Path]:
     partial.mkdir()
     columns = demos.columns()
     del columns["stage"]
+    for name in _OBSERVED:
+        columns |= pack_rows(name, columns[name], demos.observation_space)
     header = {
         **{name: getattr(demos, name) for name in (*_PLAIN_FIELDS, "feature_names", "notes")},
         "observation_space": space_to_json(demos.observation_space),
@@ -65,6 +69,11 @@ def read_store(folder: Path) -> Demos:
             raise ValueError(f"stage {len(stages)} is missing")
         parts = [read_arrays(stage / TRANSITIONS) for stage in stages]
         header = parts[-1][1]
+        space = space_from_json(header["observation_space"])
+        for arrays, _ in parts:
+            for name in _OBSERVED:
+                arrays[name] = unpack_rows(name, arrays, space)
+                arrays.pop(f"{name}.pixels", None)
         sizes = [len(arrays["observations"]) for arrays, _ in parts]
         # Each column leaves its stages as it is joined, so that the data is never held twice.
         columns: dict[str, Any] = {
@@ -75,7 +84,7 @@ def read_store(folder: Path) -> Demos:
             **columns,
             **{name: header[name] for name in _PLAIN_FIELDS},
             stage=np.repeat(np.arange(len(sizes)), sizes),
-            observation_space=space_from_json(header["observation_space"]),
+            observation_space=space,
             action_space=space_from_json(header["action_space"]),
             feature_names=tuple(header["feature_names"]),
             notes=tuple(header["notes"]),

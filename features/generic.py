@@ -22,6 +22,7 @@ _NAMES = {
     "action_norm": "action_norm",
     "action_square": "action[{i}]²",
     "action": "action is {i}",
+    "choice": "action[{i}] is {knot:g}",
 }
 
 
@@ -40,7 +41,7 @@ class Term(NamedTuple):
         if self.kind == "feature":
             return feature_names[self.at]
         offset = f" {'-' if self.knot > 0 else '+'} {abs(self.knot):.3g}" if self.knot else ""
-        return _NAMES[self.kind].format(i=self.at, next=self.at + 1, offset=offset)
+        return _NAMES[self.kind].format(i=self.at, next=self.at + 1, offset=offset, knot=self.knot)
 
     def values(self, steps: Transitions, features: np.ndarray | None) -> np.ndarray:
         reached, at = steps.next_observations, self.at
@@ -63,6 +64,8 @@ class Term(NamedTuple):
                 return np.square(steps.actions[:, at])
             case "action":
                 return steps.actions == at
+            case "choice":
+                return steps.actions[:, at] == self.knot
         raise ValueError(f"cannot compute a term of kind {self.kind!r}")
 
 
@@ -70,7 +73,8 @@ def term_values(
     terms: Sequence[Term], steps: Transitions, features: np.ndarray | None
 ) -> np.ndarray:
     """Shape (N, terms)."""
-    by_column = steps._replace(next_observations=np.asfortranarray(steps.next_observations))
+    floats = np.result_type(steps.next_observations, np.float32)  # squares of bytes overflow
+    by_column = steps._replace(next_observations=np.asfortranarray(steps.next_observations, floats))
     columns = np.empty((len(terms), len(steps.terminated)), np.float32)
     for row, term in zip(columns, terms, strict=True):
         row[:] = term.values(by_column, features)
@@ -96,6 +100,11 @@ def generic_terms(steps: Transitions) -> list[Term]:
     if steps.actions.ndim == 1:
         return terms + [Term("action", int(action)) for action in np.unique(steps.actions)]
     width = steps.actions.shape[1]
+    if steps.actions.dtype.kind == "i":
+        taken = [
+            (i, float(value)) for i in range(width) for value in np.unique(steps.actions[:, i])
+        ]
+        return terms + [Term("choice", *pair) for pair in taken]
     return [
         *terms,
         Term("action_norm"),

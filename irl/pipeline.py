@@ -16,6 +16,7 @@ from ..demos.spaces import check_spaces
 from ..demos.store import read_store, stage_folders
 from ..errors import OnlookerError
 from ..features import GENERIC, TASK_FEATURES, FeatureMap, feature_map
+from .envs.actors import random_actor
 from .envs.rollout import Rollout, sample_steps
 from .envs.task import Task, TaskSettings
 from .learners import find_learner
@@ -25,14 +26,15 @@ from .loading import load_reward, name_of, open_demos, open_expert, open_policy
 from .methods import DEFAULT_METHOD, find_method
 from .methods.base import staged
 from .methods.bc import BC
-from .models.policy import Policy, write_policy
+from .models.policy import Policy
+from .models.policy_files import write_policy
 from .models.reward import Reward
 from .models.reward_files import write_reward
 from .recording.recorder import record_learner, record_policy
 from .runtime import Runtime, limit_threads
 from .scoring.agreement import reward_agreement
 from .scoring.heat_map import heat_map
-from .scoring.returns import normalized_score, random_actor, run_episodes
+from .scoring.returns import normalized_score, run_episodes
 from .settings import as_json, check_count, configure
 
 DEFAULT_STAGES = 20
@@ -298,7 +300,7 @@ def _training(
     objective(sample_steps(world))
 
     def score(policy: Policy) -> float:
-        episodes = run_episodes(world, policy.act, checks.n_eval_episodes, runtime)
+        episodes = run_episodes(world, policy.actor(), checks.n_eval_episodes, runtime)
         return float(episodes.returns.mean())
 
     training = Training(

@@ -38,7 +38,9 @@ def test_the_censored_likelihood_and_its_gradient():
 
 def test_the_categorical_likelihood_by_hand():
     logits = np.log(np.array([[1, 3], [1, 1]], np.float32)) + 50
-    assert categorical_slopes(logits, np.array([1, 0])) == pytest.approx(np.log(8 / 3) / 2, 1e-4)
+    assert categorical_slopes(logits, np.array([[1], [0]]), np.array([0, 2])) == pytest.approx(
+        np.log(8 / 3) / 2, 1e-4
+    )
     np.testing.assert_allclose(logits, [[0.125, -0.125], [-0.25, 0.25]], atol=1e-5)
 
 

@@ -17,7 +17,7 @@ from onlooker import OnlookerError
 from onlooker.irl.models import autograd, kernels
 from onlooker.irl.models.network import Network
 from onlooker.irl.models.normalizer import Normalizer
-from onlooker.irl.models.policy import POLICY_FILE, read_policy, write_policy
+from onlooker.irl.models.policy_files import POLICY_FILE, read_policy, write_policy
 from onlooker.irl.models.reward import LogProbabilityReward
 
 SEEN = np.zeros((1, 2), np.float32)
@@ -79,13 +79,13 @@ def test_categorical_divergence_by_hand():
 def test_samples_follow_the_log_probability():
     seen = SEEN.repeat(4000, axis=0)
     gaussian = fixed_policy([0.5, -2], [0.3, 2])
-    actions = gaussian.actor(True, 0)(seen)
+    actions = gaussian.actor(True, 0)(seen, None)
     assert stats.kstest(((actions - [0.5, -2]) / [0.3, 2]).ravel(), "norm").pvalue > 0.01
     expected = stats.norm.logpdf(actions, [0.5, -2], [0.3, 2]).sum(axis=1)
     np.testing.assert_allclose(gaussian.log_probability(seen, actions), expected, atol=1e-5)
 
     categorical = fixed_policy(np.log([1, 2, 5]))
-    actions = categorical.actor(True, 0)(seen)
+    actions = categorical.actor(True, 0)(seen, None)
     shares = np.bincount(actions - 5) / 4000
     np.testing.assert_allclose(shares, np.array([1, 2, 5]) / 8, atol=0.025)
     assert categorical.log_probability(SEEN, np.array([6])) == pytest.approx([np.log(0.25)])

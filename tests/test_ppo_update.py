@@ -12,18 +12,21 @@ from onlooker.irl.envs.task import Task
 from onlooker.irl.learners import ppo_autograd, ppo_fused
 from onlooker.irl.learners.advantages import generalized_advantages, running_returns
 from onlooker.irl.learners.ppo import PPO
-from onlooker.irl.learners.ppo_fused import Samples, StepSizes
+from onlooker.irl.learners.ppo_fused import Samples, StepSettings
 from onlooker.irl.models.network import Network, Trainer
 from onlooker.irl.runtime import Runtime
 
-SIZES = StepSizes(learning_rate=1e-3, clip_range=0.2, ent_coef=0.05, max_grad_norm=0.5)
 ROWS, BATCH = 100, 48
 
 every_network = pytest.mark.parametrize(
     ("actions", "activation", "hidden"),
     [
         pytest.param(actions, activation, hidden, id=f"{kind}-{activation}-{len(hidden)}")
-        for kind, actions in (("box", spaces.Box(-1, 1, (3,))), ("discrete", spaces.Discrete(4)))
+        for kind, actions in (
+            ("box", spaces.Box(-1, 1, (3,))),
+            ("discrete", spaces.Discrete(4)),
+            ("multi", spaces.MultiDiscrete([2, 3], start=[1, -1])),
+        )
         for activation in ("tanh", "relu")
         for hidden in ((), (7,), (16, 9), (8, 5, 6))
     ],
@@ -41,34 +44,36 @@ def problem(actions, activation, hidden):
     taken = policy.act(inputs, policy.noise(rng, ROWS))
     drift, advantages, returns = rng.standard_normal((3, ROWS), np.float32)
     old = (policy.log_probability(inputs, taken) + 0.3 * drift).astype(np.float32)
-    samples = Samples(inputs, taken, old, advantages, returns)
-    return Trainer(policy.network, BATCH), Trainer(critic, BATCH), samples
+    ranges = rng.uniform([0.7, 1.1], [0.9, 1.3], (ROWS, 2))
+    samples = Samples(inputs, policy.targets(taken), old, advantages, returns, ranges)
+    step = StepSettings(1e-3, ent_coef=0.05, max_grad_norm=0.5, edges=policy.edges)
+    return Trainer(policy.network, BATCH), Trainer(critic, BATCH), samples, step
 
 
 @every_network
 @pytest.mark.parametrize("count", [1, BATCH])
 def test_gradients_match_autograd(actions, activation, hidden, count):
-    actor, critic, samples = problem(actions, activation, hidden)
+    actor, critic, samples, step = problem(actions, activation, hidden)
     rows = np.random.default_rng(1).permutation(ROWS)[:count]
-    ppo_fused.actor_gradient(actor, samples, rows, SIZES)
+    ppo_fused.actor_gradient(actor, samples, rows, step)
     ppo_fused.critic_gradient(critic, samples, rows)
     batch = [torch.as_tensor(column[rows]) for column in samples]
     for trainer, loss in ((actor, ppo_autograd.actor_loss), (critic, ppo_autograd.critic_loss)):
         parameters = torch.tensor(trainer.network.parameters, requires_grad=True)
-        loss(trainer.network, parameters, batch, SIZES).backward()
+        loss(trainer.network, parameters, batch, step).backward()
         assert parameters.grad.abs().max() > 1e-3
         np.testing.assert_allclose(trainer.gradient, parameters.grad, rtol=1e-4, atol=1e-5)
 
 
 @every_network
 def test_whole_updates_match_autograd(actions, activation, hidden):
-    *fused, samples = problem(actions, activation, hidden)
-    *reference, _ = problem(actions, activation, hidden)
+    *fused, samples, step = problem(actions, activation, hidden)
+    *reference, _, _ = problem(actions, activation, hidden)
     start = [trainer.network.parameters.copy() for trainer in fused]
     minibatches = np.split(np.random.default_rng(1).permutation(ROWS), [BATCH, 2 * BATCH])
     for _ in range(2):  # the second starts from Adam's stored moments
-        ppo_fused.update(*fused, samples, minibatches, SIZES, threads=1)
-        ppo_autograd.update(*reference, samples, minibatches, SIZES, "cpu")
+        ppo_fused.update(*fused, samples, minibatches, step, threads=1)
+        ppo_autograd.update(*reference, samples, minibatches, step, "cpu")
     for ours, theirs, before in zip(fused, reference, start, strict=True):
         assert ours.steps == theirs.steps == 6
         assert np.abs(ours.network.parameters - before).max() > 2e-3
@@ -114,7 +119,7 @@ def test_the_time_limit_bootstraps_from_the_final_observation():
     agent.critic.network.parameters[:] = [8, 0]  # V(age) = 8 · age
     with Runner(task, 2, np.random.SeedSequence(0)) as runner:
         rollout = runner.collect(lambda *_: np.array([[-1], [1]], np.float32), 5)
-    returns = agent._samples(rollout, np.ones(10)).returns.reshape(2, 5)
+    returns = agent._samples(rollout, np.ones(10), 1.0).returns.reshape(2, 5)
     assert returns[0] == pytest.approx([3.875, 5.75, 9.5, 1 + 0.5 * 32, 1 + 0.5 * 8])
     assert returns[1] == pytest.approx([1] * 5)
 

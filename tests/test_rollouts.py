@@ -5,11 +5,12 @@ import pytest
 from gymnasium import spaces
 from toys import COUNTER, TARGET
 
+from onlooker.irl.envs.actors import idle_actor, random_actor
 from onlooker.irl.envs.rollout import Runner
 from onlooker.irl.envs.task import Task, TaskSettings
 from onlooker.irl.learners.training import _finished_episodes
 from onlooker.irl.runtime import Runtime
-from onlooker.irl.scoring.returns import idle_actor, random_actor, run_episodes
+from onlooker.irl.scoring.returns import run_episodes
 
 
 def second_stops_early(seen, _step=None):
@@ -77,8 +78,8 @@ def test_a_users_reward_replaces_the_tasks():
 
 def test_random_actions_cover_the_space():
     seen = np.zeros((500, 1))
-    assert set(random_actor(spaces.Discrete(3, start=-1), 0)(seen)) == {-1, 0, 1}
-    actions = random_actor(spaces.Box(2, 4, (1,)), 0)(seen)
+    assert set(random_actor(spaces.Discrete(3, start=-1), 0)(seen, None)) == {-1, 0, 1}
+    actions = random_actor(spaces.Box(2, 4, (1,)), 0)(seen, None)
     assert [actions.min(), actions.max()] == pytest.approx([2, 4], abs=0.05)
-    unbounded = random_actor(spaces.Box(-np.inf, np.inf, (1,)), 0)(seen)
+    unbounded = random_actor(spaces.Box(-np.inf, np.inf, (1,)), 0)(seen, None)
     assert unbounded.std() == pytest.approx(1, abs=0.1)

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ...demos.layout import row_type
 from ...demos.spaces import flatten, width
 from ...errors import OnlookerError
 from .base import Step
@@ -21,10 +22,11 @@ class PlainEnvs:
         self._seeds = seed.generate_state(self.count).tolist()
         self._space = envs[0].observation_space
         self._shape = (self.count, width(self._space))
+        self._type = row_type(self._space)
         self._is_vector = self._space.shape == self._shape[1:]
 
     def reset(self) -> np.ndarray:
-        observations = np.empty(self._shape, np.float32)
+        observations = np.empty(self._shape, self._type)
         try:
             for i, env in enumerate(self._envs):
                 observations[i] = self._flat(env.reset(seed=self._seeds[i])[0])
@@ -33,7 +35,7 @@ class PlainEnvs:
         return observations
 
     def step(self, actions: np.ndarray) -> Step:
-        reached, restarted = np.empty((2, *self._shape), np.float32)
+        reached, restarted = np.empty((2, *self._shape), self._type)
         rewards = np.empty(self.count)
         terminated, truncated = np.empty((2, self.count), bool)
         numbers: dict[str, np.ndarray] = {}

@@ -1,19 +1,17 @@
 """Stepping parallel environments with a policy, and keeping what happened."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from gymnasium import spaces
 
-from ...demos.spaces import clip_actions
+from ...demos.spaces import action_shape, clip_actions
 from ...errors import OnlookerError
 from ...features import Transitions
 from ..runtime import Runtime, limit_threads, progress
+from .actors import Actor
 from .base import Step
 from .task import Task
-
-Actor = Callable[[np.ndarray], np.ndarray]  # flat observations to unclipped actions
 
 _MOST_ENVS = 50
 _STRETCH = 25
@@ -37,6 +35,32 @@ class Rollout:
     def ended(self) -> np.ndarray:
         return self.transitions.terminated | self.truncated
 
+    @staticmethod
+    def joined(parts: Sequence["Rollout"]) -> "Rollout":
+        """Consecutive rollouts of one runner as a single one."""
+        if len(parts) == 1:
+            return parts[0]
+        n_envs, steps = parts[0].n_envs, [part.transitions for part in parts]
+        info = {
+            key: join_rows(
+                [s.info.get(key, np.full(len(s.actions), np.nan)) for s in steps], n_envs
+            )
+            for key in set().union(*(each.info for each in steps))
+        }
+        seen, taken, reached, ended = (join_rows([s[i] for s in steps], n_envs) for i in range(4))
+        rest = ("sampled_actions", "truncated", "true_rewards", "episode")
+        return Rollout(
+            n_envs,
+            Transitions(seen, taken, reached, ended, info),
+            *(join_rows([getattr(part, name) for part in parts], n_envs) for name in rest),
+        )
+
+
+def join_rows(parts: Sequence[np.ndarray], n_envs: int) -> np.ndarray:
+    """One column of consecutive rollouts, with each environment's steps kept together."""
+    by_env = [part.reshape(n_envs, -1, *part.shape[1:]) for part in parts]
+    return np.concatenate(by_env, axis=1).reshape(-1, *parts[0].shape[1:])
+
 
 class Runner:
     """Environments in the middle of their episodes, which continue from one rollout to the next."""
@@ -54,6 +78,13 @@ class Runner:
         self._envs = task.open(n_envs, seed, threads)
         self._observations = self._envs.reset()
         self._episodes = first_episode + np.arange(n_envs)
+        self._last: Step | None = None
+
+    @property
+    def starts(self) -> np.ndarray:
+        """Which environments are about to take the first step of an episode."""
+        last = self._last
+        return np.ones(self.n_envs, bool) if last is None else last.terminated | last.truncated
 
     def collect(self, act: Callable[[np.ndarray, int], np.ndarray], length: int) -> Rollout:
         """Take `length` steps with the unclipped actions `act(observations, step index)`."""
@@ -66,8 +97,8 @@ class Runner:
             seen.append(self._observations)
             sampled.append(actions)
             steps.append(step)
-            self._observations = step.observations
-        return self._assemble(_rows(seen, np.float32), _rows(sampled), steps)
+            self._observations, self._last = step.observations, step
+        return self._assemble(_rows(seen, self.task.row_type), _rows(sampled), steps)
 
     def __enter__(self) -> "Runner":
         return self
@@ -83,7 +114,7 @@ class Runner:
         transitions = Transitions(
             observations,
             clip_actions(self.task.action_space, sampled),
-            _rows(reached, np.float32),
+            _rows(reached, self.task.row_type),
             _rows(terminated),
             {key: _rows([i.get(key, absent) for i in infos]) for key in set().union(*infos)},
         )
@@ -113,7 +144,7 @@ def sample_steps(task: Task) -> Rollout:
     """A few random steps, on which features and rewards can fail before any long work."""
     space = task.action_space
     space.seed(0)
-    shape = (2,) if isinstance(space, spaces.Discrete) else (2, -1)
+    shape = (2, *action_shape(space))
     with Runner(task, 2, np.random.SeedSequence(0)) as runner:
         return runner.collect(lambda *_: np.reshape([space.sample(), space.sample()], shape), 3)
 
@@ -131,7 +162,7 @@ def play(
     finished = 0
     with limit_threads(1), runner, progress(label, episodes) as advance:
         while finished < episodes:
-            rollout = runner.collect(lambda seen, _: actor(seen), _STRETCH)
+            rollout = runner.collect(lambda seen, _: actor(seen, runner.starts), _STRETCH)
             wanted = rollout.episode < episodes
             ended = int((rollout.ended & wanted).sum())
             finished += ended

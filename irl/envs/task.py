@@ -9,13 +9,13 @@ from typing import Any
 import gymnasium as gym
 import mujoco
 import numpy as np
-from gymnasium import spaces
 
-from ...demos.spaces import space_to_json
+from ...demos.layout import row_type
+from ...demos.spaces import ACTION_SPACES, space_to_json
 from ...errors import OnlookerError, import_named
 from ...features.base import Transitions, check_column
 from ..settings import check_positive
-from . import grid  # noqa: F401 (importing it registers the task)
+from . import grid, small_tasks  # noqa: F401 (importing them registers their tasks)
 from .base import Envs
 from .batched import batched_form
 from .plain import PlainEnvs
@@ -59,9 +59,11 @@ class Task:
                 self.time_limit,
             )
         space_to_json(self.observation_space)
-        if not isinstance(self.action_space, spaces.Box | spaces.Discrete):
+        self.row_type = row_type(self.observation_space)
+        if not isinstance(self.action_space, ACTION_SPACES):
             raise OnlookerError(
-                f"{name} has actions {self.action_space}. Wrap it so that they are Box or Discrete."
+                f"{name} has actions {self.action_space}. "
+                "Wrap it so that they are Box, Discrete or MultiDiscrete."
             )
 
     @property

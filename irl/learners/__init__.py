@@ -6,6 +6,19 @@ from ..settings import Entry, look_up
 
 LEARNERS = {
     "ppo": Entry("ppo:PPO", "proximal policy optimisation, Gaussian or categorical"),
+    "trgppo": Entry("trgppo:TRGPPO", "PPO with each sample's clip range from a KL trust region"),
+    "pg": Entry("pg:PG", "plain policy gradient, with no critic"),
+    "a2c": Entry("sb3_on_policy:A2C", "advantage actor-critic, from Stable-Baselines3"),
+    "trpo": Entry("sb3_on_policy:TRPO", "trust-region steps, from sb3-contrib"),
+    "off-policy-ac": Entry("replay_actor_critic:OffPolicyAC", "an actor and Q, from replay"),
+    "replay-a2c": Entry("replay_actor_critic:ReplayA2C", "an actor and V, from replay"),
+    "dqn": Entry("sb3_off_policy:DQN", "deep Q-learning, from Stable-Baselines3"),
+    "double-dqn": Entry("double_dqn:DoubleDQN", "double Q-learning with a critic penalty"),
+    "ddpg": Entry("ddpg:DDPG", "deterministic policy gradient; Gumbel-softmax if discrete"),
+    "joint-ddpg": Entry("joint_ddpg:JointDDPG", "DDPG with one trunk for actor and critic"),
+    "recurrent-ddpg": Entry("recurrent_ddpg:RecurrentDDPG", "DDPG with a memory"),
+    "sac": Entry("sb3_off_policy:SAC", "soft actor-critic, from Stable-Baselines3"),
+    "td3": Entry("sb3_off_policy:TD3", "twin delayed DDPG, from Stable-Baselines3"),
     "spi": Entry("spi:SPI", "exact soft policy improvement, on onlooker/Grid-v0"),
 }
 

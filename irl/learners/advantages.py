@@ -3,6 +3,9 @@
 import numpy as np
 
 from ..models.kernels import kernel
+from ..models.normalizer import Normalizer
+
+_REWARD_LIMIT = 10.0
 
 
 @kernel
@@ -45,3 +48,24 @@ def running_returns(
             returns[env, step] = gamma * carried[env] + rewards[env, step]
             carried[env] = 0.0 if ended[env, step] else returns[env, step]
     return returns
+
+
+class ReturnScale:
+    """Divides rewards by the running spread of the discounted return, if it is `active`."""
+
+    def __init__(self, n_envs: int, gamma: float, active: bool) -> None:
+        self.spread = Normalizer.identity(1)
+        self._open_returns = np.zeros(n_envs)
+        self._gamma, self._active = gamma, active
+
+    def observe(self, rewards: np.ndarray, ended: np.ndarray) -> None:
+        """The rows of one rollout."""
+        shape = len(self._open_returns), -1
+        by_env = rewards.reshape(shape).astype(np.float64)
+        returns = running_returns(by_env, ended.reshape(shape), self._open_returns, self._gamma)
+        self.spread = self.spread.updated(returns.reshape(-1, 1))
+
+    def __call__(self, rewards: np.ndarray) -> np.ndarray:
+        if self._active:
+            rewards = np.clip(rewards * self.spread.scale, -_REWARD_LIMIT, _REWARD_LIMIT)
+        return rewards.astype(np.float32)

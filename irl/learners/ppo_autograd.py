@@ -5,26 +5,28 @@ import torch
 
 from ..models import autograd
 from ..models.network import Network, Trainer
-from .ppo_fused import Samples, StepSizes
+from .ppo_fused import Samples, StepSettings
 
 
 def actor_loss(
-    network: Network, parameters: torch.Tensor, batch: list[torch.Tensor], sizes: StepSizes
+    network: Network, parameters: torch.Tensor, batch: list[torch.Tensor], step: StepSettings
 ) -> torch.Tensor:
-    inputs, actions, old, advantages, _ = batch
+    inputs, actions, old, advantages, _, clip_ranges = batch
     if len(advantages) > 1:
         advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-    policy = autograd.distribution(network, parameters, inputs)
-    ratio = (policy.log_prob(actions) - old).clamp(max=20).exp()
-    clipped = ratio.clamp(1 - sizes.clip_range, 1 + sizes.clip_range)
+    new, entropy = autograd.log_probability_and_entropy(
+        network, parameters, inputs, actions, step.edges
+    )
+    ratio = (new - old).clamp(max=20).exp()
+    clipped = ratio.clamp(*clip_ranges.T.to(ratio.dtype))
     surrogate = torch.minimum(ratio * advantages, clipped * advantages)
-    return -surrogate.mean() - sizes.ent_coef * policy.entropy().mean()
+    return -surrogate.mean() - step.ent_coef * entropy.mean()
 
 
 def critic_loss(
-    network: Network, parameters: torch.Tensor, batch: list[torch.Tensor], sizes: StepSizes
+    network: Network, parameters: torch.Tensor, batch: list[torch.Tensor], step: StepSettings
 ) -> torch.Tensor:
-    inputs, *_, returns = batch
+    inputs, *_, returns, _ = batch
     return 0.5 * (autograd.forward(network, parameters, inputs)[:, 0] - returns).square().mean()
 
 
@@ -33,7 +35,7 @@ def update(
     critic: Trainer,
     samples: Samples,
     minibatches: list[np.ndarray],
-    sizes: StepSizes,
+    step: StepSettings,
     device: str,
 ) -> None:
     """Parameters and Adam's moments live in the trainers and visit the device for one update."""
@@ -44,7 +46,7 @@ def update(
             continue
         parameters = torch.tensor(trainer.network.parameters, device=device, requires_grad=True)
         moments = torch.tensor(trainer.moments, device=device)
-        optimizer = torch.optim.Adam([parameters], sizes.learning_rate, eps=1e-5)
+        optimizer = torch.optim.Adam([parameters], step.learning_rate, eps=1e-5)
         optimizer.state[parameters] = {
             "step": torch.tensor(float(trainer.steps)),
             "exp_avg": moments[0],
@@ -52,8 +54,8 @@ def update(
         }
         for rows in order.split([len(rows) for rows in minibatches]):
             optimizer.zero_grad()
-            loss(trainer.network, parameters, [c[rows] for c in columns], sizes).backward()
-            torch.nn.utils.clip_grad_norm_(parameters, sizes.max_grad_norm)
+            loss(trainer.network, parameters, [c[rows] for c in columns], step).backward()
+            torch.nn.utils.clip_grad_norm_(parameters, step.max_grad_norm)
             optimizer.step()
         trainer.network.parameters[:] = parameters.detach().cpu().numpy()
         trainer.moments[:] = moments.cpu().numpy()

@@ -13,17 +13,18 @@ from ..models.network import Trainer
 
 class Samples(NamedTuple):
     inputs: np.ndarray  # standardised observations
-    actions: np.ndarray  # sampled; discrete ones counted from 0
+    actions: np.ndarray  # as `Policy.targets` gives them
     log_probabilities: np.ndarray
     advantages: np.ndarray
     returns: np.ndarray
+    clip_ranges: np.ndarray  # (N, 2) the least and greatest ratio that the update gains from
 
 
-class StepSizes(NamedTuple):
+class StepSettings(NamedTuple):
     learning_rate: float
-    clip_range: float
     ent_coef: float
     max_grad_norm: float
+    edges: np.ndarray  # `Policy.edges`
 
 
 def update(
@@ -31,7 +32,7 @@ def update(
     critic: Trainer,
     samples: Samples,
     minibatches: list[np.ndarray],
-    sizes: StepSizes,
+    step: StepSettings,
     threads: int,
 ) -> None:
     """The two networks share nothing, so a second thread changes the time and not the result."""
@@ -41,8 +42,8 @@ def update(
             if trainer is critic:
                 critic_gradient(trainer, samples, rows)
             else:
-                actor_gradient(trainer, samples, rows, sizes)
-            trainer.step(sizes.learning_rate, sizes.max_grad_norm)
+                actor_gradient(trainer, samples, rows, step)
+            trainer.step(step.learning_rate, step.max_grad_norm)
 
     trainers = [critic] if actor is None else [actor, critic]
     with ThreadPoolExecutor(min(threads, len(trainers))) as pool:
@@ -50,7 +51,7 @@ def update(
             job.result()
 
 
-def actor_gradient(actor: Trainer, samples: Samples, rows: np.ndarray, sizes: StepSizes) -> None:
+def actor_gradient(actor: Trainer, samples: Samples, rows: np.ndarray, step: StepSettings) -> None:
     outputs = actor.forward(samples.inputs, rows)
     shared = (
         outputs,
@@ -58,13 +59,13 @@ def actor_gradient(actor: Trainer, samples: Samples, rows: np.ndarray, sizes: St
         rows,
         samples.log_probabilities,
         _standardized(samples.advantages, rows),
-        sizes.clip_range,
-        sizes.ent_coef,
+        samples.clip_ranges,
+        step.ent_coef,
     )
     if len(actor.extra_gradient):
         _gaussian_slopes(*shared, actor.network.extra, actor.extra_gradient)
     else:
-        _categorical_slopes(*shared)
+        _categorical_slopes(*shared, step.edges)
     actor.backward()
 
 
@@ -90,10 +91,10 @@ def _standardized(advantages: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _surrogate_slope(log_ratio: float, advantage: float, clip_range: float) -> float:
+def _surrogate_slope(log_ratio: float, advantage: float, clip_range: np.ndarray) -> float:
     """∂/∂ ln π of −min(rA, clip(r)A)."""
     ratio = math.exp(min(log_ratio, 20.0))
-    clipped = ratio > 1 + clip_range if advantage > 0 else ratio < 1 - clip_range
+    clipped = ratio > clip_range[1] if advantage > 0 else ratio < clip_range[0]
     return 0.0 if clipped else -advantage * ratio
 
 
@@ -104,7 +105,7 @@ def _gaussian_slopes(
     rows: np.ndarray,
     old: np.ndarray,
     advantages: np.ndarray,
-    clip_range: float,
+    clip_ranges: np.ndarray,
     ent_coef: float,
     log_std: np.ndarray,
     log_std_gradient: np.ndarray,
@@ -118,7 +119,8 @@ def _gaussian_slopes(
         for j in range(width):
             means[i, j] = (actions[rows[i], j] - means[i, j]) * precision[j]
             log_probability -= 0.5 * means[i, j] * means[i, j]
-        slope = _surrogate_slope(log_probability - old[rows[i]], advantages[i], clip_range) / count
+        log_ratio = log_probability - old[rows[i]]
+        slope = _surrogate_slope(log_ratio, advantages[i], clip_ranges[rows[i]]) / count
         for j in range(width):
             z = means[i, j]
             log_std_gradient[j] += slope * (z * z - 1)
@@ -132,19 +134,26 @@ def _categorical_slopes(
     rows: np.ndarray,
     old: np.ndarray,
     advantages: np.ndarray,
-    clip_range: float,
+    clip_ranges: np.ndarray,
     ent_coef: float,
+    edges: np.ndarray,
 ) -> None:
-    count, width = logits.shape
+    count = len(logits)
     for i in range(count):
-        row, action = logits[i], actions[rows[i]]
-        largest, total, entropy = row.max(), 0.0, 0.0
-        for j in range(width):
-            total += math.exp(row[j] - largest)
-        row -= np.float32(largest + math.log(total))
-        for j in range(width):
-            entropy -= math.exp(row[j]) * row[j]
-        slope = _surrogate_slope(row[action] - old[rows[i]], advantages[i], clip_range)
-        for j in range(width):
-            p = math.exp(row[j])
-            row[j] = (slope * ((j == action) - p) + ent_coef * p * (row[j] + entropy)) / count
+        log_ratio = -np.float64(old[rows[i]])
+        for choice in range(len(edges) - 1):
+            row = logits[i, edges[choice] : edges[choice + 1]]
+            largest, total = row.max(), 0.0
+            for j in range(len(row)):
+                total += math.exp(row[j] - largest)
+            row -= np.float32(largest + math.log(total))
+            log_ratio += row[actions[rows[i], choice]]
+        slope = _surrogate_slope(log_ratio, advantages[i], clip_ranges[rows[i]])
+        for choice in range(len(edges) - 1):
+            row, action = logits[i, edges[choice] : edges[choice + 1]], actions[rows[i], choice]
+            entropy = 0.0
+            for j in range(len(row)):
+                entropy -= math.exp(row[j]) * row[j]
+            for j in range(len(row)):
+                p = math.exp(row[j])
+                row[j] = (slope * ((j == action) - p) + ent_coef * p * (row[j] + entropy)) / count

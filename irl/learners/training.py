@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...demos.files import read_arrays, reading, write_arrays, write_bytes
-from ..envs.rollout import Rollout, Runner
+from ..envs.rollout import Rollout, Runner, join_rows
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime, limit_threads, progress
@@ -19,6 +19,7 @@ from .base import Learner, Objective, whole_stages
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 LOG_FILE = "log.csv"
+_MOST_ROWS = 16  # of the log, for one stage
 _EPISODE_FIGURES = ("true_return", "length", "recovered_return")
 
 
@@ -71,11 +72,9 @@ class Training:
         with limit_threads(1), runner, progress(label, self.steps, self.steps_done) as advance:
             while self.steps_done < self.steps:
                 stage = Stage(self.agent.policy.copy(), [])
-                for _ in range(learner.steps_per_stage // learner.update_steps):
-                    remaining = 1 - self.steps_done / self.steps
-                    rollout, rewards, figures = self.agent.advance(
-                        runner, self.objective, remaining
-                    )
+                updates = learner.steps_per_stage // learner.update_steps
+                for group in np.array_split(range(updates), min(updates, _MOST_ROWS)):
+                    rollout, rewards, figures = self._advance(runner, len(group))
                     self._note(rollout, _finished_episodes(rollout, rewards, open_sums), figures)
                     stage.rollouts.append(rollout)
                     advance(len(rollout))
@@ -104,6 +103,18 @@ class Training:
             "stages": self.stages_done,
             **{f"final_{name}": self.log[-1][name] for name in _EPISODE_FIGURES},
         }
+
+    def _advance(
+        self, runner: Runner, updates: int
+    ) -> tuple[Rollout, np.ndarray, dict[str, float]]:
+        """Several updates as one, with the figures of the last."""
+        done = self.steps_done + self.learner.update_steps * np.arange(updates)
+        outcomes = [
+            self.agent.advance(runner, self.objective, remaining)
+            for remaining in (1 - done / self.steps).tolist()
+        ]
+        rollouts, rewards, figures = zip(*outcomes, strict=True)
+        return Rollout.joined(rollouts), join_rows(rewards, runner.n_envs), figures[-1]
 
     def _note(self, rollout: Rollout, episodes: np.ndarray, figures: dict[str, float]) -> None:
         before = self.steps_done

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.demos import Demos
+from ...demos.layout import Layout
 from ...demos.spaces import describe
 from ...errors import OnlookerError
 from ..models.policy import Policy
@@ -24,6 +25,7 @@ class Needs:
     cuts_logs: bool = False  # stages may be cut by order from a log that marks none
     features: bool = False  # the reward is built from the demos' features, or from generic ones
     tabular: bool = False  # finitely many observations and actions
+    vectors: bool = False  # no images or graphs
 
     def check(self, method: str, stages: int, source: Any) -> None:
         """`source` is the demos, or the task that they will come from."""
@@ -32,6 +34,10 @@ class Needs:
             raise OnlookerError(
                 f"{method} needs Discrete observations and actions, not "
                 f"{' and '.join(map(describe, both))}. Use --method lfl or natgrad."
+            )
+        if self.vectors and not Layout.of(source.observation_space).is_plain:
+            raise OnlookerError(
+                f"{method} cannot read images or graphs. Use --method trex, lfl or bc."
             )
         if stages < self.stages:
             raise OnlookerError(

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...demos.demos import Demos
-from ..models.network import Trainer
 from ..models.normalizer import Normalizer
 from ..models.policy import Policy
 from .likelihood import categorical_slopes, censoring, gaussian_slopes
@@ -37,12 +37,12 @@ class Cloner:
         self.rng = np.random.default_rng(seed)
         self.batch_size = batch_size
         self._scaled = Policy.create(demos.observation_space, demos.action_space, self.rng, hidden)
-        fitted = Normalizer.fit(demos.observations)
+        fitted = Normalizer.fit(demos.observations, self._scaled.normalizer)
         # A number that never moved in the demos must not be magnified once it does.
         variance = np.where(fitted.variance > 1e-12, fitted.variance, 1)
-        self._scaled.normalizer = Normalizer(fitted.mean, variance, fitted.count)
-        self.network = self._scaled.network
-        self.trainer = Trainer(self.network, batch_size)
+        self._scaled.normalizer = replace(fitted, variance=variance)
+        self.network, self.choices = self._scaled.network, self._scaled.choices
+        self.trainer = self.network.trainer(batch_size)
         if not self._scaled.discrete:
             actions = Normalizer.fit(demos.actions)
             self._action_mean = actions.mean
@@ -51,7 +51,7 @@ class Cloner:
     def examples(self, demos: Demos) -> Examples:
         inputs = self._scaled.normalizer(demos.observations)
         if self._scaled.discrete:
-            targets = demos.actions.astype(np.int64) - self._scaled.first_action
+            targets = self._scaled.targets(demos.actions)
         else:
             targets = ((demos.actions - self._action_mean) / self._action_std).astype(np.float32)
         return Examples(inputs, targets, censoring(demos))
@@ -112,7 +112,7 @@ class Cloner:
 
     def _slopes(self, outputs: np.ndarray, targets: np.ndarray, censored: np.ndarray) -> float:
         if self._scaled.discrete:
-            return categorical_slopes(outputs, targets)
+            return categorical_slopes(outputs, targets, self._scaled.edges)
         log_std = self.network.extra
         return gaussian_slopes(outputs, targets, censored, log_std, self.trainer.extra_gradient)
 

@@ -22,7 +22,7 @@ import torch
 from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ..models import autograd
-from ..models.network import Network
+from ..models.network import network_for
 from ..models.policy import Policy
 from ..models.reward import LogProbabilityReward
 from ..runtime import Runtime, limit_threads, progress
@@ -94,7 +94,7 @@ class LfL:
         stage = stage.select(known)
         columns = (
             start.normalizer(stage.observations),
-            stage.actions - start.first_action,
+            start.targets(stage.actions),
             start.normalizer(stage.next_observations),
             self.gamma * ~stage.terminated,
             self.targets(stage, policy, improved),
@@ -105,7 +105,7 @@ class LfL:
         self, start: Policy, pairs: list[_Pair], runtime: Runtime
     ) -> tuple[Policy, float]:
         rng = np.random.default_rng(runtime.seed)
-        potential = Network((start.network.sizes[0], self.potential_units, 1))
+        potential = network_for(start.observation_space, (self.potential_units, 1), "tanh")
         initial = [start.network] + [potential.copy().initialize(rng, 0.01) for _ in pairs]
         weights, *potentials = parameters = [
             torch.tensor(network.parameters, device=runtime.device, requires_grad=True)
@@ -116,7 +116,9 @@ class LfL:
         def squared_error(pair: _Pair, own: torch.Tensor) -> torch.Tensor:
             rows = torch.as_tensor(rng.integers(len(pair.targets), size=self.batch_size))
             inputs, actions, next_inputs, discounts, targets = (column[rows] for column in pair)
-            reward = autograd.distribution(start.network, weights, inputs).log_prob(actions)
+            reward, _ = autograd.log_probability_and_entropy(
+                start.network, weights, inputs, actions, start.edges
+            )
             here, there = (autograd.forward(potential, own, x)[:, 0] for x in (inputs, next_inputs))
             return (reward + here - discounts * there - targets).square().mean()
 

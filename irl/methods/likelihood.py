@@ -76,16 +76,17 @@ def gaussian_slopes(
 
 
 @kernel
-def categorical_slopes(logits: np.ndarray, actions: np.ndarray) -> float:
-    """The mean −ln likelihood. `logits` is overwritten with its gradient."""
-    count, width = logits.shape
-    loss = 0.0
+def categorical_slopes(logits: np.ndarray, actions: np.ndarray, edges: np.ndarray) -> float:
+    """The mean −ln likelihood of (N, choices) actions. `logits` becomes its gradient."""
+    count, loss = len(logits), 0.0
     for i in range(count):
-        largest, total = logits[i].max(), 0.0
-        for j in range(width):
-            total += math.exp(logits[i, j] - largest)
-        normalizer = largest + math.log(total)
-        loss += normalizer - logits[i, actions[i]]
-        for j in range(width):
-            logits[i, j] = (math.exp(logits[i, j] - normalizer) - (j == actions[i])) / count
+        for choice in range(len(edges) - 1):
+            row, action = logits[i, edges[choice] : edges[choice + 1]], actions[i, choice]
+            largest, total = row.max(), 0.0
+            for j in range(len(row)):
+                total += math.exp(row[j] - largest)
+            normalizer = largest + math.log(total)
+            loss += normalizer - row[action]
+            for j in range(len(row)):
+                row[j] = (math.exp(row[j] - normalizer) - (j == action)) / count
     return loss / count

@@ -30,7 +30,7 @@ _EPOCHS = 8
 
 @dataclass(frozen=True, kw_only=True)
 class LOGEL:
-    needs: ClassVar[Needs] = Needs(stages=2, cuts_logs=True, features=True)
+    needs: ClassVar[Needs] = Needs(stages=2, cuts_logs=True, features=True, vectors=True)
     makes_reward: ClassVar[bool] = True
 
     gamma: float = 0.99

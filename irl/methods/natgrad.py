@@ -35,7 +35,7 @@ _LINEAR_RANGE = 1.5  # standard deviations of the advantage
 
 @dataclass(frozen=True, kw_only=True)
 class NatGrad:
-    needs: ClassVar[Needs] = Needs(stages=2, cuts_logs=True, features=True)
+    needs: ClassVar[Needs] = Needs(stages=2, cuts_logs=True, features=True, vectors=True)
     makes_reward: ClassVar[bool] = True
 
     gamma: float = 0.99  # assumed of the learner

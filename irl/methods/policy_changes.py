@@ -5,9 +5,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from ...demos.demos import Demos
+from ..models.policy import log_chances
 from .cloning import Cloner, Examples
 from .likelihood import gaussian_scores
 
@@ -80,8 +80,9 @@ def residuals(cloner: Cloner, examples: Examples, frame: Frame) -> Residuals:
     hidden = cloner.network.last_hidden(examples.inputs)
     weight, bias = cloner.network.layers[-1]
     outputs = hidden @ weight + bias
-    if examples.targets.ndim == 1:
-        scores = np.eye(outputs.shape[1], dtype=np.float32)[examples.targets] - softmax(outputs, 1)
+    if choices := cloner.choices:
+        taken = choices.one_hot(choices.actions(examples.targets))
+        scores = taken - np.exp(log_chances(outputs, choices))
         spreads = np.empty((len(scores), 0), np.float32)
     else:
         scores, spreads = examples.targets - outputs, np.empty_like(outputs)

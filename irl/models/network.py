@@ -1,12 +1,16 @@
 """A multilayer perceptron on one flat parameter vector, with its backward pass written out."""
 
+import copy
 import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
+from ...demos.layout import Layout
+from ...demos.spaces import width
 from ...errors import unknown
 from . import kernels
 
@@ -21,18 +25,21 @@ _CHUNK = 2048
 class Network:
     """Layers of the given `sizes`, linear at the end, and `extra` free parameters after them."""
 
+    reserved = 0  # parameters before the layers', which belong to an encoder
+    memory = 0  # units of an encoder's GRU
+
     def __init__(self, sizes: Sequence[int], activation: str = "tanh", extra: int = 0) -> None:
         if activation not in ACTIVATIONS:
             raise unknown("activation", activation, ACTIVATIONS)
         self.sizes = tuple(sizes)
         self.activation = activation
         count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
-        self.parameters = np.zeros(count + extra, np.float32)
+        self.parameters = np.zeros(self.reserved + count + extra, np.float32)
         self.layers, self.extra = self.split(self.parameters)
 
     def split(self, flat: Any) -> tuple[list[tuple[Any, Any]], Any]:
         """Views of an array or tensor: (weight (inputs, outputs), bias) per layer, and the rest."""
-        layers, start = [], 0
+        layers, start = [], self.reserved
         for inputs, outputs in pairwise(self.sizes):
             end = start + inputs * outputs
             layers.append((flat[start:end].reshape(inputs, outputs), flat[end : end + outputs]))
@@ -49,9 +56,14 @@ class Network:
         return self
 
     def copy(self) -> "Network":
-        twin = Network(self.sizes, self.activation, len(self.extra))
-        twin.parameters[:] = self.parameters
-        return twin
+        return copy.copy(self)
+
+    def trainer(self, batch_size: int) -> "Trainer":
+        return Trainer(self, batch_size)
+
+    def encode(self, parameters: Any, inputs: Any) -> Any:
+        """The first layer's inputs, in torch, if the network had these `parameters`."""
+        return inputs
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The default would turn the layers from views into copies.
@@ -76,6 +88,22 @@ class Network:
         return inputs
 
 
+def network_for(
+    space: spaces.Space,
+    later_sizes: Sequence[int],
+    activation: str,
+    extra: int = 0,
+    appended: int = 0,
+    memory: int = 0,
+) -> Network:
+    """A network on observations and `appended` numbers, with an encoder if they call for one."""
+    if Layout.of(space).is_plain and not memory:
+        return Network((width(space) + appended, *later_sizes), activation, extra)
+    from .encoded import EncodedNetwork  # which imports torch
+
+    return EncodedNetwork(space, later_sizes, activation, extra, appended, memory)
+
+
 class Trainer:
     """Backpropagation and Adam for one network, in buffers that are allocated once."""
 
@@ -88,9 +116,10 @@ class Trainer:
         self._values = [np.empty((batch_size, size), np.float32) for size in network.sizes]
         self._slopes = [np.empty((batch_size, size), np.float32) for size in network.sizes[1:]]
 
-    def forward(self, inputs: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def forward(self, inputs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """The outputs for `inputs[rows]`. Overwrite them with ∂loss/∂output before `backward`."""
         activate = ACTIVATIONS[self.network.activation][0]
+        rows = np.arange(len(inputs)) if rows is None else rows
         self._rows = count = len(rows)
         values = inputs.take(rows, axis=0, out=self._values[0][:count], mode="clip")
         for (weight, bias), buffer in zip(self.network.layers[:-1], self._values[1:], strict=False):
@@ -101,19 +130,47 @@ class Trainer:
         outputs += bias
         return outputs
 
-    def backward(self) -> None:
+    @property
+    def last_hidden(self) -> np.ndarray:
+        return self._values[-2][: self._rows]
+
+    def backward(self, hidden_slope: np.ndarray | None = None, weights: bool = True) -> None:
+        """`hidden_slope` is that of a second loss at `last_hidden`.
+
+        Without `weights` the gradient is left alone, and only `input_slope` is prepared.
+        """
         through = ACTIVATIONS[self.network.activation][1]
         count = self._rows
         for index in reversed(range(len(self._slopes))):
             slope, below = self._slopes[index][:count], self._values[index][:count]
-            weight_gradient, bias_gradient = self._layer_gradients[index]
-            np.matmul(below.T, slope, out=weight_gradient)
-            kernels.sum_rows(slope, bias_gradient)
+            if weights:
+                weight_gradient, bias_gradient = self._layer_gradients[index]
+                np.matmul(below.T, slope, out=weight_gradient)
+                kernels.sum_rows(slope, bias_gradient)
             if index:
                 weight = self.network.layers[index][0]
-                through(np.dot(slope, weight.T, out=self._slopes[index - 1][:count]), below)
+                slope = np.dot(slope, weight.T, out=self._slopes[index - 1][:count])
+                if hidden_slope is not None and index == len(self._slopes) - 1:
+                    slope += hidden_slope
+                through(slope, below)
+
+    def input_slope(self) -> np.ndarray:
+        """∂loss/∂(the first layer's inputs), after `backward`."""
+        return self._slopes[0][: self._rows] @ self.network.layers[0][0].T
 
     def step(self, rate: float, max_norm: float = math.inf) -> None:
         self.steps += 1
         parameters = self.network.parameters
         kernels.adam_step(parameters, self.gradient, self.moments, self.steps, rate, max_norm)
+
+    def state(self, name: str) -> dict[str, np.ndarray]:
+        return {
+            name: self.network.parameters,
+            f"{name}.moments": self.moments,
+            f"{name}.steps": np.array([self.steps]),
+        }
+
+    def restore(self, state: dict[str, np.ndarray], name: str) -> None:
+        self.network.parameters[:] = state[name]
+        self.moments[:] = state[f"{name}.moments"]
+        self.steps = state[f"{name}.steps"].item()

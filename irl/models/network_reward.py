@@ -36,7 +36,7 @@ class NetworkReward(Reward):
         if inputs.feature_names and features is not None:
             return features
         actions = steps.actions
-        if isinstance(inputs.action_space, spaces.Discrete):
+        if not isinstance(inputs.action_space, spaces.Box):
             actions = flatten(inputs.action_space, actions)
         return np.hstack([steps.next_observations, actions], dtype=np.float32)
 

@@ -6,8 +6,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.spaces import width
+from ...errors import OnlookerError
 from .onnx_graph import Graph
-from .policy import HeadedPolicy, Policy
+from .policy import HeadedPolicy, Policy, check_exportable
 
 
 def write_policy_onnx(policy: Policy, path: Path) -> list[str]:
@@ -16,7 +17,7 @@ def write_policy_onnx(policy: Policy, path: Path) -> list[str]:
     seen = graph.input("observations", np.float32, width(policy.observation_space))
     outputs = policy_outputs(graph, policy, seen)
     if not isinstance(space, spaces.Box):
-        chosen = graph("Add", graph("ArgMax", outputs, axis=1, keepdims=0), policy.first_action)
+        chosen = graph("Add", graph("ArgMax", outputs, axis=1, keepdims=0), first_action(space))
         graph.save(path, chosen, "actions", np.int64)
         return []
     if isinstance(policy, HeadedPolicy) and (head := policy.head).low:
@@ -30,5 +31,12 @@ def write_policy_onnx(policy: Policy, path: Path) -> list[str]:
     return []
 
 
+def first_action(space: spaces.Space) -> int:
+    if not isinstance(space, spaces.Discrete):
+        raise OnlookerError("ONNX export has no MultiDiscrete actions. Load it with onlooker.")
+    return int(space.start)
+
+
 def policy_outputs(graph: Graph, policy: Policy, observations: str) -> str:
+    check_exportable(policy)
     return graph.network(policy.network, graph.standardize(policy.normalizer, observations))

@@ -15,7 +15,7 @@ from ...features.generic import Term
 from .linear_reward import LinearReward
 from .network_reward import NetworkReward
 from .onnx_graph import Graph
-from .onnx_policy import policy_outputs
+from .onnx_policy import first_action, policy_outputs
 from .reward import LogProbabilityReward, Reward
 from .tabular import TabularReward
 
@@ -44,7 +44,7 @@ def write_reward_onnx(reward: Reward, path: Path) -> list[str]:
         rows = graph.clip(actions, space.low.ravel(), space.high.ravel())
     else:
         actions = graph.input("actions", np.int64)
-        choices = _first_action(reward) + np.arange(width(space))
+        choices = first_action(reward.action_space) + np.arange(width(space))
         rows = graph.cast(graph("Equal", graph("Unsqueeze", actions, [1]), choices), np.float32)
     reached = graph.input("next_observations", np.float32, size)
     terminated = graph.input("terminated", np.bool_)
@@ -72,7 +72,9 @@ def _log_probability(graph: Graph, reward: LogProbabilityReward, inputs: Inputs)
     policy, shift = reward.policy, float(reward.shift)
     outputs = policy_outputs(graph, policy, inputs.observations)
     if policy.discrete:
-        chosen = graph("Unsqueeze", graph("Sub", inputs.actions, policy.first_action), [1])
+        chosen = graph(
+            "Unsqueeze", graph("Sub", inputs.actions, first_action(reward.action_space)), [1]
+        )
         terms = graph("GatherElements", graph("LogSoftmax", outputs, axis=1), chosen, axis=1)
     else:
         z = graph("Mul", graph("Sub", inputs.actions, outputs), np.exp(-policy.log_std))
@@ -114,7 +116,7 @@ def _term(graph: Graph, reward: Reward, term: Term, inputs: Inputs) -> str:
         case "action_square":
             return square(pick(actions))
         case "action":
-            return pick(actions, term.at - _first_action(reward))
+            return pick(actions, term.at - first_action(reward.action_space))
     raise OnlookerError(
         f"A term of kind {term.kind!r} has no ONNX form. Use the reward through RewardWrapper."
     )
@@ -130,10 +132,6 @@ def _network(graph: Graph, reward: NetworkReward, inputs: Inputs) -> str:
 def _tabular(graph: Graph, reward: TabularReward, inputs: Inputs) -> str:
     by_action = graph("MatMul", inputs.observations, reward.table.astype(np.float32))
     return graph.row_sums(graph("Mul", by_action, inputs.action_rows))
-
-
-def _first_action(reward: Reward) -> int:
-    return int(getattr(reward.action_space, "start", 0))
 
 
 _REWARDS: dict[type, Callable[[Graph, Any, Inputs], str]] = {

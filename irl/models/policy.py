@@ -2,28 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from scipy.special import log_softmax
 
-from ...demos.files import read_arrays, reading, write_arrays
 from ...demos.spaces import (
+    Choices,
     clip_actions,
     describe,
     flatten,
     is_single,
-    space_from_json,
     space_to_json,
     width,
 )
 from ...errors import OnlookerError
-from .network import Network
+from .network import Network, network_for
 from .normalizer import Normalizer
 
-POLICY_FILE = "policy.safetensors"
 _SAC_LOG_STD = (-20, 2)
 
 
@@ -45,8 +42,7 @@ class Policy:
         self.action_space = action_space
         self.network = network
         self.normalizer = normalizer
-        self.discrete = isinstance(action_space, spaces.Discrete)
-        self.first_action = int(getattr(action_space, "start", 0))
+        self.choices = Choices.of(action_space)
         self._rng = np.random.default_rng(0)
 
     @classmethod
@@ -59,11 +55,25 @@ class Policy:
         activation: str = "tanh",
         log_std: float = 0.0,
     ) -> "Policy":
-        inputs, outputs = width(observation_space), width(action_space)
-        extra = 0 if isinstance(action_space, spaces.Discrete) else outputs
-        network = Network((inputs, *hidden, outputs), activation, extra).initialize(rng, 0.01)
-        network.extra[:] = log_std
-        return cls(observation_space, action_space, network, Normalizer.identity(inputs))
+        outputs = width(action_space)
+        extra = outputs if isinstance(action_space, spaces.Box) else 0
+        network = network_for(observation_space, (*hidden, outputs), activation, extra)
+        network.initialize(rng, 0.01).extra[:] = log_std
+        normalizer = Normalizer.for_space(observation_space)
+        return cls(observation_space, action_space, network, normalizer)
+
+    @property
+    def discrete(self) -> bool:
+        return self.choices is not None
+
+    @property
+    def edges(self) -> np.ndarray:
+        """Where the logits of each choice begin and end; empty for a Gaussian."""
+        return self.choices.edges if self.choices else np.zeros(0, np.int64)
+
+    def targets(self, actions: np.ndarray) -> np.ndarray:
+        """Sampled actions as likelihoods take them: discrete ones counted from 0, in columns."""
+        return self.choices.indices(actions) if self.choices else actions
 
     @property
     def log_std(self) -> np.ndarray:
@@ -79,7 +89,8 @@ class Policy:
         """Clipped actions for one observation or a batch, as in Stable-Baselines3."""
         rows = flatten(self.observation_space, observation)
         noise = None if deterministic else self.noise(self._rng, len(rows))
-        actions = clip_actions(self.action_space, self.act(rows, noise))
+        actions, state = self.step(rows, noise, state, episode_start)
+        actions = clip_actions(self.action_space, actions)
         actions = actions.reshape(len(rows), *self.action_space.shape or ())
         return (actions[0] if is_single(self.observation_space, observation) else actions), state
 
@@ -102,21 +113,34 @@ class Policy:
         outputs = self.outputs(observations)
         if noise is not None:
             outputs += noise
-        return outputs.argmax(axis=1) + self.first_action if self.discrete else outputs
+        return self.choices.best(outputs) if self.choices else outputs
 
-    def actor(self, stochastic: bool, seed: int) -> Callable[[np.ndarray], np.ndarray]:
-        """`act` with noise of its own, or with none."""
-        if not stochastic:
-            return self.act
-        rng = np.random.default_rng(seed)
-        return lambda observations: self.act(observations, self.noise(rng, len(observations)))
+    def step(
+        self, observations: np.ndarray, noise: np.ndarray | None, state: Any, starts: Any
+    ) -> tuple[np.ndarray, Any]:
+        """`act`, and the state to pass next time. Only a recurrent policy has one."""
+        return self.act(observations, noise), state
+
+    def actor(
+        self, stochastic: bool = False, seed: int | np.random.Generator = 0
+    ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """A player of parallel episodes, with noise and a state of its own."""
+        rng, state = np.random.default_rng(seed), None
+
+        def play(observations: np.ndarray, starts: np.ndarray) -> np.ndarray:
+            nonlocal state
+            noise = self.noise(rng, len(observations)) if stochastic else None
+            actions, state = self.step(observations, noise, state, starts)
+            return actions
+
+        return play
 
     def log_probability(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """ln π(a|s) of sampled actions, shape (N,)."""
         outputs = self.outputs(observations)
-        if self.discrete:
-            chosen = actions.astype(np.int64) - self.first_action
-            return log_softmax(outputs, axis=1)[np.arange(len(outputs)), chosen]
+        if self.choices:
+            chosen = self.choices.indices(actions) + self.edges[:-1]
+            return np.take_along_axis(log_chances(outputs, self.choices), chosen, 1).sum(axis=1)
         z = (actions - outputs) * np.exp(-self.log_std)
         constant = self.log_std.sum() + 0.5 * math.log(2 * math.pi) * len(self.log_std)
         return -0.5 * np.einsum("na,na->n", z, z) - constant
@@ -124,8 +148,8 @@ class Policy:
     def divergence(self, other: "Policy", observations: np.ndarray) -> np.ndarray:
         """KL(self(·|s) ‖ other(·|s)) in closed form, shape (N,)."""
         ours, theirs = self.outputs(observations), other.outputs(observations)
-        if self.discrete:
-            ours, theirs = log_softmax(ours, axis=1), log_softmax(theirs, axis=1)
+        if self.choices:
+            ours, theirs = log_chances(ours, self.choices), log_chances(theirs, self.choices)
             return (np.exp(ours) * (ours - theirs)).sum(axis=1)
         spread = (np.exp(2 * self.log_std) + (ours - theirs) ** 2) * np.exp(-2 * other.log_std)
         return (other.log_std - self.log_std + 0.5 * (spread - 1)).sum(axis=1)
@@ -155,33 +179,50 @@ class Policy:
             "action_space": space_to_json(self.action_space),
             "sizes": self.network.sizes,
             "activation": self.network.activation,
+            "encoded": bool(self.network.reserved),
+            "memory": self.network.memory,
         }
-
-    @classmethod
-    def from_contents(cls, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> "Policy":
-        action_space = space_from_json(header["action_space"])
-        is_gaussian = isinstance(action_space, spaces.Box) and "head" not in header
-        extra = header["sizes"][-1] if is_gaussian else 0
-        network = Network(header["sizes"], header["activation"], extra)
-        network.parameters[:] = arrays["parameters"]
-        if not np.isfinite(network.parameters).all():
-            raise ValueError("its weights hold NaN or infinity")
-        normalizer = Normalizer.from_arrays(arrays, "observations")
-        parts = space_from_json(header["observation_space"]), action_space, network, normalizer
-        return HeadedPolicy(*parts, Head(**header["head"])) if "head" in header else cls(*parts)
 
 
 class Head(NamedTuple):
-    """How the outputs of another library's actor become actions, if they are not already."""
+    """How the outputs of an actor become Box actions, if they are not those already."""
 
     low: Sequence[float] = ()  # with `high`, the range into which tanh squashes them
     high: Sequence[float] = ()
     spread: bool = False  # the second half of the outputs are log standard deviations, as in SAC
     mean_limit: float = 0  # means are clipped to this before the tanh, unless it is 0
 
+    @classmethod
+    def squashing(cls, space: spaces.Space, spread: bool = False) -> "Head":
+        if not isinstance(space, spaces.Box):
+            return cls()
+        return cls(space.low.ravel().tolist(), space.high.ravel().tolist(), spread)
+
+    def actions(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        if not self.low:
+            return outputs
+        mean, log_std = outputs[:, : len(self.low)], outputs[:, len(self.low) :]
+        if self.mean_limit:
+            mean = mean.clip(-self.mean_limit, self.mean_limit)
+        if self.spread and noise is not None:
+            mean = mean + noise * np.exp(log_std.clip(*_SAC_LOG_STD))
+        return self.scaled(np.tanh(mean))
+
+    def scaled(self, unit: np.ndarray) -> np.ndarray:
+        """From the range −1 to 1 to that of the actions."""
+        low, high = np.array([self.low, self.high], np.float32)
+        return low + (unit + 1) / 2 * (high - low)
+
+    def unit(self, actions: np.ndarray) -> np.ndarray:
+        low, high = np.array([self.low, self.high], np.float32)
+        return (2 * (actions - low) / np.maximum(high - low, 1e-12) - 1).clip(-1, 1, dtype="f")
+
 
 class HeadedPolicy(Policy):
-    """An actor of SAC, TD3 or DQN. It acts but cannot be trained here; only SAC's samples."""
+    """An actor of SAC, TD3 or DDPG, or DQN's values. It has no likelihood; only SAC's samples.
+
+    For MultiDiscrete actions there is one value for each combination.
+    """
 
     def __init__(
         self,
@@ -198,16 +239,11 @@ class HeadedPolicy(Policy):
         return rng.standard_normal((*shape, width(self.action_space)), np.float32)
 
     def act(self, observations: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
-        head, outputs = self.head, super().act(observations)
-        if not head.low:
-            return outputs
-        mean, log_std = np.split(outputs, [len(head.low)], axis=1)
-        if head.mean_limit:
-            mean = mean.clip(-head.mean_limit, head.mean_limit)
-        if head.spread and noise is not None:
-            mean = mean + noise * np.exp(log_std.clip(*_SAC_LOG_STD))
-        low, high = np.array([head.low, head.high], np.float32)
-        return low + (np.tanh(mean) + 1) / 2 * (high - low)
+        outputs = self.outputs(observations)
+        if not self.choices:
+            return self.head.actions(outputs, noise)
+        indices = np.unravel_index(outputs.argmax(axis=1), tuple(self.choices.counts))
+        return self.choices.actions(np.stack(indices, axis=1))
 
     def log_probability(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         raise cannot_train()
@@ -217,7 +253,7 @@ class HeadedPolicy(Policy):
 
     def for_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> Policy:
         network = self.network.copy()
-        return HeadedPolicy(observation_space, action_space, network, self.normalizer, self.head)
+        return type(self)(observation_space, action_space, network, self.normalizer, self.head)
 
     def summary(self) -> dict[str, Any]:
         distribution = "squashed gaussian" if self.head.spread else "deterministic"
@@ -228,17 +264,21 @@ class HeadedPolicy(Policy):
         return arrays, {**header, "head": self.head._asdict()}
 
 
+def log_chances(logits: np.ndarray, choices: Choices) -> np.ndarray:
+    """The log-softmax of each choice's columns."""
+    return np.hstack([log_softmax(logits[:, columns], axis=1) for columns in choices.columns])
+
+
+def check_exportable(policy: Policy) -> None:
+    if policy.network.reserved:
+        raise OnlookerError(
+            "A policy on images or graphs, or with a memory, cannot be exported. "
+            "Open it with onlooker.load_policy."
+        )
+
+
 def cannot_train() -> OnlookerError:
     return OnlookerError(
-        "A policy of SAC, TD3, DQN or gSDE acts here but cannot be trained. Record it with "
-        "`record --policy`, clone that with `recover --method bc`, and start from the clone."
+        "A policy of SAC, TD3, DDPG, DQN or gSDE cannot be trained by this learner. Record it "
+        "with `record --policy`, clone that with `recover --method bc`, and start from the clone."
     )
-
-
-def write_policy(policy: Policy, folder: Path) -> None:
-    write_arrays(folder / POLICY_FILE, *policy.contents())
-
-
-def read_policy(path: Path) -> Policy:
-    with reading(path):
-        return Policy.from_contents(*read_arrays(path))

@@ -6,10 +6,18 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.demos import Demos
-from ...demos.spaces import clip_actions, describe, flatten, space_from_json, space_to_json, width
+from ...demos.spaces import (
+    action_shape,
+    clip_actions,
+    describe,
+    flatten,
+    space_from_json,
+    space_to_json,
+)
 from ...errors import OnlookerError
 from ...features import FEATURE_MAPS, FeatureMap, Transitions
 from .policy import Policy
+from .policy_files import policy_from_contents
 
 Contents = tuple[dict[str, np.ndarray], dict[str, Any]]
 
@@ -105,8 +113,7 @@ class Reward:
         reached = flatten(self.observation_space, next_observations)
         count, sampled = len(seen), np.asarray(actions)
         ended = np.asarray(terminated, bool).ravel()
-        discrete = isinstance(self.action_space, spaces.Discrete)
-        shape = (count,) if discrete else (count, width(self.action_space))
+        shape = (count, *action_shape(self.action_space))
         if sampled.size != np.prod(shape) or len(reached) != count or len(ended) != count:
             raise OnlookerError(
                 f"{count} observations need actions of shape {shape}, and {count} next "
@@ -185,4 +192,4 @@ class LogProbabilityReward(Reward):
 
     @classmethod
     def from_contents(cls, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> Self:
-        return cls(Policy.from_contents(arrays, header["policy"]), header["shift"])
+        return cls(policy_from_contents(arrays, header["policy"]), header["shift"])

@@ -15,14 +15,14 @@ from torch import nn
 from ...demos.spaces import width
 from ...errors import OnlookerError
 from .normalizer import Normalizer
-from .policy import HeadedPolicy, Policy
+from .policy import HeadedPolicy, Policy, check_exportable
 
 
 def write_sb3(policy: Policy, path: Path) -> list[str]:
+    check_exportable(policy)
     if isinstance(policy, HeadedPolicy):
         raise OnlookerError(
-            "This policy came from Stable-Baselines3 and is no plain PPO policy. "
-            "Use its original zip, or --format onnx."
+            "A policy of SAC, TD3, DDPG, DQN or gSDE is no plain PPO policy. Use --format onnx."
         )
     notes = []
     space, normalizer = _without_images(policy.observation_space), policy.normalizer

@@ -13,7 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 from ...demos.demos import Demos
 from ...demos.files import PathLike
 from ...demos.folders import OutputFolder, claim
-from ...demos.spaces import space_to_json
+from ...demos.spaces import ACTION_SPACES, action_shape, space_to_json
 from ...demos.store import writing_stage
 from ...errors import OnlookerError
 from ...features import GENERIC, TASK_FEATURES, feature_map
@@ -45,10 +45,10 @@ class LiveRecording:
         settings: Mapping[str, Any],
     ) -> None:
         space_to_json(observation_space)
-        if not isinstance(action_space, spaces.Box | spaces.Discrete):
+        if not isinstance(action_space, ACTION_SPACES):
             raise OnlookerError(
-                f"Actions {action_space} cannot be recorded. Wrap the task so that they are Box "
-                "or Discrete."
+                f"Actions {action_space} cannot be recorded. Wrap the task so that they are Box, "
+                "Discrete or MultiDiscrete."
             )
         self.observation_space, self.action_space = observation_space, action_space
         self.n_envs = n_envs
@@ -107,12 +107,12 @@ class LiveRecording:
         self, actions: Any, outcome: Outcome, rewards: Any, infos: Sequence[Mapping[str, Any]]
     ) -> None:
         """One step of each environment."""
-        discrete = isinstance(self.action_space, spaces.Discrete)
+        kind = np.float32 if isinstance(self.action_space, spaces.Box) else np.int64
         step = {
             "observations": self._observations,
-            "actions": np.array(actions, np.int64).reshape(self.n_envs)
-            if discrete
-            else np.array(actions, np.float32).reshape(self.n_envs, -1),
+            "actions": np.array(actions, kind).reshape(
+                self.n_envs, *action_shape(self.action_space)
+            ),
             "next_observations": outcome.reached,
             "rewards": np.array(rewards, np.float64).reshape(self.n_envs),
             "terminated": outcome.terminated,

@@ -13,7 +13,8 @@ from ...features import FeatureMap
 from ..envs.rollout import Rollout, play
 from ..envs.task import Task
 from ..learners.training import CHECKPOINT_FILE, Training
-from ..models.policy import Policy, write_policy
+from ..models.policy import Policy
+from ..models.policy_files import write_policy
 from ..runtime import Runtime
 
 
@@ -62,27 +63,21 @@ def record_policy(
 
 
 def _as_demos(rollouts: Sequence[Rollout], task: Task, features: FeatureMap | None) -> Demos:
-    def join(parts: list[np.ndarray]) -> np.ndarray:
-        if len(parts) == 1:
-            return parts[0]
-        by_env = [part.reshape(rollouts[0].n_envs, -1, *part.shape[1:]) for part in parts]
-        return np.concatenate(by_env, axis=1).reshape(-1, *parts[0].shape[1:])
-
-    steps = [rollout.transitions for rollout in rollouts]
-    computed = [features(transitions) for transitions in steps] if features else []
-    episode = join([rollout.episode for rollout in rollouts])
+    rollout = Rollout.joined(rollouts)
+    steps = rollout.transitions
+    names, values = features(steps) if features else ((), None)
     return Demos(
-        observations=join([s.observations for s in steps]),
-        actions=join([rollout.sampled_actions for rollout in rollouts]),
-        next_observations=join([s.next_observations for s in steps]),
-        has_next=np.ones(len(episode), bool),
-        terminated=join([s.terminated for s in steps]),
-        truncated=join([rollout.truncated for rollout in rollouts]),
-        episode=episode,
-        stage=np.zeros_like(episode),
-        rewards=join([rollout.true_rewards for rollout in rollouts]),
-        features=join([values for _, values in computed]) if computed else None,
-        feature_names=computed[0][0] if computed else (),
+        observations=steps.observations,
+        actions=rollout.sampled_actions,
+        next_observations=steps.next_observations,
+        has_next=np.ones(len(rollout), bool),
+        terminated=steps.terminated,
+        truncated=rollout.truncated,
+        episode=rollout.episode,
+        stage=np.zeros_like(rollout.episode),
+        rewards=rollout.true_rewards,
+        features=values,
+        feature_names=names,
         feature_map=features.name if features else None,
         observation_space=task.observation_space,
         action_space=task.action_space,

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from ...features.rbf import OFFSET
-from ..envs.rollout import Actor, Rollout, play
+from ..envs.actors import Actor
+from ..envs.rollout import Rollout, play
 from ..envs.task import Task
 from ..runtime import Runtime
 from .intervals import mean_interval
@@ -39,25 +39,6 @@ def run_episodes(task: Task, actor: Actor, count: int, runtime: Runtime) -> Epis
             kind, last = measured[0], wanted & rollout.ended
             distances[rollout.episode[last]] = measured[1][last]
     return Episodes(returns, lengths, distances, kind if np.isfinite(distances).all() else None)
-
-
-def random_actor(space: spaces.Space, seed: int) -> Actor:
-    """Uniform actions; standard normal ones where the space is unbounded."""
-    rng = np.random.default_rng(seed)
-    if isinstance(space, spaces.Discrete):
-        return lambda seen: space.start + rng.integers(space.n, size=len(seen))
-    assert isinstance(space, spaces.Box)
-    low, high = space.low.ravel(), space.high.ravel()
-    if space.is_bounded():
-        return lambda seen: rng.uniform(low, high, (len(seen), len(low)))
-    return lambda seen: rng.standard_normal((len(seen), len(low)))
-
-
-def idle_actor(space: spaces.Space) -> Actor | None:
-    """Zero actions. No discrete action is known to mean doing nothing."""
-    if not isinstance(space, spaces.Box):
-        return None
-    return lambda seen: np.zeros((len(seen), space.low.size), np.float32)
 
 
 def normalized_score(value: float, random: float, expert: float) -> float | None:

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from ...demos.files import PARTIAL
 from ...errors import OnlookerError, require
-from ..envs.rollout import Actor
+from ..envs.actors import Actor
 from ..envs.task import Task
 from ..runtime import limit_threads, progress
 from .camera import Camera, last_words, open_cameras
@@ -60,7 +61,7 @@ def _frames(
             playing = [(a, c) for a, c in zip(actors.values(), cameras, strict=True) if not c.ended]
             # All are asked before any is awaited, so that they draw at the same time.
             for actor, camera in playing:
-                camera.send(actor(camera.observations), is_shown)
+                camera.send(actor(camera.observations, np.array([step == 1])), is_shown)
             for _, camera in playing:
                 camera.receive()
             if is_shown or all(camera.ended for camera in cameras):

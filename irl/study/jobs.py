@@ -12,11 +12,12 @@ from ...demos.files import read_json, write_json
 from ...demos.folders import read_manifest
 from ...errors import OnlookerError
 from .. import pipeline
+from ..envs.actors import idle_actor
 from ..envs.task import Task, TaskSettings
 from ..learners.training import LOG_FILE
 from ..loading import load_demos, open_policy
 from ..runtime import Runtime
-from ..scoring.returns import idle_actor, run_episodes
+from ..scoring.returns import run_episodes
 from ..settings import configure
 
 Result = dict[str, Any]
@@ -88,7 +89,7 @@ def score(
     else:
         loaded = open_policy(policy, world, trust_pickle)
         sampled = run_episodes(world, loaded.actor(True, seed), episodes, runtime)
-        deterministic = run_episodes(world, loaded.act, episodes, runtime)
+        deterministic = run_episodes(world, loaded.actor(), episodes, runtime)
     return {
         **sampled.summary(),
         "returns": sampled.returns.tolist(),

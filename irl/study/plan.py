@@ -8,6 +8,7 @@ from typing import Any
 from ...demos.load import ReadSettings
 from ...errors import OnlookerError, unknown
 from ...features import GENERIC
+from ..envs.actors import idle_actor
 from ..envs.rollout import sample_steps
 from ..envs.task import Task, TaskSettings
 from ..learners import find_learner
@@ -18,7 +19,6 @@ from ..methods import find_method
 from ..methods.base import staged
 from ..pipeline import DEFAULT_STAGES, recorded_features
 from ..runtime import Runtime
-from ..scoring.returns import idle_actor
 from ..settings import as_json, configure, names
 from . import jobs
 from .graph import JobGraph, source_digest

@@ -1,0 +1,123 @@
+"""Small tasks that each ask one thing of a learner: sight, memory, graphs or discrete actions."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from .grid import MOVES
+
+Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
+
+
+class NavigationEnv(gym.Env):
+    """A red, a green and a blue landmark lie in a room, and `goal` names one of them.
+
+    The picture is centred on the agent. Reaching the named landmark pays 1, any other −1, and
+    either ends the episode.
+    """
+
+    ROOM, CELL_PIXELS, WALL = 5, 2, 64
+
+    def __init__(self) -> None:
+        side = (2 * self.ROOM - 1) * self.CELL_PIXELS
+        image = spaces.Box(0, 255, (side, side, 3), np.uint8)
+        self.observation_space = spaces.Dict(goal=spaces.Discrete(3), image=image)
+        self.action_space = spaces.Discrete(len(MOVES))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        room = self.ROOM
+        cells = self.np_random.choice(room * room, 4, replace=False)
+        self._position, *self._landmarks = np.stack(np.divmod(cells, room), axis=1)
+        self._goal = int(self.np_random.integers(3))
+        floor = np.zeros((room, room, 3), np.uint8)
+        for colour, (row, column) in enumerate(self._landmarks):
+            floor[row, column, colour] = 255
+        walled = np.pad(floor, [(room - 1, room - 1)] * 2 + [(0, 0)], constant_values=self.WALL)
+        self._world = walled.repeat(self.CELL_PIXELS, 0).repeat(self.CELL_PIXELS, 1)
+        return self._observation(), {}
+
+    def step(self, action: int) -> Outcome:
+        self._position = (self._position + MOVES[action]).clip(0, self.ROOM - 1)
+        reached = (self._position == self._landmarks).all(axis=1)
+        reward = 2.0 * reached[self._goal] - reached.any()
+        return self._observation(), reward, bool(reached.any()), False, {}
+
+    def _observation(self) -> dict[str, Any]:
+        side = (2 * self.ROOM - 1) * self.CELL_PIXELS
+        top, left = self._position * self.CELL_PIXELS
+        return {
+            "goal": self._goal,
+            "image": self._world[top : top + side, left : left + side].copy(),
+        }
+
+
+class MemoryEnv(gym.Env):
+    """The first observation shows a cue of ±1. The sixth and last action pays its product with it.
+
+    The best return is 1, and without a memory it is 0 on average.
+    """
+
+    LENGTH = 6
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Box(-1, 1, (2,))  # the cue, and the share of time gone
+        self.action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._cue, self._age = float(self.np_random.choice([-1, 1])), 0
+        return np.array([self._cue, 0], np.float32), {}
+
+    def step(self, action: np.ndarray) -> Outcome:
+        self._age += 1
+        ended = self._age == self.LENGTH
+        seen = np.array([0, self._age / self.LENGTH], np.float32)
+        return seen, ended * self._cue * float(action[0]), ended, False, {}
+
+
+class GraphEnv(gym.Env):
+    """Are the two marked nodes of a random graph linked? A right answer pays 1; half are."""
+
+    def __init__(self, padded_size: int = 10) -> None:
+        self._size = padded_size
+        self.observation_space = spaces.Dict(
+            adjacency=spaces.Box(0, 1, (padded_size, padded_size)),
+            mask=spaces.MultiBinary(padded_size),
+            nodes=spaces.Box(0, 1, (padded_size, 3)),  # first mark, second mark, unmarked
+        )
+        self.action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        rng = self.np_random
+        mask = np.arange(self._size) < rng.integers(4, 9)
+        upper = np.triu(rng.random((self._size, self._size)) < 0.5, 1) & mask
+        adjacency = (upper | upper.T).astype(np.float32)
+        marked = rng.choice(mask.sum(), 2, replace=False)
+        kinds = np.full(self._size, 2)
+        kinds[marked] = 0, 1
+        nodes = np.eye(3, dtype=np.float32)[kinds] * mask[:, None]
+        self._linked = adjacency[*marked]
+        self._seen = {"adjacency": adjacency, "mask": mask.astype(np.int8), "nodes": nodes}
+        return self._seen, {}
+
+    def step(self, action: int) -> Outcome:
+        return self._seen, float(action == self._linked), True, False, {}
+
+
+def discrete_pendulum(**arguments: Any) -> gym.Env:
+    """Pendulum with the torques −2, −1, 0, 1 and 2."""
+    from gymnasium.envs.classic_control import PendulumEnv
+
+    torques = np.linspace(-2, 2, 5, dtype=np.float32)[:, None]
+    choices: Any = spaces.Discrete(len(torques))
+    return gym.wrappers.TransformAction(PendulumEnv(**arguments), torques.__getitem__, choices)
+
+
+gym.register("onlooker/Navigation-v0", f"{__name__}:NavigationEnv", max_episode_steps=20)
+gym.register("onlooker/Memory-v0", f"{__name__}:MemoryEnv", max_episode_steps=MemoryEnv.LENGTH)
+gym.register("onlooker/Graph-v0", f"{__name__}:GraphEnv", max_episode_steps=1)
+gym.register("onlooker/DiscretePendulum-v0", f"{__name__}:discrete_pendulum", max_episode_steps=200)

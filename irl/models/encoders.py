@@ -1,0 +1,89 @@
+"""The torch layers that turn images, graphs and a history into a network's first inputs."""
+
+import math
+
+import torch
+from torch import nn
+
+from ...demos.layout import Graph, Image, Layout
+
+_CHANNELS = (16, 32)  # of the first convolution, and of the others
+_LAST_SIDE = 6
+_GRAPH_UNITS = 32
+
+
+class ImageEncoder(nn.Module):
+    """Halves the picture until it is small. Channels are the shorter of its two outer axes."""
+
+    def __init__(self, image: Image) -> None:
+        super().__init__()
+        self.columns = image.columns
+        self.shape = image.shape if len(image.shape) == 3 else (*image.shape, 1)
+        self.channels_last = self.shape[2] <= self.shape[0]
+        channels, *sides = (self.shape[2], *self.shape[:2]) if self.channels_last else self.shape
+        self.layers = nn.Sequential()
+        while not len(self.layers) or max(sides) > _LAST_SIDE:
+            outputs = _CHANNELS[bool(len(self.layers))]
+            self.layers.extend([nn.Conv2d(channels, outputs, 3, stride=2, padding=1), nn.ReLU()])
+            channels, sides = outputs, [(side + 1) // 2 for side in sides]
+        self.width = channels * math.prod(sides)
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        images = rows[:, self.columns].reshape(-1, *self.shape)
+        return self.layers(images.permute(0, 3, 1, 2) if self.channels_last else images).flatten(1)
+
+
+class GraphEncoder(nn.Module):
+    """Two layers ReLU(Δ^−½ (A + I) Δ^−½ H W), then the mean over the nodes that are present."""
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self.graph, self.width = graph, _GRAPH_UNITS
+        self.layers = nn.ModuleList(
+            nn.Linear(inputs, _GRAPH_UNITS) for inputs in (graph.node_width, _GRAPH_UNITS)
+        )
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        present = rows[:, self.graph.mask, None] != 0
+        count = present.shape[1]
+        links = rows[:, self.graph.adjacency].reshape(-1, count, count)
+        links = links * (present & present.mT) + torch.eye(count, device=rows.device)
+        scale = links.abs().sum(2, keepdim=True).clamp(min=1e-6).rsqrt()
+        links = scale * links * scale.mT
+        values = rows[:, self.graph.nodes].reshape(len(rows), count, -1)
+        for layer in self.layers:
+            values = layer(links @ values).relu()
+        return (values * present).sum(1) / present.sum(1).clamp(min=1)
+
+
+class Encoder(nn.Module):
+    """Codes of the images and graphs, then the other columns as they are.
+
+    A row may carry `appended` numbers after its observation, such as a critic's action.
+    """
+
+    def __init__(self, layout: Layout, appended: int = 0) -> None:
+        super().__init__()
+        parts = [*map(ImageEncoder, layout.images), *map(GraphEncoder, layout.graphs)]
+        self.parts = nn.ModuleList(parts)
+        size = len(layout.plain)
+        self.plain = [*layout.plain.nonzero()[0].tolist(), *range(size, size + appended)]
+        self.width = sum(part.width for part in parts) + len(self.plain)
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.cat([*(part(rows) for part in self.parts), rows[:, self.plain]], dim=1)
+
+
+class RecurrentEncoder(nn.Module):
+    """Each step's code, and beside it the state of a GRU that has read the codes so far."""
+
+    def __init__(self, present: Encoder, units: int) -> None:
+        super().__init__()
+        self.present = present
+        self.memory = nn.GRU(present.width, units, batch_first=True)
+        self.width = present.width + units
+
+    def forward(self, windows: torch.Tensor, state: torch.Tensor | None = None) -> torch.Tensor:
+        """From (windows, steps, inputs) to one row for each step of each window."""
+        codes = self.present(windows.flatten(0, 1)).unflatten(0, windows.shape[:2])
+        return torch.cat([codes, self.memory(codes, state)[0]], dim=2).flatten(0, 1)
