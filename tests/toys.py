@@ -8,6 +8,8 @@ TARGET = "toys:Target-v0"
 CHOICE = "toys:Choice-v0"
 ENDLESS = "toys:Endless-v0"
 COUNTER = "toys:Counter-v0"
+LAMPS = "toys:Lamps-v0"
+DIALS = "toys:Dials-v0"
 
 # Every setting that the tests' results depend on, so that a change of defaults leaves them alone.
 SMALL_PPO = {
@@ -111,3 +113,57 @@ def push_features(observations, actions, next_observations, terminated, info):
 
 def nan_features(observations, actions, next_observations, terminated, info):
     return {"broken": actions[:, 0] * np.nan}
+
+
+class Lamps(gym.Env):
+    """Two lamps, one red or green and one dim or bright. Each choice that names its lamp pays 1.
+
+    The observation is a picture, or a picture of the first beside a number for the second.
+    """
+
+    def __init__(self, mixed=False):
+        picture = spaces.Box(0, 255, (6, 6, 3), np.uint8)
+        both = spaces.Dict(picture=picture, level=spaces.Box(0, 1, (1,)))
+        self.observation_space, self.mixed = both if mixed else picture, mixed
+        self.action_space = spaces.MultiDiscrete([2, 3], start=[0, 1])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        colour, level = self.lit = self.np_random.integers([0, 1], [2, 4])
+        picture = np.zeros((6, 6, 3), np.uint8)
+        picture[:3, :, colour] = 255
+        if self.mixed:
+            return {"picture": picture, "level": np.full(1, level / 3, np.float32)}, {}
+        picture[3:, 2 * level - 2 : 2 * level, 2] = 200
+        return picture, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = float((action == self.lit).sum())
+        return self.reset()[0], reward, False, False, {}
+
+
+class Unbounded(Target):
+    def __init__(self):
+        super().__init__()
+        self.action_space = spaces.Box(-np.inf, np.inf, (1,))
+
+    def step(self, action):
+        return super().step(action.clip(-1, 1))
+
+
+class Dials(Target):
+    """Each of two choices pays 1 for naming the sign of its number."""
+
+    def __init__(self, count=2):
+        super().__init__()
+        self.action_space = spaces.MultiDiscrete([count, count])
+
+    def step(self, action):
+        reward = float((action == (self.seen > 0)).sum())
+        return self.reset()[0], reward, False, False, {}
+
+
+gym.register("Lamps-v0", Lamps, max_episode_steps=10)
+gym.register("Unbounded-v0", Unbounded, max_episode_steps=10)
+gym.register("Dials-v0", Dials, max_episode_steps=10)

@@ -14,44 +14,41 @@ Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
 class NavigationEnv(gym.Env):
     """A red, a green and a blue landmark lie in a room, and `goal` names one of them.
 
-    The picture is centred on the agent. Reaching the named landmark pays 1, any other −1, and
-    either ends the episode.
+    The picture is centred on the agent, one pixel a cell. Reaching the named landmark pays 1, any
+    other −1, and either ends the episode. Any other step costs 0.05, so only success has a
+    positive return.
     """
 
-    ROOM, CELL_PIXELS, WALL = 5, 2, 64
+    ROOM, VIEW, WALL = 5, 9, 64
 
     def __init__(self) -> None:
-        side = (2 * self.ROOM - 1) * self.CELL_PIXELS
-        image = spaces.Box(0, 255, (side, side, 3), np.uint8)
+        image = spaces.Box(0, 255, (self.VIEW, self.VIEW, 3), np.uint8)
         self.observation_space = spaces.Dict(goal=spaces.Discrete(3), image=image)
         self.action_space = spaces.Discrete(len(MOVES))
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
-        room = self.ROOM
-        cells = self.np_random.choice(room * room, 4, replace=False)
-        self._position, *self._landmarks = np.stack(np.divmod(cells, room), axis=1)
+        cells = self.np_random.choice(self.ROOM**2, 4, replace=False)
+        places = np.stack(np.divmod(cells, self.ROOM), axis=1)
+        self._position, self._landmarks = places[0], places[1:]
         self._goal = int(self.np_random.integers(3))
-        floor = np.zeros((room, room, 3), np.uint8)
-        for colour, (row, column) in enumerate(self._landmarks):
-            floor[row, column, colour] = 255
-        walled = np.pad(floor, [(room - 1, room - 1)] * 2 + [(0, 0)], constant_values=self.WALL)
-        self._world = walled.repeat(self.CELL_PIXELS, 0).repeat(self.CELL_PIXELS, 1)
+        margin = self.VIEW // 2
+        self._world = np.full((self.ROOM + 2 * margin,) * 2 + (3,), self.WALL, np.uint8)
+        floor = self._world[margin:-margin, margin:-margin]
+        floor[:] = 0
+        floor[*self._landmarks.T, range(3)] = 255
         return self._observation(), {}
 
     def step(self, action: int) -> Outcome:
         self._position = (self._position + MOVES[action]).clip(0, self.ROOM - 1)
         reached = (self._position == self._landmarks).all(axis=1)
-        reward = 2.0 * reached[self._goal] - reached.any()
+        reward = 2.0 * reached[self._goal] - 1 if reached.any() else -0.05
         return self._observation(), reward, bool(reached.any()), False, {}
 
     def _observation(self) -> dict[str, Any]:
-        side = (2 * self.ROOM - 1) * self.CELL_PIXELS
-        top, left = self._position * self.CELL_PIXELS
-        return {
-            "goal": self._goal,
-            "image": self._world[top : top + side, left : left + side].copy(),
-        }
+        top, left = self._position
+        view = self._world[top : top + self.VIEW, left : left + self.VIEW]
+        return {"goal": self._goal, "image": view.copy()}
 
 
 class MemoryEnv(gym.Env):

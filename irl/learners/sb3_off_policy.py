@@ -148,7 +148,10 @@ class SACAgent(_SquashingAgent):
         super().__init__(settings, task, runtime, init, spread=True)
         # Scaled rewards are small, so the learned weight starts small too.
         weight = "auto_0.01" if settings.ent_coef is None else settings.ent_coef
-        self._build(stable_baselines3.SAC, self._unit_actions, ent_coef=weight)
+        entropy = -width(task.action_space)  # SB3's default, which it would ask an environment for
+        self._build(
+            stable_baselines3.SAC, self._unit_actions, ent_coef=weight, target_entropy=entropy
+        )
         twin = self.model.actor
         heads = [twin.mu, twin.log_std]
         self._mirror = Mirror(self.policy.network, twin.features_extractor, twin.latent_pi, heads)

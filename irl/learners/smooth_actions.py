@@ -6,7 +6,7 @@ from scipy.special import softmax
 from ...demos.spaces import Choices
 from ..models.policy import Head, log_chances
 
-# Keeps the outputs off the flat ends of tanh, from which no gradient would bring them back.
+# Of the squared outputs. From the flat ends of tanh or softmax no gradient would bring them back.
 _SATURATION_COST = 1e-3
 
 
@@ -49,7 +49,8 @@ class Relaxed:
 
     def slopes(self, outputs: np.ndarray, code: np.ndarray, gain: np.ndarray) -> np.ndarray:
         logs = log_chances(outputs, self._choices)
-        return self._through(np.exp(logs), self._ent_coef * logs) - self._through(code, gain)
+        entropy_slopes = self._through(np.exp(logs), self._ent_coef * logs)
+        return 2 * _SATURATION_COST * outputs + entropy_slopes - self._through(code, gain)
 
     def explore(
         self, outputs: np.ndarray, rng: np.random.Generator, progress: float

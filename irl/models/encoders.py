@@ -13,11 +13,15 @@ _GRAPH_UNITS = 32
 
 
 class ImageEncoder(nn.Module):
-    """Halves the picture until it is small. Channels are the shorter of its two outer axes."""
+    """Halves the picture until it is small. Channels are the shorter of its two outer axes.
 
-    def __init__(self, image: Image) -> None:
+    The `context` columns, such as a goal, scale each channel of the result, so that they choose
+    what to look at (Chaplot et al., 2018).
+    """
+
+    def __init__(self, image: Image, context: list[int]) -> None:
         super().__init__()
-        self.columns = image.columns
+        self.columns, self.context = image.columns, context
         self.shape = image.shape if len(image.shape) == 3 else (*image.shape, 1)
         self.channels_last = self.shape[2] <= self.shape[0]
         channels, *sides = (self.shape[2], *self.shape[:2]) if self.channels_last else self.shape
@@ -26,11 +30,15 @@ class ImageEncoder(nn.Module):
             outputs = _CHANNELS[bool(len(self.layers))]
             self.layers.extend([nn.Conv2d(channels, outputs, 3, stride=2, padding=1), nn.ReLU()])
             channels, sides = outputs, [(side + 1) // 2 for side in sides]
+        self.gate = nn.Linear(len(context), channels) if context else None
         self.width = channels * math.prod(sides)
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         images = rows[:, self.columns].reshape(-1, *self.shape)
-        return self.layers(images.permute(0, 3, 1, 2) if self.channels_last else images).flatten(1)
+        maps = self.layers(images.permute(0, 3, 1, 2) if self.channels_last else images)
+        if self.gate:
+            maps = maps * 2 * self.gate(rows[:, self.context]).sigmoid()[:, :, None, None]
+        return maps.flatten(1)
 
 
 class GraphEncoder(nn.Module):
@@ -64,10 +72,11 @@ class Encoder(nn.Module):
 
     def __init__(self, layout: Layout, appended: int = 0) -> None:
         super().__init__()
-        parts = [*map(ImageEncoder, layout.images), *map(GraphEncoder, layout.graphs)]
+        size, plain = len(layout.plain), layout.plain.nonzero()[0].tolist()
+        parts: list[ImageEncoder | GraphEncoder] = [ImageEncoder(i, plain) for i in layout.images]
+        parts += map(GraphEncoder, layout.graphs)
         self.parts = nn.ModuleList(parts)
-        size = len(layout.plain)
-        self.plain = [*layout.plain.nonzero()[0].tolist(), *range(size, size + appended)]
+        self.plain = [*plain, *range(size, size + appended)]
         self.width = sum(part.width for part in parts) + len(self.plain)
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:

@@ -27,7 +27,7 @@ def _tanh_fraction(terms: int) -> tuple[tuple[np.float32, ...], tuple[np.float32
 
 _P, _Q = _tanh_fraction(13)
 _SATURATED = np.float32(8.0)
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-30)
 
 
 @kernel
@@ -107,4 +107,7 @@ def adam_step(
         g = gradient[i] * scale
         first[i] += np.float32(0.1) * (g - first[i])
         second[i] += np.float32(0.001) * (g * g - second[i])
+        # A dead unit's moments would decay into subnormal numbers, which are very slow.
+        first[i] = _ZERO if abs(first[i]) < _TINY else first[i]
+        second[i] = _ZERO if second[i] < _TINY else second[i]
         parameters[i] -= size * first[i] / (np.sqrt(second[i]) * correction + np.float32(1e-5))

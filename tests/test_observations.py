@@ -1,0 +1,131 @@
+"""Images, graphs and MultiDiscrete actions, from recording through cloning to evaluation."""
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from safetensors.numpy import load_file
+from test_learners import quick, score, train
+from toys import DIALS, LAMPS
+
+import onlooker
+from onlooker.demos.layout import Layout
+from onlooker.demos.spaces import flatten, space_from_json, space_to_json, unflatten
+from onlooker.irl.envs.task import Task, TaskSettings
+from onlooker.irl.models.policy import Policy
+
+GRAPH, NAVIGATION = "onlooker/Graph-v0", "onlooker/Navigation-v0"
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_images_are_recorded_as_bytes_and_cloned(mixed, tmp_path):
+    task = {"env_kwargs": {"mixed": mixed}}
+    settings = quick("ppo", learning_rate=0.005, **task)
+    onlooker.record(LAMPS, tmp_path / "demos", steps=2560, threads=1, settings=settings)
+    stored = load_file(tmp_path / "demos/stages/000000/transitions.safetensors")
+    for name in ("observations", "next_observations"):
+        pixels = stored[f"{name}.pixels" if mixed else name]
+        assert (pixels.dtype, pixels.shape) == (np.uint8, (512, 108))
+    demos = onlooker.load_demos(tmp_path / "demos")
+    seen = unflatten(demos.observation_space, demos.observations)
+    picture = seen["picture"] if mixed else seen
+    level = seen["level"][:, 0] * 3 if mixed else picture[:, 3, ::2, 2].argmax(axis=1) + 1
+    lit = np.stack([picture[:, 0, 0].argmax(axis=1), level.round()], axis=1)
+    np.testing.assert_array_equal((demos.actions == lit).sum(axis=1), demos.rewards)
+
+    brief = {"n_epochs": 2, "warm_stages": 0}
+    onlooker.recover(demos, tmp_path / "clone", method="bc", threads=1, settings=brief)
+    assert score(LAMPS, tmp_path / "clone", settings=task) > 15  # guessing scores 8.3
+    with pytest.raises(onlooker.OnlookerError, match="cannot read images"):
+        onlooker.recover(demos, tmp_path / "reward")
+
+
+def test_multidiscrete_demos_are_exported_and_give_a_reward(tmp_path):
+    settings = quick("ppo", learning_rate=0.003, n_steps=256, stage_steps=1024)
+    onlooker.record(DIALS, tmp_path / "demos", steps=6144, threads=1, settings=settings)
+    demos = onlooker.load_demos(tmp_path / "demos")
+    for format, name in (("csv", "a.csv"), ("npz", "a.npz")):
+        onlooker.export(demos, format, tmp_path / name)
+        again = onlooker.load_demos(tmp_path / name, task=DIALS)
+        assert again.actions.dtype == np.int64
+        np.testing.assert_array_equal(again.actions.sum(axis=0), demos.actions.sum(axis=0))
+    found = onlooker.recover(
+        demos, tmp_path / "reward", features=named_signs, settings={"gamma": 0}
+    )
+    assert [term["weight"] for term in found["terms"]] == pytest.approx([1, 1], abs=0.3)
+
+
+def named_signs(observations, actions, next_observations, terminated, info):
+    return dict(zip("ab", (actions == (observations > 0)).T, strict=True))
+
+
+def test_a_goal_beside_an_image_is_kept_in_bytes(tmp_path):
+    shared = {"learner": "double-dqn", "threads": 1, "settings": quick("double-dqn")}
+    onlooker.record(NAVIGATION, tmp_path, steps=512, **shared)
+    demos = onlooker.load_demos(tmp_path)
+    assert demos.observations.dtype == np.uint8
+    reached = unflatten(demos.observation_space, demos.next_observations)
+    underfoot = reached["image"][np.arange(512), 4, 4, reached["goal"]]
+    np.testing.assert_array_equal(underfoot == 255, demos.rewards == 1)
+    assert set(demos.rewards[demos.terminated]) == {-1, 1}
+
+
+def test_the_graph_policy_learns_and_is_cloned(tmp_path):
+    settings = quick("ppo", learning_rate=0.01, n_epochs=6)
+    train(GRAPH, tmp_path / "agent", "ppo", 6144, settings=settings)
+    onlooker.record(GRAPH, tmp_path / "demos", policy=tmp_path / "agent", episodes=600, threads=1)
+    onlooker.recover(tmp_path / "demos", tmp_path / "clone", threads=1, settings={"n_epochs": 5})
+    for name in ("agent", "clone"):
+        found = onlooker.evaluate(GRAPH, tmp_path / name, episodes=400, threads=1)
+        assert found["mean_return"] > 0.65  # guessing scores 0.5 ± 0.025
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_graph_policy_ignores_node_order_and_padding(seed):
+    rng = np.random.default_rng(seed)
+    small, large = (Task(GRAPH, TaskSettings(env_kwargs={"padded_size": n})) for n in (10, 14))
+    policy, wider = (
+        Policy.create(t.observation_space, t.action_space, rng) for t in (small, large)
+    )
+    policy.network.parameters += rng.normal(0, 0.1, len(policy.network.parameters))
+    wider.network.parameters[:] = policy.network.parameters
+    graph = small.make().reset(seed=seed)[0]
+    rows = flatten(small.observation_space, graph)
+    policy.normalizer = policy.normalizer.updated(rng.random((9, rows.shape[1])))
+
+    count, order = graph["mask"].sum(), rng.permutation(14)
+    links, nodes = rng.random((14, 14)), rng.random((14, 3))
+    links[:count, :count], nodes[:count] = (
+        graph["adjacency"][:count, :count],
+        graph["nodes"][:count],
+    )
+    moved = {"adjacency": links[order][:, order], "mask": order < count, "nodes": nodes[order]}
+    expected = policy.outputs(rows)
+    np.testing.assert_allclose(
+        wider.outputs(flatten(large.observation_space, moved)), expected, 1e-4
+    )
+    moved["adjacency"] = 1 - moved["adjacency"]
+    assert np.abs(wider.outputs(flatten(large.observation_space, moved)) - expected).max() > 1e-4
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[0, 1], [-1, 5]]),
+        spaces.Dict(flags=spaces.MultiBinary((2, 3)), dial=spaces.MultiDiscrete([3, 2])),
+    ],
+)
+def test_the_new_spaces_survive_storage_and_flattening(space):
+    assert space_from_json(space_to_json(space)) == space
+    space.seed(0)
+    sample = space.sample()
+    rows = flatten(space, sample)
+    np.testing.assert_array_equal(rows[0], spaces.flatten(space, sample))
+    np.testing.assert_array_equal(flatten(space, unflatten(space, rows)), rows)
+
+
+def test_graphs_that_are_not_padded_properly_are_refused():
+    with pytest.raises(onlooker.OnlookerError, match="Pad them"):
+        space_to_json(spaces.Graph(spaces.Box(0, 1, (2,)), None))
+    flat = spaces.Box(0, 1, (4,))
+    with pytest.raises(onlooker.OnlookerError, match=r"adjacency \(n, n\)"):
+        Layout.of(spaces.Dict(adjacency=flat, mask=flat, nodes=flat))
