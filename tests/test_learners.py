@@ -149,11 +149,9 @@ def test_it_learns_from_pixels(name, tmp_path):
 
 
 def test_only_a_memory_solves_the_memory_task(tmp_path):
-    task, changes = "onlooker/Memory-v0", {"gamma": 0.5, "learning_rate": 0.01}
-    train(task, tmp_path / "plain", "ddpg", 3072, settings=quick("ddpg", **changes))
-    changes |= {"window": 6, "memory_units": 16, "batch_size": 32, "tau": 0.1}
-    name = "recurrent-ddpg"
-    train(task, tmp_path / "recurrent", name, 3072, settings=quick(name, **changes))
+    task = "onlooker/Memory-v0"
+    for folder, name in (("plain", "ddpg"), ("recurrent", "recurrent-ddpg")):
+        train(task, tmp_path / folder, name, 6144, settings={"stage_steps": 6144})
     assert score(task, tmp_path / "plain") < 0.5 < 0.8 < score(task, tmp_path / "recurrent")
 
     policy, state = onlooker.load_policy(tmp_path / "recurrent"), None

@@ -22,7 +22,7 @@ class PlainEnvs:
         self._seeds = seed.generate_state(self.count).tolist()
         self._space = envs[0].observation_space
         self._shape = (self.count, width(self._space))
-        self._type = row_type(self._space)
+        self._type: Any = row_type(self._space)
         self._is_vector = self._space.shape == self._shape[1:]
 
     def reset(self) -> np.ndarray:

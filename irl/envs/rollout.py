@@ -47,7 +47,9 @@ class Rollout:
             )
             for key in set().union(*(each.info for each in steps))
         }
-        seen, taken, reached, ended = (join_rows([s[i] for s in steps], n_envs) for i in range(4))
+        seen, taken, reached, ended = (
+            join_rows([s[:4][i] for s in steps], n_envs) for i in range(4)
+        )
         rest = ("sampled_actions", "truncated", "true_rewards", "episode")
         return Rollout(
             n_envs,
