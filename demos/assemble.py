@@ -12,6 +12,7 @@ from ..errors import OnlookerError
 from .clipping import infer_bounds, was_clipped
 from .demos import Demos
 from .episodes import by_first_appearance, find_episodes, successors
+from .layout import as_bytes, row_type
 from .log import PER_STEP, Log, Nested, length, space_of
 from .reading import Declared, ReadSettings, TaskLike
 from .spaces import ACTION_SPACES, Choices, action_shape, describe, version_hint, width
@@ -41,6 +42,8 @@ def assemble(log: Log, task: TaskLike | None, settings: ReadSettings) -> Demos:
     limit = settings.episode_steps or log.time_limit or (task.time_limit if task else None)
     ids, terminated, truncated = find_episodes(log, limit)
     observations, next_observations, has_next = _pairs(log, ids)
+    if row_type(space) is np.uint8:
+        observations, next_observations = map(as_bytes, (observations, next_observations))
     actions, action_space, clipped = _actions(log, task, settings)
     if not has_next.all():
         log.notes.append(

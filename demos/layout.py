@@ -60,15 +60,19 @@ def row_type(space: spaces.Space) -> type:
     return np.uint8 if Layout.of(space).images and _fits_bytes(space) else np.float32
 
 
+def as_bytes(values: np.ndarray) -> np.ndarray:
+    """Unless that would lose something."""
+    with np.errstate(invalid="ignore"):
+        converted = values.astype(np.uint8)
+    return converted if np.array_equal(converted, values) else values
+
+
 def pack_rows(name: str, rows: np.ndarray, space: spaces.Space) -> dict[str, np.ndarray]:
-    """Observations as arrays to store: the pixels apart, as bytes, where that loses nothing."""
+    """Observations as arrays to store: the pixels apart, as bytes."""
     pixels = Layout.of(space).pixels
     if rows.dtype == np.uint8 or not pixels.any():
         return {name: rows}
-    as_bytes = rows[..., pixels].clip(0, 255).astype(np.uint8)
-    if not np.array_equal(as_bytes, rows[..., pixels]):
-        return {name: rows}
-    return {name: rows[..., ~pixels], f"{name}.pixels": as_bytes}
+    return {name: rows[..., ~pixels], f"{name}.pixels": as_bytes(rows[..., pixels])}
 
 
 def unpack_rows(name: str, arrays: Mapping[str, np.ndarray], space: spaces.Space) -> np.ndarray:

@@ -133,6 +133,8 @@ def test_it_is_recorded_resumed_and_continued_without_pickle(name, tmp_path):
         ("joint-ddpg", TARGET, {"net_arch": ""}, "hidden layer"),
         ("td3", TARGET, {"stage_steps": 100}, "multiple of 64"),
         ("trgppo", TARGET, {"delta": 0}, "above 0"),
+        ("ddpg", LAMPS, {"buffer_size": 10**8}, "over 16 GB"),
+        ("ddpg", TARGET, {"learning_starts": 10**6}, "nothing would be learned"),
     ],
 )
 def test_what_cannot_work_is_refused_before_training(name, task, settings, cause, tmp_path):
@@ -166,5 +168,12 @@ def test_only_a_memory_solves_the_memory_task(tmp_path):
 
 def test_a_whole_run_with_a_replay_learner(tmp_path):
     shared = {"methods": ["trex"], "steps": 1536, "episodes": 2, "threads": 1}
-    onlooker.run(TARGET, tmp_path, learner="ddpg", settings=quick("ddpg"), **shared)
+    found = onlooker.run(TARGET, tmp_path, learner="ddpg", settings=quick("ddpg"), **shared)
+    assert found["groups"][0]["start"] == "scratch"
     assert score(TARGET, tmp_path / "agents" / "oracle") > -1
+
+
+@pytest.mark.parametrize("name", ["sac", "ddpg", "a2c"])
+def test_divergence_is_named(name, tmp_path):
+    with pytest.raises(onlooker.OnlookerError, match="diverged to NaN"), np.errstate(all="ignore"):
+        train(TARGET, tmp_path, name, 512, settings=quick(name, learning_rate=1e37))

@@ -11,6 +11,7 @@ import onlooker
 from onlooker.demos.layout import Layout
 from onlooker.demos.spaces import flatten, space_from_json, space_to_json, unflatten
 from onlooker.irl.envs.task import Task, TaskSettings
+from onlooker.irl.models.normalizer import Normalizer
 from onlooker.irl.models.policy import Policy
 
 GRAPH, NAVIGATION = "onlooker/Graph-v0", "onlooker/Navigation-v0"
@@ -129,3 +130,22 @@ def test_graphs_that_are_not_padded_properly_are_refused():
     flat = spaces.Box(0, 1, (4,))
     with pytest.raises(onlooker.OnlookerError, match=r"adjacency \(n, n\)"):
         Layout.of(spaces.Dict(adjacency=flat, mask=flat, nodes=flat))
+
+
+def test_only_the_numbers_beside_an_image_are_standardised_and_clipped():
+    space = spaces.Dict(flag=spaces.Box(0, 1, (1,)), image=spaces.Box(0, 255, (5, 5), np.uint8))
+    normalizer = Normalizer.for_space(space).updated(np.zeros((4, 26)))
+    assert normalizer(np.full((1, 26), 51))[0] == pytest.approx([10] + [0.2] * 25)
+
+
+def test_a_multidiscrete_policy_goes_to_stable_baselines3_and_back(tmp_path):
+    rng, seen = np.random.default_rng(0), spaces.MultiBinary(4)
+    policy = Policy.create(seen, spaces.MultiDiscrete([2, 3]), rng)
+    onlooker.export(policy, "sb3", tmp_path / "a.zip")
+    rows = rng.integers(2, size=(30, 4))
+    np.testing.assert_array_equal(
+        onlooker.load_policy(tmp_path / "a.zip").act(rows), policy.act(rows)
+    )
+    shifted = Policy.create(seen, spaces.MultiDiscrete([2, 3], start=[1, 1]), rng)
+    with pytest.raises(onlooker.OnlookerError, match="counts from 0"):
+        onlooker.export(shifted, "sb3", tmp_path / "b.zip")

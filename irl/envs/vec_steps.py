@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from ...demos.layout import row_type
 from ...demos.spaces import flatten
 
 
@@ -17,8 +18,8 @@ class Outcome(NamedTuple):
 
 
 def copied_rows(space: spaces.Space, observations: Any) -> np.ndarray:
-    """Flat float32 rows of our own, since environments reuse their buffers."""
-    return np.array(flatten(space, observations), np.float32)
+    """Flat rows of our own, since environments reuse their buffers."""
+    return np.array(flatten(space, observations), row_type(space))
 
 
 def outcome(

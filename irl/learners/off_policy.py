@@ -1,11 +1,14 @@
 """What the learners share that keep their steps in a replay buffer."""
 
+import logging
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from gymnasium import spaces
 
-from ...demos.spaces import describe
+from ...demos.layout import row_type
+from ...demos.spaces import describe, width
 from ...errors import OnlookerError
 from ..envs.actors import random_actor
 from ..envs.rollout import Rollout, Runner
@@ -19,9 +22,15 @@ from .advantages import ReturnScale
 from .base import Objective, SharedSettings, diverged
 from .replay_buffer import Batch, ReplayBuffer
 
+MOST_REPLAY_GIGABYTES = 16
+
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True, kw_only=True)
 class OffPolicySettings(SharedSettings):
+    starts_from_clone: ClassVar[bool] = False
+
     n_envs: int = 8
     activation: str = "relu"
     train_freq: int = 8  # steps of each environment between updates
@@ -74,6 +83,13 @@ class OffPolicyAgent:
     ) -> None:
         self.settings, self.runtime = settings, runtime
         self.policy = init.copy() if init and _same_kind(init, policy) else policy
+        if init and self.policy is policy:
+            log.warning(
+                "%s cannot take over the weights of this --init. It only plays the first %d steps.",
+                type(settings).__name__,
+                settings.learning_starts,
+            )
+        _check_memory(policy.observation_space, settings.buffer_size)
         self.replay = ReplayBuffer(policy.observation_space, settings.n_envs, settings.buffer_size)
         self.trainers: dict[str, Trainer] = {}
         self.targets: dict[str, Network] = {}
@@ -212,6 +228,15 @@ def check_bounded(settings: object, task: Task, allow_discrete: bool) -> None:
         raise OnlookerError(
             f"{name} squashes actions into their bounds, and {task.name} has none. "
             "Bound its actions, or use --learner ppo."
+        )
+
+
+def _check_memory(space: spaces.Space, steps: int) -> None:
+    step_bytes = 2 * width(space) * np.dtype(row_type(space)).itemsize
+    if steps > (most := MOST_REPLAY_GIGABYTES * 2**30 // step_bytes):
+        raise OnlookerError(
+            f"A replay buffer of {steps:,} such observations needs over {MOST_REPLAY_GIGABYTES} "
+            f"GB. Set buffer_size to at most {most}."
         )
 
 

@@ -9,6 +9,7 @@ entropy bonus, where A is standardised and ρ = min(π/b, `max_ratio`).
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from .replay_buffer import Batch
 
 @dataclass(frozen=True, kw_only=True)
 class _ActorCriticSettings(CriticSettings):
+    starts_from_clone: ClassVar[bool] = True
+
     activation: str = "tanh"
     gradient_steps: int = 8
     buffer_size: int = 20_000

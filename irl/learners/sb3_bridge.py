@@ -20,6 +20,7 @@ from ..models.encoders import Encoder
 from ..models.network import Network
 from ..models.policy import Policy
 from ..runtime import Runtime
+from .base import diverged
 
 _ACTIVATIONS = {"tanh": nn.Tanh, "relu": nn.ReLU}
 
@@ -105,7 +106,12 @@ class Mirror:
 
 def train(model: Any, rate: float, *arguments: Any) -> None:
     model.lr_schedule = lambda _: rate
-    model.train(*arguments)
+    try:
+        model.train(*arguments)
+    except ValueError as error:  # torch's distributions refuse NaN
+        if "constraint" not in str(error):
+            raise
+        raise diverged(model) from error
 
 
 def model_state(model: Any) -> dict[str, np.ndarray]:

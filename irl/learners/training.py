@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...demos.files import read_arrays, reading, write_arrays, write_bytes
+from ...errors import OnlookerError
 from ..envs.rollout import Rollout, Runner, join_rows
 from ..envs.task import Task
 from ..models.policy import Policy
@@ -50,6 +51,11 @@ class Training:
 
     def __post_init__(self) -> None:
         self.steps = whole_stages(self.steps, self.learner)
+        if (wait := getattr(self.learner, "learning_starts", 0)) > self.steps:
+            raise OnlookerError(
+                f"With learning_starts={wait}, nothing would be learned in {self.steps} steps. "
+                "Lower it, or raise --steps."
+            )
         self.agent = self.learner.start(self.task, self.runtime, self.init)
         self.log: list[dict[str, Any]] = []
         self._next_episode = 0

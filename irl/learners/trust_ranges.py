@@ -11,6 +11,7 @@ import numpy as np
 from ..models.kernels import kernel
 
 _HALVINGS = 30
+_MOST_ACTIONS = 18
 _LEAST_LOG_RATIO = -40.0
 
 
@@ -69,7 +70,10 @@ def gaussian_delta(clip_range: float, dimensions: int) -> float:
 
 
 def categorical_delta(clip_range: float, actions: float) -> float:
-    """The δ at which an action of a uniform policy has the upper bound 1 + `clip_range`."""
-    p = 1 / max(actions, 2)
+    """The δ at which an action of a uniform policy has the upper bound 1 + `clip_range`.
+
+    With more actions than `_MOST_ACTIONS` that δ would leave likely actions no room to move.
+    """
+    p = 1 / min(max(actions, 2), _MOST_ACTIONS)
     ratio = min(1 + clip_range, 0.99 / p)
     return -p * math.log(ratio) + (1 - p) * math.log((1 - p) / (1 - p * ratio))

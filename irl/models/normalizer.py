@@ -19,7 +19,7 @@ class Normalizer:
     count: float = 0.0
     limit: float = 10.0
     epsilon: float = 1e-8
-    adapts: np.ndarray | None = None  # the columns that `updated` changes, if not all
+    adapts: np.ndarray | None = None  # the columns that are updated and clipped, if not all
 
     @classmethod
     def identity(cls, width: int) -> "Normalizer":
@@ -32,7 +32,7 @@ class Normalizer:
         if layout.is_plain:
             return cls.identity(len(layout.plain))
         variance = np.where(layout.pixels, 255.0**2, 1)
-        return cls(np.zeros(len(variance)), variance, limit=np.inf, adapts=layout.plain)
+        return cls(np.zeros(len(variance)), variance, adapts=layout.plain)
 
     @classmethod
     def fit(cls, rows: np.ndarray, start: "Normalizer | None" = None) -> "Normalizer":
@@ -57,9 +57,12 @@ class Normalizer:
         return replace(self, mean=mean, variance=variance, count=total)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        return standardize(
-            np.ascontiguousarray(rows, np.float32), self.mean, self.scale, self.limit
-        )
+        rows = np.ascontiguousarray(rows, np.float32)
+        if self.adapts is None:
+            return standardize(rows, self.mean, self.scale, self.limit)
+        scaled = standardize(rows, self.mean, self.scale, np.inf)
+        scaled[:, self.adapts] = scaled[:, self.adapts].clip(-self.limit, self.limit)
+        return scaled
 
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
         constants = np.array([self.count, self.limit, self.epsilon])

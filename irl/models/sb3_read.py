@@ -153,6 +153,10 @@ def _space(path: Path, stored: Mapping[str, Any], trust_pickle: bool) -> spaces.
     kind = re.findall(r"\w+", stored[":type:"])[-1]
     if kind == "Discrete":
         return spaces.Discrete(int(stored["n"]), start=int(stored.get("start", 0)))
+    if kind == "MultiDiscrete":
+        return spaces.MultiDiscrete([int(n) for n in re.findall(r"\d+", stored["nvec"])])
+    if kind == "MultiBinary":
+        return spaces.MultiBinary(stored["_shape"])
     if kind == "Box":
         shape = tuple(stored.get("_shape") or stored["shape"])
         if len(shape) == 3 and stored["dtype"] == "uint8":

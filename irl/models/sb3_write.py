@@ -24,7 +24,11 @@ def write_sb3(policy: Policy, path: Path) -> list[str]:
         raise OnlookerError(
             "A policy of SAC, TD3, DDPG, DQN or gSDE is no plain PPO policy. Use --format onnx."
         )
+    _check_known(policy.observation_space)
+    _check_known(policy.action_space)
     notes = []
+    if isinstance(policy.action_space, spaces.Discrete) and (first := policy.action_space.start):
+        notes.append(f"Stable-Baselines3 counts actions from 0: add {first} to what it predicts.")
     space, normalizer = _without_images(policy.observation_space), policy.normalizer
     if isinstance(space, spaces.Tuple):
         space = spaces.Box(-np.inf, np.inf, (width(space),))
@@ -69,6 +73,17 @@ def write_sb3(policy: Policy, path: Path) -> list[str]:
     if isinstance(policy.action_space, spaces.Box) and not policy.action_space.is_bounded():
         notes.append("Its actions have no bounds. To train it further, export it with --task.")
     return notes
+
+
+def _check_known(space: spaces.Space) -> None:
+    if isinstance(space, spaces.Dict):
+        for part in space.values():
+            _check_known(part)
+    elif isinstance(space, spaces.MultiDiscrete) and (space.nvec.ndim > 1 or space.start.any()):
+        raise OnlookerError(
+            f"Stable-Baselines3 takes a MultiDiscrete only if it is flat and counts from 0, unlike "
+            f"{space}. Open the policy with onlooker.load_policy."
+        )
 
 
 def _without_images(space: spaces.Space) -> spaces.Space:

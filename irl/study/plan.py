@@ -82,6 +82,9 @@ class Group:
         for algorithm in (watched, observer):
             algorithm.start(self.task, Runtime(), None)
 
+        # A clone has no action values or squashed actions to hand over.
+        can_clone = getattr(observer, "starts_from_clone", True)
+        self.start = spec.observer.start if can_clone else "scratch"
         self.learner_settings = as_json(watched)
         code = source_digest(task_settings.true_reward, entry.task)
         self._task_decides = [as_json(task_settings), code]
@@ -175,7 +178,7 @@ class Group:
                 jobs.train,
                 self._observer_decides,
                 reward=reward,
-                init=recover("bc", "bc") if spec.observer.start == "clone" else None,
+                init=recover("bc", "bc") if self.start == "clone" else None,
                 features=features,
                 learner=self._observer,
                 steps=self.observer_steps,

@@ -45,7 +45,7 @@ def summarize(group: Group, results: Mapping[Job, Result]) -> dict[str, Any]:
         "learner": group.learner_name,
         "steps": group.steps,
         "observer_steps": group.observer_steps,
-        "start": spec.observer.start,
+        "start": group.start,
         "seeds": list(spec.seeds),
         "episodes": group.episodes,
         "distance_kind": distance_kind,
