@@ -12,9 +12,11 @@ from onlooker.features import Transitions
 from onlooker.features.generic import Term, generic_terms, term_values
 from onlooker.irl.methods.penalties import RidgePath, SparsePath
 from onlooker.irl.methods.policy_changes import policy_changes
-from onlooker.irl.methods.stages import comparable_stages
+from onlooker.irl.methods.stages import candidate_terms, comparable_stages
 from onlooker.irl.methods.step_fit import Steps, fit_steps
+from onlooker.irl.methods.term_advantages import ValueBasis, term_advantages
 from onlooker.irl.methods.trex import ranking_slopes
+from onlooker.irl.models.normalizer import Normalizer
 
 WATCHED = {**SMALL_PPO, "n_steps": 512, "batch_size": 256, "learning_rate": 1e-3}
 QUICK = {"natgrad": {}, "logel": {}, "trex": {"gradient_steps": 150, "ensemble": 1}}
@@ -242,3 +244,16 @@ def test_a_recorded_expert_is_cloned_by_default_and_never_cut_into_stages(aiming
     assert recover(tmp_path / "expert", tmp_path / "clone", n_epochs=2)["method"] == "bc"
     with pytest.raises(onlooker.OnlookerError, match="at least 2 stages"):
         recover(tmp_path / "expert", tmp_path / "reward", "natgrad")
+
+
+def test_a_constant_reward_favours_early_steps_until_the_critic_has_caught_up():
+    age = np.tile([0.0, 1, 2], 20)[:, None]
+    stage = onlooker.Demos.from_arrays(
+        age, age, next_observations=age + 1, truncated=age[:, 0] == 2
+    )
+    terms = [term for term in candidate_terms(stage) if term.kind == "alive"]
+    basis = ValueBasis(Normalizer.fit(age), seed=0)
+    found = [each[:3, 0] for _, each in term_advantages([stage] * 30, terms, basis, 0.5, 0.5)]
+    sums = np.array([1 + 1 / 4 + 1 / 16, 1 + 1 / 4, 1])
+    np.testing.assert_allclose(found[0], sums - sums.mean(), atol=1e-6)
+    np.testing.assert_allclose(found[-1], 0, atol=0.01)

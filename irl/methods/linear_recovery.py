@@ -1,6 +1,7 @@
 """From a learner's steps to a linear reward, and what to tell the user about it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ class TermScales:
         self._variances.append(values[::4].var(axis=0))
         self._extremes += [values.min(axis=0), values.max(axis=0)]
 
+    @property
+    def varies(self) -> np.ndarray:
+        return np.ptp(self._extremes, axis=0) > 0
+
     def path(self, terms: Sequence[Term], generic: bool) -> RidgePath | SparsePath:
         if not generic:
             return RidgePath(np.ptp(self._extremes, axis=0))
@@ -40,7 +45,8 @@ def linear_recovery(
     """The scale of a reward is not identified, so its most influential weight is set to ±1."""
     path = scales.path(terms, generic=demos.features is None)
     fit = fit_steps(steps, path, path.pilot)
-    order = [i for i in np.argsort(-fit.effects) if fit.weights[i]]
+    fit = replace(fit, effects=fit.effects * scales.varies)  # a constant is no part of the goal
+    order = [i for i in np.argsort(-fit.effects) if fit.effects[i]]
     unit = abs(fit.weights[order[0]]) if order else 1.0
     described = [_described(fit, i, unit, terms[i].name(demos.feature_names)) for i in order]
     reward = LinearReward(
@@ -80,7 +86,7 @@ def _in_words(terms: list[dict[str, Any]]) -> str:
 def _warnings(fit: StepFit) -> list[str]:
     if fit.evidence is None:
         return ["Two stages leave none to check the reward on. Record more before you trust it."]
-    if fit.evidence < _LEAST_EVIDENCE:
+    if fit.evidence < _LEAST_EVIDENCE or not fit.effects.any():
         return [
             "This log shows no learning that these features explain: the reward does not predict "
             "how the policy changed in held-out stages. Do not trust it. Record an agent that is "

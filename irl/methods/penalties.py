@@ -30,9 +30,10 @@ class RidgePath:
     pilot: int = 2
 
     def __call__(self, regressors: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        units = np.where(self.ranges > 0, self.ranges, np.inf)
+        varies = self.ranges > 0
+        units = np.where(varies, self.ranges, 1)
         scaled = regressors / units
-        typical = float(np.mean((scaled**2).sum(axis=0))) + _TINY
+        typical = float(np.mean((scaled**2).sum(axis=0)[varies | ~varies.any()])) + _TINY
         fits = [ridge_regression(scaled, targets, penalty * typical) for penalty in self.penalties]
         return np.array(fits) / units
 
@@ -49,7 +50,7 @@ class SparsePath:
 
     def __call__(self, regressors: np.ndarray, targets: np.ndarray) -> np.ndarray:
         norms = np.linalg.norm(regressors, axis=0) + _TINY
-        unit = regressors / norms
+        unit = regressors.astype(float) / norms
         gram, pulls = unit.T @ unit, unit.T @ targets
         levels, proposals = self._lasso(gram, pulls, norms)
         weights = np.zeros((len(self.penalties), len(norms)))

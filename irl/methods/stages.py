@@ -41,10 +41,15 @@ def sample_of(demos: Demos) -> Demos:
 
 
 def candidate_terms(demos: Demos) -> list[Term]:
-    """The demos' features or generic terms, and `alive` if episodes end and no feature is it."""
+    """The demos' features or generic terms, and `alive` unless a feature is it.
+
+    Where no episode ends, `alive` is the reward's constant. That is no goal, but it moves a learner
+    all the same: until its critic has caught up, the states just before the time limit look better
+    or worse than the rest. Left out of the fit, that pull would be credited to other terms.
+    """
     if demos.features is None:
         terms, has_alive = generic_terms(sample_of(demos).transitions()), False
     else:
         terms = [Term("feature", i) for i in range(len(demos.feature_names))]
         has_alive = any(np.array_equal(column, ~demos.terminated) for column in demos.features.T)
-    return [*terms, Term("alive")] if demos.terminated.any() and not has_alive else terms
+    return terms if has_alive else [*terms, Term("alive")]

@@ -67,8 +67,8 @@ def term_advantages(
     for stage in stages:
         rewards = term_values(terms, stage.transitions(), stage.features)
         if offset is None:
-            # Where no episode ends a constant changes nothing, and would only be noise to fit.
-            offset = rewards.mean(axis=0) * (not can_end)
+            # Where no episode ends, the one constant term stands for the means of all the others.
+            offset = rewards.mean(axis=0) * (not can_end) * (np.ptp(rewards, axis=0) > 0)
         here, continues = basis(stage.observations), stage.continues
         values = here @ critics
         next_values = np.roll(values, -1, axis=0)
