@@ -27,6 +27,7 @@ from .stages import sample_of
 _HELD_OUT_EVERY = 5  # episodes
 _CHECKS = 1000
 _LEAST_ACCURACY = 0.6
+_AMPLE_STEPS, _MOST_DECAY_FACTOR = 327_680, 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,7 @@ class TREX:
     ensemble: int = 3
     units: int = 64  # in each of two ReLU layers
     learning_rate: float = 1e-3
-    weight_decay: float = 0.01
+    weight_decay: float = 0.01  # for a log of 327,680 steps; a shorter one gets more
     batch_size: int = 16  # pairs
     gradient_steps: int = 800
 
@@ -105,12 +106,14 @@ class TREX:
     ) -> Network:
         network = Network((rows.shape[1], self.units, self.units, 1), "relu").initialize(rng, 0.01)
         trainer = Trainer(network, 2 * self.batch_size * length)
+        # A short log has few episodes, and a network would learn to recognise each of them.
+        decay = self.weight_decay * np.clip((_AMPLE_STEPS / len(rows)) ** 2, 1, _MOST_DECAY_FACTOR)
         for _ in range(self.gradient_steps):
             outputs = trainer.forward(rows, _pairs(starts, length, self.batch_size, rng))
             snippets = outputs.reshape(2, self.batch_size, length)
             snippets[:] = ranking_slopes(snippets.sum(axis=2))[:, :, None]
             trainer.backward()
-            trainer.gradient += self.weight_decay * network.parameters
+            trainer.gradient += float(decay) * network.parameters
             trainer.step(self.learning_rate)
         return network
 
