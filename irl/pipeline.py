@@ -26,6 +26,7 @@ from .loading import load_reward, name_of, open_demos, open_expert, open_policy
 from .methods import DEFAULT_METHOD, find_method
 from .methods.base import staged
 from .methods.bc import BC
+from .methods.suitability import learner_warnings
 from .models.policy import Policy
 from .models.policy_files import write_policy
 from .models.reward import Reward
@@ -160,6 +161,7 @@ def recover(
             **found.summary,
             "segment_correlation": agreement.get("correlation"),
             "notes": [*data.notes, *found.summary.get("notes", [])],
+            "warnings": [*found.summary.get("warnings", []), *learner_warnings(name, data.learner)],
         }
         folder.begin()
         write_policy(clone, folder.path)

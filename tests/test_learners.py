@@ -1,6 +1,6 @@
 """Every learner in the table learns, resumes and refuses what it cannot do."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pytest
@@ -177,3 +177,22 @@ def test_a_whole_run_with_a_replay_learner(tmp_path):
 def test_divergence_is_named(name, tmp_path):
     with pytest.raises(onlooker.OnlookerError, match="diverged to NaN"), np.errstate(all="ignore"):
         train(TARGET, tmp_path, name, 512, settings=quick(name, learning_rate=1e37))
+
+
+@pytest.mark.parametrize(
+    ("method", "learner", "advice"),
+    [
+        ("natgrad", "double-dqn", "poorly. Use --method trex"),
+        ("natgrad", "td3", "not been measured"),
+        ("trex", "trpo", "poorly. Use --method natgrad"),
+        ("natgrad", "trpo", None),
+    ],
+)
+def test_recover_says_where_a_method_suits_a_learner_badly(
+    method, learner, advice, target_demos, tmp_path
+):
+    demos = replace(onlooker.load_demos(target_demos), learner=learner)
+    brief = {"gradient_steps": 5} if method == "trex" else {}
+    found = onlooker.recover(demos, tmp_path, method=method, threads=1, settings=brief)
+    about_it = [warning for warning in found["warnings"] if learner in warning]
+    assert [advice in warning for warning in about_it] == [True] * bool(advice)

@@ -1,0 +1,24 @@
+"""What is known about how well each method recovers the reward of each kind of learner."""
+
+# The pairs whose segment correlation is under 0.8 in the table of docs/results.md.
+_POOR = {
+    "natgrad": {"double-dqn"},
+    "trex": {"trgppo", "trpo", "a2c"},
+    "lfl": {"trgppo", "trpo", "a2c", "sac", "double-dqn"},
+}
+_UNTRIED = {"off-policy-ac", "replay-a2c", "dqn", "ddpg", "joint-ddpg", "recurrent-ddpg", "td3"}
+
+
+def learner_warnings(method: str, learner: str | None) -> list[str]:
+    if learner in _POOR.get(method, ()):
+        better = "trex" if learner in _POOR["natgrad"] else "natgrad"
+        return [
+            f"In our study {method} recovered the reward of {learner} poorly. "
+            f"Use --method {better}."
+        ]
+    if method in ("natgrad", "logel") and learner in _UNTRIED:
+        return [
+            f"{method} assumes on-policy gradient steps, and has not been measured on {learner}. "
+            "Compare with --method trex."
+        ]
+    return []
