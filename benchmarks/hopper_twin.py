@@ -1,6 +1,6 @@
 """How much of Hopper's gap does a practically perfect reward close?
 
-Trains the observers of studies/main.toml, which must have been run into runs/short, on the true
+Trains the observers of studies/main.toml, which must have been run into runs/main, on the true
 reward without its control cost. That cost is about a thousandth of the reward.
 """
 
@@ -12,7 +12,7 @@ from tools import RUNS, save_result
 
 import onlooker
 
-TASK, STUDY = "Hopper-v5", RUNS / "short"
+TASK, STUDY = "Hopper-v5", RUNS / "main"
 
 
 def twin_return(seed: int, clone: str) -> float:

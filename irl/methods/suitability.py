@@ -1,8 +1,8 @@
 """What is known about how well each method recovers the reward of each kind of learner."""
 
-# The pairs whose segment correlation is under 0.8 in the table of docs/results.md.
+# The pairs in the table of docs/results.md with a segment correlation under 0.8, or with no reward.
 _POOR = {
-    "natgrad": {"double-dqn"},
+    "natgrad": {"sac", "double-dqn"},
     "trex": {"trgppo", "trpo", "a2c"},
     "lfl": {"trgppo", "trpo", "a2c", "sac", "double-dqn"},
 }
