@@ -2,7 +2,7 @@
 
 Each seed's expert is its oracle in studies/main.toml.
 
-    onlooker study benchmarks/studies/main.toml --out runs/short
+    onlooker study benchmarks/studies/main.toml --out runs/main
     python benchmarks/cloning.py
 """
 
@@ -17,7 +17,7 @@ import onlooker
 for task in ("Reacher-v5", "Hopper-v5"):
     rows = []
     for seed in range(1, 6):
-        expert = next((RUNS / "short" / "work" / task / f"seed-{seed}").glob("train-oracle-*/"))
+        expert = next((RUNS / "main" / "work" / task / f"seed-{seed}").glob("train-oracle-*/"))
         with tempfile.TemporaryDirectory() as scratch:
             demos, clone = Path(scratch, "demos"), Path(scratch, "clone")
             onlooker.record(task, demos, policy=expert, episodes=25, seed=seed, threads=1)

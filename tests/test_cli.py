@@ -94,7 +94,7 @@ def test_a_task_without_a_time_limit_does_not_hang(command, target_demos):
     [
         ("'Reachr-v5'.*Gymnasium id", ["Reachr-v5"]),
         ("'absent:Task-v0'.*module:EnvId", ["absent:Task-v0"]),
-        ("MultiBinary.*Box or Discrete", ["toys:Switches-v0"]),
+        ("MultiBinary.*Box, Discrete or MultiDiscrete", ["toys:Switches-v0"]),
         ("Unknown learner 'pop'.*ppo", [TARGET, "--learner", "pop"]),
         ("'learning_rat'.*Did you mean 'learning_rate'", [TARGET, "--set", "learning_rat=1"]),
         ("gamma must be between 0 and 1, not 2", [TARGET, "--set", "gamma=2"]),

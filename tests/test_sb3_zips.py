@@ -13,6 +13,7 @@ from test_export import run_onnx
 
 import onlooker
 from onlooker import OnlookerError, load_policy
+from onlooker.irl.models.policy_files import policy_from_contents
 
 
 def saved(path, algorithm, envs, use_sde=False, **policy_kwargs):
@@ -50,7 +51,7 @@ def test_a_zip_acts_as_in_sb3_without_unpickling(tmp_path, monkeypatch, algorith
     seen = np.random.default_rng(0).normal(0, 8, (50, *model.observation_space.shape)).astype("f")
     expected = model.predict(seen, deterministic=True)[0]
     onlooker.export(policy, "onnx", tmp_path / "model.onnx")
-    stored = onlooker.Policy.from_contents(*json_round_trip(policy))
+    stored = policy_from_contents(*json_round_trip(policy))
     for each in (policy, stored):
         np.testing.assert_allclose(each.predict(seen, deterministic=True)[0], expected, atol=2e-5)
     actions = run_onnx(tmp_path / "model.onnx", observations=seen)

@@ -18,7 +18,7 @@ from onlooker.irl.scoring.video import write_video
 def film(path, name="Painted-v0", force=False, **settings):
     task = Task(name, TaskSettings(**settings))
     size = task.action_space.shape or ()
-    write_video(task, {"policy": lambda seen: np.ones((1, *size), int)}, path, 0, force)
+    write_video(task, {"policy": lambda seen, _: np.ones((1, *size), int)}, path, 0, force)
 
 
 @pytest.fixture
@@ -29,8 +29,8 @@ def headless(monkeypatch):
 
 def test_actors_play_side_by_side_from_the_same_start(tmp_path):
     actors = {
-        "policy": lambda seen: np.full((1, 1), 9.0),  # clipped to 1
-        "expert": lambda seen: np.where(seen < 60, 0.4, 0.0),
+        "policy": lambda seen, _: np.full((1, 1), 9.0),  # clipped to 1
+        "expert": lambda seen, _: np.where(seen < 60, 0.4, 0.0),
     }
     path = tmp_path / "new" / "both.mp4"
     write_video(Task("Painted-v0"), actors, path, 3, False)
