@@ -115,6 +115,19 @@ def evaluate(**options: Any) -> None:
 
 
 @main.command()
+@click.argument("demos")
+@out
+@click.option("--method", required=True, metavar="NAME", help="bc, klac, bopah-single or bopah.")
+@click.option("--reward", metavar="DIR", help="Label the demos with this recovered reward.")
+@click.option("--task", metavar="TASK", help="Evaluate on this task while training.")
+@click.option("--steps", type=int, help="Gradient steps.  [default: 30000]")
+@_together(features, seed, threads, device, resume, force, settings, as_json)
+def offline(**options: Any) -> None:
+    """Improve on demos with no simulator."""
+    _call("offline", options)
+
+
+@main.command()
 @click.argument("path")
 @_together(task, trust_pickle, settings, as_json)
 def inspect(**options: Any) -> None:
@@ -163,7 +176,7 @@ def study(resume: bool, **options: Any) -> None:
 @click.argument("folder")
 @_together(tensorboard, as_json)
 def report(**options: Any) -> None:
-    """Write the page and tables of a run or study again."""
+    """Write the page and tables of a run, study or offline training again."""
     _call("report", options)
 
 

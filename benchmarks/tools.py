@@ -9,6 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 RUNS = Path(__file__).parent.parent / "runs"
 RESULTS = Path(__file__).parent / "results"
 ONLOOKER = str(Path(sys.executable).with_name("onlooker"))
@@ -35,6 +37,8 @@ def save_result(name: str, key: str, value: Any) -> None:
     """Put `value` under `key` in results/NAME.json, keeping the other keys."""
     path = RESULTS / f"{name}.json"
     rounded = json.loads(json.dumps(value), parse_float=lambda text: round(float(text), 3))
-    held = json.loads(path.read_text()) if path.exists() else {}
-    path.write_text(json.dumps({**held, key: rounded}, indent=1) + "\n")
+    RUNS.mkdir(exist_ok=True)
+    with FileLock(RUNS / ".results.lock"):
+        held = json.loads(path.read_text()) if path.exists() else {}
+        path.write_text(json.dumps({**held, key: rounded}, indent=1) + "\n")
     print(key, json.dumps(rounded), flush=True)

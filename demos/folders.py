@@ -23,6 +23,7 @@ CONTENTS = {
     "demos": ("stages", "log.csv"),
     "recovery": ("reward.safetensors", "policy.safetensors", "figures.json"),
     "training": ("policy.safetensors", "checkpoint.safetensors", "log.csv"),
+    "offline": ("policy.safetensors", "checkpoint.safetensors", "log.csv", *_REPORT),
     "run": ("demos", "recovered", "agents", "scores", *_REPORT),
     "study": ("work", *_REPORT),
 }

@@ -31,7 +31,7 @@ def load_demos(
 
 
 def load_policy(path: PathLike, *, trust_pickle: bool = False) -> Policy:
-    """The policy in the folder of `record` (the last that acted), `recover` or `train`.
+    """The policy in the folder of `record` (the last that acted), `recover`, `train` or `offline`.
 
     A Stable-Baselines3 zip is read too. Its normaliser is a pickle, and needs `trust_pickle`.
     """
@@ -102,7 +102,7 @@ def inspect(
         found = {"kind": "demos", "format": format_name, **_fitted(demos, path, world).summary()}
     else:
         found = {"kind": manifest["kind"], **(manifest["result"] or {})}
-        if manifest["kind"] in ("recovery", "training"):
+        if manifest["kind"] in ("recovery", "training", "offline"):
             found["policy"] = load_policy(folder).summary()
         if found.get("has_reward"):
             found["reward"] = load_reward(folder).summary()

@@ -71,6 +71,11 @@ def check_discount(settings: Any) -> None:
         raise OnlookerError(f"The setting gamma must be from 0 to below 1, not {settings.gamma}.")
 
 
+def check_layers(settings: Any) -> None:
+    if min(settings.net_arch, default=1) < 1:
+        raise OnlookerError(f"Every layer of net_arch needs a unit, unlike {settings.net_arch}.")
+
+
 def check_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise OnlookerError(f"{name} must be a whole number of at least {least}, not {value!r}.")

@@ -17,11 +17,11 @@ import onlooker
 from onlooker import OnlookerError
 from onlooker.demos.files import read_json, write_json
 from onlooker.demos.folders import claim
-from onlooker.irl.study.page import render_page
-from onlooker.irl.study.palette import assign_pens
-from onlooker.irl.study.plots import overview_png
-from onlooker.irl.study.report import write_report
-from onlooker.irl.study.tables import curves_csv, results_csv
+from onlooker.irl.reports.page import render_page
+from onlooker.irl.reports.palette import assign_pens
+from onlooker.irl.reports.plots import overview_png
+from onlooker.irl.reports.report import write_report
+from onlooker.irl.reports.tables import curves_csv, results_csv
 
 DERIVED = ("report.html", "results.csv", "curves.csv", "curves.png")
 

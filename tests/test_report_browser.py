@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from sample_results import HOSTILE, group, hostile_group, results
 
-from onlooker.irl.study.page import render_page
+from onlooker.irl.reports.page import render_page
 
 SCREENS = {"laptop": {"width": 1280, "height": 720}, "phone": {"width": 360, "height": 640}}
 # Without these, Chromium itself calls home.

@@ -13,7 +13,7 @@ from ..envs.task import Task
 from ..models.network import ACTIVATIONS
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import check_positive, check_range
+from ..settings import check_layers, check_positive, check_range
 
 STAGE_STEPS = 16_384
 
@@ -77,8 +77,7 @@ class SharedSettings:
         check_range(self, ["gamma"], 0, 1)
         if self.activation not in ACTIVATIONS:
             raise unknown("activation", self.activation, ACTIVATIONS)
-        if min(self.net_arch, default=1) < 1:
-            raise OnlookerError(f"Every layer of net_arch needs a unit, unlike {self.net_arch}.")
+        check_layers(self)
         if self.steps_per_stage % self.update_steps:
             raise OnlookerError(
                 f"stage_steps={self.stage_steps} is not a whole number of updates. "

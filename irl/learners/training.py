@@ -97,11 +97,7 @@ class Training:
             self.log, self._next_episode = header["log"], header["next_episode"]
 
     def write_log(self, folder: Path) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(self.log[-1]))
-        writer.writeheader()
-        writer.writerows(self.log)
-        write_bytes(folder / LOG_FILE, text.getvalue().encode())
+        write_log(folder, self.log)
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -134,6 +130,14 @@ class Training:
             row["eval_return"] = self.evaluate(self.agent.policy) if due else None
         self.log.append(row)
         self._next_episode = max(self._next_episode, int(rollout.episode.max()) + 1)
+
+
+def write_log(folder: Path, rows: list[dict[str, Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[-1]))
+    writer.writeheader()
+    writer.writerows(rows)
+    write_bytes(folder / LOG_FILE, text.getvalue().encode())
 
 
 def _finished_episodes(rollout: Rollout, rewards: np.ndarray, open_sums: np.ndarray) -> np.ndarray:

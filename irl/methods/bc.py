@@ -10,9 +10,8 @@ from typing import ClassVar
 import numpy as np
 
 from ...demos.demos import Demos
-from ...errors import OnlookerError
 from ..runtime import Runtime, limit_threads, progress
-from ..settings import check_positive, check_range
+from ..settings import check_layers, check_positive, check_range
 from .base import Needs, Recovery
 from .cloning import Cloner
 
@@ -34,8 +33,7 @@ class BC:
         check_positive(self, ["learning_rate", "batch_size", "held_out", "n_epochs"])
         check_range(self, ["last_stages", "warm_stages"], 0)
         check_range(self, ["held_out"], 0, 0.9)
-        if min(self.net_arch, default=1) < 1:
-            raise OnlookerError(f"Every layer of net_arch needs a unit, unlike {self.net_arch}.")
+        check_layers(self)
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
         starts = np.unique(demos.stage, return_index=True)[1]

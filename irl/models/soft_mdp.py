@@ -6,9 +6,19 @@ Rewards and policies are (states, actions) tables; policies are kept as log-prob
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_softmax
 
 _MOST_IMPROVEMENTS = 1000
+
+
+def bellman_matrix(dynamics: np.ndarray, log_policy: np.ndarray, gamma: float) -> np.ndarray:
+    """I − γ P_π, whose inverse holds the discounted visits from each state to each other."""
+    moves = (np.exp(log_policy)[:, None] @ dynamics)[:, 0]
+    return np.eye(len(moves)) - gamma * moves
+
+
+def log_normalized(logits: np.ndarray) -> np.ndarray:
+    """The log-softmax of each row. On small tables SciPy's spends most of its time on checks."""
+    return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,12 +29,10 @@ class SoftMDP:
 
     @property
     def uniform(self) -> np.ndarray:
-        return log_softmax(np.zeros(self.dynamics.shape[:2]), axis=1)
+        return log_normalized(np.zeros(self.dynamics.shape[:2]))
 
     def bellman_matrix(self, log_policy: np.ndarray) -> np.ndarray:
-        """I − γ P_π, whose inverse holds the discounted visits from each state to each other."""
-        moves = np.einsum("sa,sat->st", np.exp(log_policy), self.dynamics)
-        return np.eye(len(moves)) - self.gamma * moves
+        return bellman_matrix(self.dynamics, log_policy, self.gamma)
 
     def values(self, rewards: np.ndarray, log_policy: np.ndarray) -> np.ndarray:
         """V(s) = E Σ_t γ^t (r − α ln π), shape (states,)."""
@@ -37,7 +45,7 @@ class SoftMDP:
 
     def improve(self, rewards: np.ndarray, log_policy: np.ndarray) -> np.ndarray:
         """One step of soft policy improvement: π' ∝ exp(Q / α)."""
-        return log_softmax(self.action_values(rewards, log_policy) / self.alpha, axis=1)
+        return log_normalized(self.action_values(rewards, log_policy) / self.alpha)
 
     def plan(self, rewards: np.ndarray) -> np.ndarray:
         """The optimal policy, which is the fixed point of `improve`."""

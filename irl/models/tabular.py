@@ -13,6 +13,9 @@ from .normalizer import Normalizer
 from .policy import Policy
 from .reward import Contents, Reward
 
+# Exact methods hold a number for each state, action and next state.
+MOST_STATES = 500
+
 
 def tabular_policy(
     observation_space: spaces.Space, action_space: spaces.Space, log_policy: np.ndarray

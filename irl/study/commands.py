@@ -21,7 +21,7 @@ from .cluster import open_cluster
 from .execute import ThisProcess, execute
 from .graph import JobGraph
 from .plan import Plan
-from .report import write_report
+from ..reports.report import write_report
 from .results import summarize
 from .spec import OWN_FEATURES, StudySpec, TaskSpec, read_spec
 

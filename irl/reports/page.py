@@ -29,10 +29,10 @@ def render_page(results: dict[str, Any]) -> bytes:
         number=_number, share=_share, embedded=_embedded, leaves=_leaves, seed_entries=seed_entries
     )
     templates.tests.update(in_gap=has_gap, rewarded=_has_reward)
+    template = templates.get_template("report.html" if "groups" in results else "offline.html")
+    pens = assign_pens(results.get("groups", []))
     try:
-        page = templates.get_template("report.html").render(
-            results=results, pens=assign_pens(results["groups"]), plots=plots, segment=SEGMENT
-        )
+        page = template.render(results=results, pens=pens, plots=plots, segment=SEGMENT)
     except UndefinedError as error:
         # The same kind of error as a key that Python code misses, so that callers need know one.
         raise LookupError(error.message) from error

@@ -43,7 +43,7 @@ _STYLE = {
 # Narrow enough that the text can be read when a figure is as wide as a phone.
 _WIDTH = 4.8
 _FAR_BEHIND = -1.0
-_ROLES = ("learner", "observer", "oracle", "control")
+_ROLES = ("learner", "observer", "offline", "oracle", "control")
 
 
 def overview_png(groups: Sequence[Group]) -> bytes:
@@ -139,7 +139,21 @@ def segments_svg(segments: Sequence[Sequence[float]], pen: Pen) -> bytes:
         return _saved(figure, "svg")
 
 
-def heat_map_svg(heat_map: dict[str, Any]) -> bytes:
+def column_svg(log: Sequence[dict[str, Any]], column: str, level: float | None) -> bytes:
+    """One column of an offline training's log, and a `level` to compare it with."""
+    points = np.array([(row["steps"], row[column]) for row in log if row[column] is not None])
+    with _figure(_WIDTH, 2.8) as figure:
+        axes = figure.add_subplot(xlabel="gradient steps")
+        axes.plot(*points.T, "o-", color="#0072b2", markersize=3, clip_on=False)
+        if level is not None:
+            axes.axhline(level, color=_MUTED, linestyle="--", linewidth=1)
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.locator_params(nbins=6)
+        return _saved(figure, "svg")
+
+
+def heat_map_svg(heat_map: dict[str, Any], label: str = "recovered reward") -> bytes:
     values = np.ma.masked_invalid(np.array(heat_map["values"], float))
     with _figure(_WIDTH, 3.7) as figure:
         axes = figure.add_subplot(
@@ -148,7 +162,7 @@ def heat_map_svg(heat_map: dict[str, Any]) -> bytes:
         axes.grid(False)
         axes.locator_params(nbins=5)
         mesh = axes.pcolormesh(heat_map["x"], heat_map["y"], values, rasterized=True)
-        figure.colorbar(mesh, label="recovered reward").outline.set_visible(False)
+        figure.colorbar(mesh, label=label).outline.set_visible(False)
         return _saved(figure, "svg", dpi=150)
 
 

@@ -19,12 +19,14 @@ Pens = dict[tuple[str, str], Pen]  # by role and name
 _COLOURS = {
     "learner": ("#222222",),
     "observer": ("#0072b2", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9"),
+    "offline": ("#56b4e9", "#e69f00", "#cc79a7", "#d55e00", "#0072b2"),
     "oracle": ("#009e73",),
     "control": ("#6b6b6b", "#a0a0a0"),
 }
 _DASHES: dict[str, tuple[tuple[float, ...], ...]] = {
     "learner": ((), (6, 1)),
     "observer": ((), (5, 1, 1, 1), (1, 1)),
+    "offline": ((4, 1, 1, 1, 1, 1), (2, 1)),
     "oracle": ((3, 1.2), (1.5, 1.2), (6, 1.2)),
     "control": ((1, 2), (7, 3), (6, 2, 1, 2), (3, 3), (6, 2, 1, 2, 1, 2)),
 }

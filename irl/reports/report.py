@@ -1,4 +1,4 @@
-"""The files that present a run or study: JSON, CSV tables, a picture, a page and event logs."""
+"""The files that present results: JSON, CSV tables, a picture, a page and event logs."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,20 +17,20 @@ _BULKY = ("curve", "segments", "heat_map")
 
 
 def report(folder: PathLike, *, tensorboard: bool = False) -> dict[str, Any]:
-    """Write the page, tables and picture of a run or study again, from its results.json."""
+    """Write the page, tables and picture of a run, study or offline training again."""
     path = Path(folder)
     manifest = read_manifest(path)
     kind = manifest["kind"]
-    if kind not in ("run", "study"):
+    if kind not in ("run", "study", "offline"):
         raise OnlookerError(
             f"{path} holds {kind}, not a run or a study. "
-            "Give the --out of `onlooker run` or `onlooker study`, or use `onlooker inspect`."
+            "Give the --out of `onlooker run`, `study` or `offline`, or use `onlooker inspect`."
         )
     if tensorboard:
         require("tensorboard", "tensorboard")
     with claim(path, kind, manifest["settings"], resume=True, may_change=None):
         if not (path / RESULTS_FILE).exists():
-            again = "with --resume" if kind == "run" else "again"
+            again = "again" if kind == "study" else "with --resume"
             raise OnlookerError(
                 f"{path} has no {RESULTS_FILE}, so the {kind} has not finished. "
                 f"Run its `onlooker {kind}` command {again}."
@@ -57,6 +57,9 @@ def _present(folder: Path, results: dict[str, Any], tensorboard: bool) -> dict[s
     from .page import render_page
     from .plots import overview_png
 
+    if results["kind"] == "offline":
+        write_bytes(folder / PAGE_FILE, render_page(results))
+        return {"report": str(folder / PAGE_FILE)}
     files = {
         "results.csv": results_csv(results["groups"]),
         "curves.csv": curves_csv(results["groups"]),

@@ -1,0 +1,50 @@
+"""Learners, experts and demos that several benchmarks share. Each is made once, under runs/.
+
+    python benchmarks/agents.py [TASK]...     trains and scores the experts
+"""
+
+import csv
+import sys
+from pathlib import Path
+
+import numpy as np
+from tools import RUNS, save_result
+
+import onlooker
+
+SEEDS = (1, 2, 3)
+EXPERT_TASKS = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
+
+
+def learner_log(task: str, steps: int, seed: int) -> Path:
+    out = RUNS / "logs" / f"{task}-{steps}-{seed}"
+    onlooker.record(task, out, steps=steps, seed=seed, threads=1, resume=True)
+    return out
+
+
+def played(task: str, policy: Path, episodes: int, seed: int, stochastic: bool = False) -> Path:
+    out = RUNS / "played" / f"{task}-{policy.name}-{episodes}-{seed}{'-sampled' * stochastic}"
+    shared = {"episodes": episodes, "stochastic": stochastic, "seed": seed}
+    onlooker.record(task, out, policy=policy, threads=1, resume=True, **shared)
+    return out
+
+
+def expert(task: str) -> Path:
+    """PPO after 3M steps. Seed 3 has the median score of studies/ppo-3m.toml on each task."""
+    return learner_log(task, 3_000_000, 3)
+
+
+def half_trained(task: str) -> Path:
+    """The policy of the expert's first stage that returns half as much as its last."""
+    rows = csv.DictReader((expert(task) / "log.csv").read_text().splitlines())
+    returns = np.array([float(row["true_return"] or "nan") for row in rows])
+    return expert(task) / "stages" / f"{np.argmax(returns >= returns[-1] / 2):06d}"
+
+
+def score(task: str, policy: Path | onlooker.Policy, seed: int, episodes: int = 50) -> float:
+    return onlooker.evaluate(task, policy, episodes=episodes, seed=seed, threads=1)["mean_return"]
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or EXPERT_TASKS:
+        save_result("experts", name, score(name, expert(name), seed=0))

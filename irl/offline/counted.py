@@ -1,0 +1,89 @@
+"""KLAC and BOPAH on Discrete observations and actions, from models that are counted."""
+
+import numpy as np
+from gymnasium import spaces
+
+from ...demos.spaces import width
+from ..models.soft_mdp import log_normalized
+from ..models.tabular import MOST_STATES, policy_table, table_index, tabular_policy
+from .problem import Problem
+from .tabular import HYPER_STEPS, CrossValidation, Model, divergence, solve
+
+# Keeps ln μ finite, and leaves μ uniform in a state that was never seen.
+_PRIOR_COUNT = 1e-6
+
+
+def is_tabular(problem: Problem) -> bool:
+    both = problem.demos.observation_space, problem.demos.action_space
+    finite = all(isinstance(space, spaces.Discrete) for space in both)
+    return finite and width(both[0]) <= MOST_STATES
+
+
+class CountedImprover:
+    """With a `kl_weight` it solves all the data once. Without, it cross-validates on two halves."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        gamma: float,
+        kl_weight: float | None,
+        per_state: bool = False,
+        steps: int = 1,
+    ) -> None:
+        demos = problem.demos
+        self._problem, self._steps, self._fixed = problem, steps, kl_weight is not None
+        self._where = table_index(demos.transitions(), demos.action_space)
+        counts = np.full((width(demos.observation_space), width(demos.action_space)), _PRIOR_COUNT)
+        np.add.at(counts, self._where, 1)
+        self._shares = counts.sum(axis=1) / counts.sum()
+        behaviour = log_normalized(np.log(counts))
+        rows = problem.usable(problem.training)
+        odd = np.unique(demos.episode[rows], return_inverse=True)[1] % 2 == 1
+        self._model = self._counted(rows, gamma)
+        halves = self._counted(rows[odd], gamma), self._counted(rows[~odd], gamma)
+        self._search = CrossValidation(halves, behaviour, demos.episodes, per_state)
+        if kl_weight is not None:
+            self._search.weights[:] = kl_weight
+        self.policy = tabular_policy(demos.observation_space, demos.action_space, behaviour)
+
+    def advance(self, first: int, last: int) -> dict[str, float]:
+        search = self._search
+        if self._fixed:
+            log_policy = solve(self._model, search.log_behaviour, search.weights)[0]
+        else:
+            pace = min(HYPER_STEPS / self._steps, 1)
+            search.climb(round(pace * last) - round(pace * first))
+            log_policy = search.log_policy(self._model)
+        self.policy.network.layers[0][0][:] = log_policy.clip(min=-50)
+        weights, values = self.survey(np.eye(len(log_policy)))
+        figures = {
+            "kl_weight": weights,
+            "kl": divergence(log_policy, search.log_behaviour),
+            "value": values,
+        }
+        return {name: float(self._shares @ each) for name, each in figures.items()}
+
+    def survey(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        log_policy, states = policy_table(self.policy), observations.argmax(axis=1)
+        values = (np.exp(log_policy) * self._model.action_values(log_policy)).sum(axis=1)
+        return self._search.weights[states], values[states] * self._problem.reward_unit
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {"actor": self.policy.network.parameters, "weights": self._search.weights}
+
+    def _counted(self, rows: np.ndarray, gamma: float) -> Model:
+        problem, demos = self._problem, self._problem.demos
+        where = self._where[0][rows], self._where[1][rows]
+        shape = width(demos.observation_space), width(demos.action_space)
+        counts, paid = np.zeros((2, *shape))
+        moves = np.zeros((*shape, shape[0]))
+        np.add.at(counts, where, 1)
+        np.add.at(paid, where, problem.rewards[rows])
+        reached = demos.next_observations[rows].argmax(axis=1)
+        np.add.at(moves, (*where, reached), ~demos.terminated[rows])
+        seen, counts = counts > 0, np.maximum(counts, 1)
+        # An untried action ends the episode. Where rewards are costs, that must not be a relief.
+        untried = min(float(problem.rewards.min()), 0) / (1 - gamma)
+        start = np.bincount(where[0][problem.age[rows] == 0], minlength=shape[0])
+        rewards = np.where(seen, paid / counts, untried)
+        return Model(moves / counts[..., None], rewards, start / max(start.sum(), 1), gamma)

@@ -1,0 +1,40 @@
+"""The KL weight and the value over a state space of two or three dimensions."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from scipy.stats import binned_statistic_2d
+
+from ...demos.demos import Demos
+from .base import Improver
+
+_BINS = 32
+_MOST_STATES = 100_000
+_CHUNK = 4096
+
+
+def state_maps(improver: Improver, demos: Demos) -> dict[str, Any] | None:
+    """Means over the logged states in each cell, so that nothing is drawn where there are none.
+
+    Three dimensions give one map for each pair of them.
+    """
+    space, states = demos.observation_space, demos.observations[:: demos.steps // _MOST_STATES + 1]
+    if not isinstance(space, spaces.Box) or states.shape[1] not in (2, 3):
+        return None
+    parts = np.array_split(states, len(states) // _CHUNK + 1)
+    surveyed = np.hstack([improver.survey(part) for part in parts])
+    maps: dict[str, Any] = {"kl_weight": [], "value": []}
+    for x, y in [(0, 1), (0, 2), (1, 2)][: 2 * states.shape[1] - 3]:
+        means, x_edges, y_edges, _ = binned_statistic_2d(*states[:, [x, y]].T, surveyed, bins=_BINS)
+        for name, mean in zip(maps, means, strict=True):
+            maps[name].append(
+                {
+                    "x": x_edges.tolist(),
+                    "y": y_edges.tolist(),
+                    "values": np.where(np.isnan(mean), None, mean.round(4)).T.tolist(),  # type: ignore[call-overload]
+                    "x_label": f"obs[{x}]",
+                    "y_label": f"obs[{y}]",
+                }
+            )
+    return maps

@@ -1,0 +1,86 @@
+"""Demos as a batch-RL problem: in time order, split by episode, and with standardised rewards."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from gymnasium import spaces
+
+from ...demos.demos import Demos
+from ...errors import OnlookerError
+from ..learners.advantages import discount_backwards
+from ..methods.cloning import split_by_episode
+
+LEAST_EPISODES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    demos: Demos  # each episode in one piece
+    rewards: np.ndarray  # (N,) divided by `reward_unit`
+    reward_unit: float
+    training: np.ndarray  # rows
+    held_out: np.ndarray
+
+    @classmethod
+    def of(cls, demos: Demos, held_out: float, seed: int) -> "Problem":
+        assert demos.rewards is not None
+        if demos.episodes < LEAST_EPISODES:
+            raise OnlookerError(
+                f"Episodes must be held out, which takes at least {LEAST_EPISODES}, and the demos "
+                f"have {demos.episodes}. Give more, mark where they end, or use --method bc."
+            )
+        order = np.argsort(demos.episode, kind="stable")
+        split = split_by_episode(demos.episode[order], held_out, np.random.default_rng(seed))
+        rewards = demos.rewards[order]
+        # Never centred: where episodes end, a constant is the worth of staying alive.
+        spread, size = rewards[split[0]].std(), np.abs(rewards).max()
+        unit = float(spread if spread > 1e-6 * size else size or 1)
+        problem = cls(demos.select(order), (rewards / unit).astype(np.float32), unit, *split)
+        if not all(len(problem.usable(rows)) for rows in split):
+            raise OnlookerError(
+                "Too few steps have a known next observation. Give longer episodes, or their "
+                "next observations."
+            )
+        return problem
+
+    def usable(self, rows: np.ndarray) -> np.ndarray:
+        """Those from which a value can be backed up."""
+        return rows[(self.demos.has_next | self.demos.terminated)[rows]]
+
+    @cached_property
+    def age(self) -> np.ndarray:
+        """(N,) each step's place in its episode."""
+        episode = self.demos.episode
+        return np.arange(len(episode)) - np.searchsorted(episode, episode)
+
+    def value_range(self, gamma: float) -> tuple[float, float]:
+        """The spread and mean of the data's own discounted returns, to scale critics by."""
+        demos, rewards = self.demos, self.rewards.astype(np.float64)
+        continues = np.append(self.age[1:] > 0, False)
+        rewards[~continues & ~demos.terminated] += gamma * rewards.mean() / (1 - gamma)
+        returns = discount_backwards(rewards[:, None], continues, gamma)[self.training]
+        return max(float(returns.std()), 1.0), float(returns.mean())
+
+
+def check_action_scale(demos: Demos, task_name: str) -> None:
+    """Refuse actions in other units than the task's. Samples that overshoot it are let through."""
+    space = demos.action_space
+    if not isinstance(space, spaces.Box) or not space.is_bounded() or demos.learner:
+        return
+    low, high = space.low.ravel(), space.high.ravel()
+    least, most = demos.actions.min(axis=0), demos.actions.max(axis=0)
+    width = high - low
+    far = (demos.actions < low - width) | (demos.actions > high + width)
+    # Clipping leaves piles at the bounds that the logger knew, which should be the task's.
+    piled = [np.mean(demos.actions == end, axis=0) > 0.01 for end in (least, most)]
+    moved = np.maximum(abs(least - low), abs(most - high)) > 0.05 * width
+    smooth = np.array([len(np.unique(column[:10_000])) > 50 for column in demos.actions.T])
+    wrong = (far.mean(axis=0) > 0.25) | (piled[0] & piled[1] & moved & smooth)
+    if wrong.any():
+        column = int(wrong.argmax())
+        raise OnlookerError(
+            f"Action {column} runs from {least[column]:g} to {most[column]:g} in the demos, but "
+            f"from {low[column]:g} to {high[column]:g} in {task_name}. Rescale the actions to the "
+            "task's units."
+        )

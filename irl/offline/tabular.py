@@ -1,0 +1,109 @@
+"""KL-regularised control and its hypergradient, exactly, on finitely many states and actions.
+
+Policies are (states, actions) tables of log-probabilities, and `weights` is α(s).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..models.soft_mdp import bellman_matrix, log_normalized
+
+LEAST_WEIGHT = 1e-3
+GREEDY = 1e-9  # stands for a weight of zero
+HYPER_STEPS = 100  # on random processes, ten times as many gain nothing
+_MOST_IMPROVEMENTS = 200
+
+
+class Model(NamedTuple):
+    dynamics: np.ndarray  # P(s'|s, a); what a row lacks of 1 is the chance of ending
+    rewards: np.ndarray  # (states, actions)
+    start: np.ndarray  # (states,)
+    gamma: float
+
+    def action_values(self, log_policy: np.ndarray, charges: np.ndarray | float = 0) -> np.ndarray:
+        """Q of the policy, if each state also costs its charge."""
+        paid = (np.exp(log_policy) * self.rewards).sum(axis=1) - charges
+        values = np.linalg.solve(bellman_matrix(self.dynamics, log_policy, self.gamma), paid)
+        return self.rewards + self.gamma * self.dynamics @ values
+
+    def value(self, log_policy: np.ndarray) -> float:
+        """J, the discounted return from the start."""
+        return float(self.start @ (np.exp(log_policy) * self.action_values(log_policy)).sum(axis=1))
+
+    def visits(self, log_policy: np.ndarray, entering: np.ndarray) -> np.ndarray:
+        """The discounted visits of each state by what enters at each."""
+        return np.linalg.solve(bellman_matrix(self.dynamics, log_policy, self.gamma).T, entering)
+
+
+def divergence(log_policy: np.ndarray, log_behaviour: np.ndarray) -> np.ndarray:
+    """κ(s) = KL(π ‖ μ)."""
+    return (np.exp(log_policy) * (log_policy - log_behaviour)).sum(axis=1)
+
+
+def solve(
+    model: Model, log_behaviour: np.ndarray, weights: np.ndarray, guess: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The policy π ∝ μ exp(Q / α) that maximises E Σ γᵗ (r − ακ), and its Q."""
+    log_policy = log_behaviour if guess is None else guess
+    for _ in range(_MOST_IMPROVEMENTS):
+        values = model.action_values(log_policy, weights * divergence(log_policy, log_behaviour))
+        advantages = values - values.max(axis=1, keepdims=True)
+        before, log_policy = log_policy, log_normalized(log_behaviour + advantages / weights[:, None])
+        # Each step squares the error, so the one just taken is far more exact than this.
+        if np.abs(np.exp(log_policy) - np.exp(before)).max() < 1e-6:
+            break
+    return log_policy, values
+
+
+def hypergradient(
+    training: Model,
+    held_out: Model,
+    log_behaviour: np.ndarray,
+    weights: np.ndarray,
+    solved: tuple[np.ndarray, np.ndarray],
+) -> np.ndarray:
+    """∂J/∂α(s), where J is the held-out return of the policy `solved` on the training model.
+
+    A weight acts on its own state's policy, and through κ on the values of all states before it.
+    The second part is summed backwards, in one linear solve for all the weights.
+    """
+    log_policy, values = solved
+    policy, checked = np.exp(log_policy), held_out.action_values(log_policy)
+    advantages = checked - (policy * checked).sum(axis=1, keepdims=True)
+    by_value = (held_out.visits(log_policy, held_out.start) / weights)[:, None] * policy * advantages
+    entering = training.gamma * by_value.ravel() @ training.dynamics.reshape(-1, len(policy))
+    onward = training.visits(log_policy, entering) * divergence(log_policy, log_behaviour)
+    return -onward - (by_value * values).sum(axis=1) / weights
+
+
+class CrossValidation:
+    """Gradient ascent on α, with each of two folds serving once for training."""
+
+    def __init__(
+        self,
+        folds: tuple[Model, Model],
+        log_behaviour: np.ndarray,
+        episodes: int,
+        per_state: bool,
+    ) -> None:
+        self.folds, self.log_behaviour, self.per_state = folds, log_behaviour, per_state
+        self.weights = np.full(len(log_behaviour), max(1 / episodes, LEAST_WEIGHT))
+        self._guesses = [log_behaviour, log_behaviour]
+
+    def climb(self, steps: int = HYPER_STEPS, rate: float = 0.01) -> None:
+        for _ in range(steps):
+            slope = np.mean([self._slope(index).clip(-10, 10) for index in (0, 1)], axis=0)
+            self.weights[:] = np.maximum(self.weights + rate * slope, LEAST_WEIGHT)
+
+    def log_policy(self, both: Model) -> np.ndarray:
+        """Solved on `both` folds together: twice the data, so half the weights, or 0 at the floor."""
+        weights = np.where(self.weights > LEAST_WEIGHT, self.weights / 2, GREEDY)
+        return solve(both, self.log_behaviour, weights)[0]
+
+    def _slope(self, index: int) -> np.ndarray:
+        training, held_out = self.folds[index], self.folds[1 - index]
+        solved = solve(training, self.log_behaviour, self.weights, self._guesses[index])
+        self._guesses[index] = solved[0]
+        slope = hypergradient(training, held_out, self.log_behaviour, self.weights, solved)
+        return slope if self.per_state else slope.sum(keepdims=True)

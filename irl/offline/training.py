@@ -1,0 +1,63 @@
+"""Taking a method's steps, with a log and checkpoints."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ...demos.files import read_arrays, reading, write_arrays
+from ...errors import OnlookerError
+from ..learners.training import CHECKPOINT_FILE, write_log
+from ..models.policy import Policy
+from ..models.policy_files import write_policy
+from ..runtime import progress
+from .base import Improver
+from .critics import Diverged
+
+_MOST_INTERVAL = 1000  # steps between checkpoints
+_LEAST_ROWS = 10
+_LEAST_EVALUATIONS = 10
+
+
+def train_offline(
+    improver: Improver,
+    steps: int,
+    folder: Path,
+    evaluate: Callable[[Policy], float] | None,
+    eval_freq: int | None,
+) -> list[dict[str, Any]]:
+    """Take the steps that `folder` lacks, and return the log. `evaluate` is only logged."""
+    log = _restore(improver, folder) if (folder / CHECKPOINT_FILE).exists() else []
+    done = log[-1]["steps"] if log else 0
+    eval_freq = eval_freq or max(steps // _LEAST_EVALUATIONS, 1)
+    interval = min(max(steps // _LEAST_ROWS, 1), _MOST_INTERVAL, eval_freq)
+    with progress("Training offline", max(steps, done), done) as advance:
+        while done < steps:
+            until = min(done + interval, steps)
+            try:
+                row: dict[str, Any] = {"steps": until, **improver.advance(done, until)}
+            except Diverged:
+                kept = f"{folder} keeps the checkpoint of step {done:,}. " if done else ""
+                raise OnlookerError(
+                    f"The values diverged before step {until:,}. {kept}"
+                    "Start again with a higher kl_weight or a lower learning_rate."
+                ) from None
+            due = until == steps or until // eval_freq > done // eval_freq
+            row["eval_return"] = evaluate(improver.policy) if evaluate and due else None
+            log.append(row)
+            write_arrays(folder / CHECKPOINT_FILE, improver.arrays(), {"log": log})
+            write_policy(improver.policy, folder)
+            write_log(folder, log)
+            advance(until - done)
+            done = until
+    # A kill may have come between the last checkpoint and these.
+    write_policy(improver.policy, folder)
+    write_log(folder, log)
+    return log
+
+
+def _restore(improver: Improver, folder: Path) -> list[dict[str, Any]]:
+    with reading(folder / CHECKPOINT_FILE):
+        stored, header = read_arrays(folder / CHECKPOINT_FILE)
+        for name, array in improver.arrays().items():
+            array[...] = stored[name]
+        return header["log"]
