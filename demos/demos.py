@@ -165,6 +165,14 @@ class Demos:
         chosen: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
         return replace(self, **chosen)
 
+    def followed_by(self, other: "Demos") -> "Demos":
+        """With the rows of `other` after its own. Their episodes must be numbered apart."""
+        joined: dict[str, Any] = {
+            name: np.concatenate([column, getattr(other, name)])
+            for name, column in self.columns().items()
+        }
+        return replace(self, **joined)
+
     def by_stage(self) -> list["Demos"]:
         edges = [0, *(np.flatnonzero(np.diff(self.stage)) + 1), self.steps]
         return [self.select(slice(edges[i], edges[i + 1])) for i in range(len(edges) - 1)]

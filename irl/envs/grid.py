@@ -35,6 +35,12 @@ class GridEnv(gym.Env):
         self.observation_space = spaces.Discrete(len(SUCCESSORS))
         self.action_space = spaces.Discrete(len(MOVES))
         self._state = START
+        # As Gymnasium's tabular tasks list them: (chance, next state, reward, terminated).
+        self.P = [
+            [[(1.0, reached, reward, False)] for reached, reward in zip(*rows, strict=True)]
+            for rows in zip(SUCCESSORS.tolist(), REWARDS.tolist(), strict=True)
+        ]
+        self.initial_state_distrib = np.eye(len(SUCCESSORS))[START]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

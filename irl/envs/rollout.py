@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...demos.demos import Demos
 from ...demos.spaces import action_shape, clip_actions
 from ...errors import OnlookerError
-from ...features import Transitions
+from ...features import FeatureMap, Transitions
 from ..runtime import Runtime, limit_threads, progress
 from .actors import Actor
 from .base import Step
@@ -62,6 +63,28 @@ def join_rows(parts: Sequence[np.ndarray], n_envs: int) -> np.ndarray:
     """One column of consecutive rollouts, with each environment's steps kept together."""
     by_env = [part.reshape(n_envs, -1, *part.shape[1:]) for part in parts]
     return np.concatenate(by_env, axis=1).reshape(-1, *parts[0].shape[1:])
+
+
+def as_demos(rollout: Rollout, task: Task, features: FeatureMap | None = None) -> Demos:
+    steps = rollout.transitions
+    names, values = features(steps) if features else ((), None)
+    return Demos(
+        observations=steps.observations,
+        actions=rollout.sampled_actions,
+        next_observations=steps.next_observations,
+        has_next=np.ones(len(rollout), bool),
+        terminated=steps.terminated,
+        truncated=rollout.truncated,
+        episode=rollout.episode,
+        stage=np.zeros_like(rollout.episode),
+        rewards=rollout.true_rewards,
+        features=values,
+        feature_names=names,
+        feature_map=features.name if features else None,
+        observation_space=task.observation_space,
+        action_space=task.action_space,
+        task=task.name,
+    )
 
 
 class Runner:

@@ -1,5 +1,6 @@
 """A task: a Gymnasium id, checked once, from which any number of environments can be opened."""
 
+import copy
 import logging
 import warnings
 from collections.abc import Callable
@@ -98,6 +99,12 @@ class Task:
         if self._batched:
             return self._batched(self.make().unwrapped, count, self.time_limit, seed, threads)
         return PlainEnvs(self.name, [self.make() for _ in range(count)], seed)
+
+    def unpaid(self) -> "Task":
+        """The same task with a reward of zero, for methods, which must not see the true one."""
+        task = copy.copy(self)
+        task._own_reward = lambda observations, *_: np.zeros(len(observations))
+        return task
 
     def true_rewards(self, transitions: Transitions, paid: np.ndarray) -> np.ndarray:
         """What the environment `paid`, unless the user has put a reward in its place."""

@@ -11,6 +11,11 @@ METHODS = {
     "natgrad": Entry("natgrad:NatGrad", "match the learner's natural-gradient steps"),
     "logel": Entry("logel:LOGEL", "match the policy gradients of linear clones"),
     "trex": Entry("trex:TREX", "a network that ranks later stages above earlier ones"),
+    "gail": Entry("gail:GAIL", "imitate an expert against a discriminator; no reward"),
+    "airl": Entry("airl:AIRL", "a reward from an expert, through a discriminator"),
+    "dagger": Entry("dagger:DAgger", "clone an expert that can be asked; no reward"),
+    "maxent": Entry("maxent:MaxEnt", "a linear reward that matches an expert's features"),
+    "drex": Entry("drex:DREX", "trex, on rollouts of the clone ranked by their noise"),
     "logprob": Entry("logprob:LogProbability", "a control: the clone's own log-probability"),
 }
 DEFAULT_METHOD = "natgrad"

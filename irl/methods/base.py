@@ -1,5 +1,6 @@
 """What a method declares, is given and returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol
 
@@ -10,6 +11,8 @@ from ...demos.demos import Demos
 from ...demos.layout import Layout
 from ...demos.spaces import describe
 from ...errors import OnlookerError
+from ...features import FeatureMap
+from ..envs.task import Task
 from ..models.policy import Policy
 from ..models.reward import Reward
 from ..runtime import Runtime
@@ -26,6 +29,8 @@ class Needs:
     features: bool = False  # the reward is built from the demos' features, or from generic ones
     tabular: bool = False  # finitely many observations and actions
     vectors: bool = False  # no images or graphs
+    simulator: bool = False  # `fit` takes a `Simulator` too
+    expert: bool = False  # which has a policy to ask
 
     def check(self, method: str, stages: int, source: Any) -> None:
         """`source` is the demos, or the task that they will come from."""
@@ -37,19 +42,29 @@ class Needs:
             )
         if self.vectors and not Layout.of(source.observation_space).is_plain:
             raise OnlookerError(
-                f"{method} cannot read images or graphs. Use --method trex, lfl or bc."
+                f"{method} cannot read images or graphs. Use --method bc, or in `recover` trex, "
+                "lfl, drex or dagger."
             )
         if stages < self.stages:
             raise OnlookerError(
                 f"{method} needs at least {self.stages} stages of a learner, but the demos have "
-                f"{stages}. Record a learner for more steps, or clone them with --method bc."
+                f"{stages}. Record a learner for more steps. For a finished expert, use --method "
+                "bc or, with --task, airl for a reward and gail for a policy."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulator:
+    task: Task  # its rewards are zero
+    features: FeatureMap | None  # what computes the demos' features, if they have any
+    expert: Policy | None
+    log: Callable[[dict[str, Any], Policy], None]  # takes a row with "steps", and the policy by then
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recovery:
     reward: Reward | None = None
-    clone: Policy | None = None  # by default, `bc`'s
+    clone: Policy | None = None  # the policy that imitates; by default, `bc`'s
     summary: dict[str, Any] = field(default_factory=dict)  # JSON values for `recover` and `inspect`
 
 
@@ -60,7 +75,7 @@ class Method(Protocol):
     makes_reward: ClassVar[bool]
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
-        """`demos` comes without its true rewards."""
+        """`demos` comes without its true rewards. A `Simulator` follows, if `needs` asks for it."""
 
 
 def staged(demos: Demos, needs: Needs) -> Demos:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +37,7 @@ class Cloner:
         self.batch_size = batch_size
         self._scaled = Policy.create(demos.observation_space, demos.action_space, self.rng, hidden)
         fitted = Normalizer.fit(demos.observations, self._scaled.normalizer)
-        # A number that never moved in the demos must not be magnified once it does.
-        variance = np.where(fitted.variance > 1e-12, fitted.variance, 1)
-        self._scaled.normalizer = replace(fitted, variance=variance)
+        self._scaled.normalizer = fitted.without_constants()
         self.network, self.choices = self._scaled.network, self._scaled.choices
         self.trainer = self.network.trainer(batch_size)
         if not self._scaled.discrete:

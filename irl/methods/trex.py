@@ -43,6 +43,7 @@ class TREX:
     weight_decay: float = 0.01  # for a log of 327,680 steps; a shorter one gets more
     batch_size: int = 16  # pairs
     gradient_steps: int = 800
+    state_only: bool = False  # without features, the reward does not see the action
 
     def __post_init__(self) -> None:
         check_positive(self, ["snippet_steps", "ensemble", "units", "learning_rate", "batch_size"])
@@ -53,7 +54,7 @@ class TREX:
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
         inputs, rng = RewardInputs.of(demos), np.random.default_rng(runtime.seed)
-        rows = NetworkReward.rows(inputs, demos.transitions(), demos.features)
+        rows = NetworkReward.rows(inputs, demos.transitions(), demos.features, self.state_only)
         normalizer = Normalizer.fit(rows)
         rows = normalizer(rows)
         length, starts = self._snippets(demos)
@@ -66,7 +67,8 @@ class TREX:
                 networks.append(self._train(rows, training if can_check else starts, length, rng))
                 advance(1)
 
-        reward, sample = NetworkReward(inputs, normalizer, networks), sample_of(demos)
+        reward = NetworkReward(inputs, normalizer, networks, state_only=self.state_only)
+        sample = sample_of(demos)
         unshifted = reward.values(sample.transitions(), sample.actions, sample.features)
         if demos.terminated.any():
             reward.shift = -float(np.percentile(unshifted, 1))

@@ -24,17 +24,21 @@ class NetworkReward(Reward):
         normalizer: Normalizer,
         networks: Sequence[Network],
         shift: float = 0.0,
+        state_only: bool = False,
     ) -> None:
         super().__init__(*inputs)
         self.normalizer = normalizer
         self.networks = list(networks)
         self.shift = shift
+        self.state_only = state_only
 
     @staticmethod
-    def rows(inputs: RewardInputs, steps: Transitions, features: np.ndarray | None) -> np.ndarray:
-        """The features if the reward has any; else the next observation and the action."""
+    def rows(inputs: RewardInputs, steps: Transitions, features: np.ndarray | None, state_only: bool) -> np.ndarray:
+        """The features if the reward has any; else the next observation, and perhaps the action."""
         if inputs.feature_names and features is not None:
             return features
+        if state_only:
+            return steps.next_observations.astype(np.float32)
         actions = steps.actions
         if not isinstance(inputs.action_space, spaces.Box):
             actions = flatten(inputs.action_space, actions)
@@ -43,7 +47,7 @@ class NetworkReward(Reward):
     def values(
         self, steps: Transitions, sampled_actions: np.ndarray, features: np.ndarray | None
     ) -> np.ndarray:
-        rows = self.normalizer(self.rows(self.inputs, steps, features))
+        rows = self.normalizer(self.rows(self.inputs, steps, features, self.state_only))
         mean = np.mean([network(rows)[:, 0] for network in self.networks], axis=0)
         return np.where(steps.terminated, 0, mean + self.shift)
 
@@ -54,6 +58,7 @@ class NetworkReward(Reward):
             "sizes": self.networks[0].sizes,
             "activation": self.networks[0].activation,
             "shift": self.shift,
+            "state_only": self.state_only,
         }
 
     @classmethod
@@ -62,4 +67,5 @@ class NetworkReward(Reward):
         for network, parameters in zip(networks, arrays["parameters"], strict=True):
             network.parameters[:] = parameters
         inputs = RewardInputs.from_json(header["inputs"])
-        return cls(inputs, Normalizer.from_arrays(arrays, "rows"), networks, header["shift"])
+        normalizer = Normalizer.from_arrays(arrays, "rows")
+        return cls(inputs, normalizer, networks, header["shift"], header.get("state_only", False))

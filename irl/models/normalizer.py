@@ -45,6 +45,10 @@ class Normalizer:
     def scale(self) -> np.ndarray:
         return 1 / np.sqrt(self.variance + self.epsilon)
 
+    def without_constants(self) -> "Normalizer":
+        """A number that never moved in the data must not be magnified once it does."""
+        return replace(self, variance=np.where(self.variance > 1e-12, self.variance, 1))
+
     def updated(self, rows: np.ndarray) -> "Normalizer":
         total = self.count + len(rows)
         share = len(rows) / total

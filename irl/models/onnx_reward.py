@@ -123,7 +123,9 @@ def _term(graph: Graph, reward: Reward, term: Term, inputs: Inputs) -> str:
 
 
 def _network(graph: Graph, reward: NetworkReward, inputs: Inputs) -> str:
-    rows = inputs.features or graph("Concat", inputs.next_observations, inputs.action_rows, axis=1)
+    rows = inputs.features or inputs.next_observations
+    if not (inputs.features or reward.state_only):
+        rows = graph("Concat", rows, inputs.action_rows, axis=1)
     rows = graph.standardize(reward.normalizer, rows)
     mean = graph.row_sums(graph("Mean", *(graph.network(each, rows) for each in reward.networks)))
     return graph("Where", inputs.terminated, 0.0, graph("Add", mean, float(reward.shift)))

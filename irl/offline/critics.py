@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import OnlookerError
+from ..models.ensemble import Ensemble
 from ..models.normalizer import Normalizer
 from ..settings import check_discount, check_layers, check_positive, check_range
 from .actors import Actions
-from .ensemble import Ensemble
 from .problem import Problem
 
 _SMOOTHNESS = 0.02

@@ -1,16 +1,14 @@
 """Recording a learner stage by stage, or a finished policy as one stage."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...demos.demos import Demos
 from ...demos.store import stage_folders, writing_stage
 from ...features import FeatureMap
-from ..envs.rollout import Rollout, play
+from ..envs.rollout import Rollout, as_demos, play
 from ..envs.task import Task
 from ..learners.training import CHECKPOINT_FILE, Training
 from ..models.policy import Policy
@@ -27,7 +25,7 @@ def record_learner(
     if previous:
         training.restore(previous)
     for stage in training.stages(f"Recording {name}"):
-        demos = _as_demos(stage.rollouts, training.task, features)
+        demos = as_demos(Rollout.joined(stage.rollouts), training.task, features)
         index = training.stages_done - 1
         # The checkpoint appears with its stage, so a kill cannot leave one without the other.
         with writing_stage(folder, index, replace(demos, learner=name)) as partial:
@@ -54,32 +52,9 @@ def record_policy(
 ) -> dict[str, Any]:
     actor = policy.actor(stochastic, runtime.seed)
     rollouts = [rollout for rollout, _ in play(task, actor, episodes, runtime, "Recording")]
-    demos = _as_demos(rollouts, task, features)
+    demos = as_demos(Rollout.joined(rollouts), task, features)
     rows = np.argsort(demos.episode, kind="stable")
     demos = demos.select(rows[demos.episode[rows] < episodes])
     with writing_stage(folder, 0, demos := replace(demos, learner="finished policy")) as partial:
         write_policy(policy, partial)
     return demos.summary()
-
-
-def _as_demos(rollouts: Sequence[Rollout], task: Task, features: FeatureMap | None) -> Demos:
-    rollout = Rollout.joined(rollouts)
-    steps = rollout.transitions
-    names, values = features(steps) if features else ((), None)
-    return Demos(
-        observations=steps.observations,
-        actions=rollout.sampled_actions,
-        next_observations=steps.next_observations,
-        has_next=np.ones(len(rollout), bool),
-        terminated=steps.terminated,
-        truncated=rollout.truncated,
-        episode=rollout.episode,
-        stage=np.zeros_like(rollout.episode),
-        rewards=rollout.true_rewards,
-        features=values,
-        feature_names=names,
-        feature_map=features.name if features else None,
-        observation_space=task.observation_space,
-        action_space=task.action_space,
-        task=task.name,
-    )

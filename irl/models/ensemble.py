@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..models import kernels
-from ..models.network import Network
+from . import kernels
+from .network import Network
 
 
 class Ensemble:
@@ -86,6 +86,14 @@ class Ensemble:
     def step(self, number: int, rate: float) -> None:
         """Adam's step, counted from 1."""
         kernels.adam_step(self.parameters, self.gradient, self.moments, number, rate, np.inf)
+
+    def networks(self) -> list[Network]:
+        """Copies of the members, without the scale and the offset."""
+        networks = [Network(self.sizes, "relu") for _ in range(self.members)]
+        for member, network in enumerate(networks):
+            for (weight, bias), (weights, biases) in zip(network.layers, self.layers, strict=True):
+                weight[:], bias[:] = weights[member], biases[member]
+        return networks
 
     def _slopes(self, slope: np.ndarray) -> list[np.ndarray]:
         """∂loss/∂(each layer's sums), first layer first."""
