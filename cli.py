@@ -86,7 +86,9 @@ def record(**options: Any) -> None:
 @click.argument("demos")
 @out
 @click.option("--method", metavar="NAME", help="See `onlooker list`.")
-@_together(features, task, seed, threads, device, force, settings, as_json)
+@click.option("--expert", metavar="POLICY", help="The policy that dagger asks.")
+@click.option("--steps", type=int, help="In the simulator.  [default: the method's own]")
+@_together(features, task, seed, threads, device, resume, force, trust_pickle, settings, as_json)
 def recover(**options: Any) -> None:
     """Recover a reward and a clone from demos."""
     _call("recover", options)

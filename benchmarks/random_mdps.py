@@ -2,10 +2,10 @@
 
     python benchmarks/random_mdps.py [QUALITY]
 
-Each has 50 states, 4 actions, 4 successors a pair and one goal, with γ = 0.95. The behaviour policy's
-value lies QUALITY (0.5 or 0.9) of the way from a uniform policy's to the best. Rewards and the
-behaviour policy are known; the dynamics are counted. Returns are scaled so that the behaviour policy
-has 0 and the best policy 1. Finished processes are kept in runs/random_mdps.
+Each has 50 states, 4 actions, 4 successors a pair and one goal, with γ = 0.95. The behaviour
+policy's value lies QUALITY (0.5 or 0.9) of the way from a uniform policy's to the best. Rewards and
+the behaviour policy are known; the dynamics are counted. Returns are scaled so that the behaviour
+policy has 0 and the best policy 1. Finished processes are kept in runs/random_mdps.
 """
 
 import sys
@@ -42,7 +42,7 @@ def random_model(rng: np.random.Generator) -> Model:
 
 
 def behaviour(model: Model, quality: float, rng: np.random.Generator) -> np.ndarray:
-    """A softened best policy with random tastes, so that its likeliest action is not always right."""
+    """A softened best policy with random tastes, so that its likeliest action can be wrong."""
     policy, values = best(model)
     tastes = rng.standard_normal(values.shape)
     wanted = quality * model.value(policy) + (1 - quality) * model.value(UNIFORM)
@@ -55,7 +55,7 @@ def behaviour(model: Model, quality: float, rng: np.random.Generator) -> np.ndar
 
 
 def play(model: Model, log_policy: np.ndarray, episodes: int, rng: np.random.Generator):
-    """Counts of (state, action, next state) in each of two folds. The last next state is the end."""
+    """Counts of (state, action, next state) in each of two folds. The last next state ends it."""
     ending = 1 - model.dynamics.sum(axis=2, keepdims=True)
     onward = np.concatenate([model.dynamics, ending], axis=2).cumsum(axis=2)
     counts = np.zeros((2, *onward.shape))
@@ -86,7 +86,9 @@ def trial(seed: int, quality: float) -> np.ndarray:
         search.climb()
         both = counted(model, counts.sum(axis=0))
         cloned = log_normalized(np.log(counts.sum(axis=(0, 3)) + 1e-9))
-        values.append([model.value(each) for each in (search.log_policy(both), best(both)[0], cloned)])
+        values.append(
+            [model.value(each) for each in (search.log_policy(both), best(both)[0], cloned)]
+        )
     return (np.array(values) - low) / (high - low)
 
 

@@ -1,5 +1,6 @@
 """The Demos type."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -160,6 +161,13 @@ class Demos:
 
     def columns(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in COLUMNS if getattr(self, name) is not None}
+
+    def checksum(self) -> str:
+        """So that --resume notices data that changed under the same name."""
+        value = 0
+        for column in self.columns().values():
+            value = zlib.crc32(np.ascontiguousarray(column).data, value)
+        return f"{value:08x}"
 
     def select(self, rows: slice | np.ndarray) -> "Demos":
         chosen: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}

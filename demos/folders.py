@@ -21,7 +21,7 @@ _REPORT = ("report.html", "results.csv", "results.json", "curves.csv", "curves.p
 # `--force` removes these entries and leaves anything else that the user keeps in the folder.
 CONTENTS = {
     "demos": ("stages", "log.csv"),
-    "recovery": ("reward.safetensors", "policy.safetensors", "figures.json"),
+    "recovery": ("reward.safetensors", "policy.safetensors", "figures.json", "log.csv"),
     "training": ("policy.safetensors", "checkpoint.safetensors", "log.csv"),
     "offline": ("policy.safetensors", "checkpoint.safetensors", "log.csv", *_REPORT),
     "run": ("demos", "recovered", "agents", "scores", *_REPORT),
@@ -59,12 +59,17 @@ class OutputFolder:
         self.kind = kind
         self.settings = json.loads(json.dumps(settings))
         self._outdated: Iterable[str] = ()
+        self._resumed = False
 
     def begin(self) -> None:
         """Clear what `force` allowed to be replaced, and mark the work as unfinished."""
         for name in self._outdated:
             remove(self.path / name)
         self.finish(None)
+
+    def earlier_result(self) -> dict[str, Any] | None:
+        """Of finished work that is being resumed."""
+        return read_manifest(self.path)["result"] if self._resumed else None
 
     def finish(self, result: Mapping[str, Any] | None) -> None:
         manifest = {"kind": self.kind, "settings": self.settings, "versions": versions()}
@@ -90,11 +95,11 @@ class OutputFolder:
                 self._outdated = CONTENTS[self.kind]
         elif resume:
             self._check_same_work(may_change)
+            self._resumed = True
         else:
-            resuming = "" if self.kind == "recovery" else "--resume to continue it, "
             raise OnlookerError(
                 f"{self.path} already holds work. "
-                f"Pass {resuming}--force to replace it, or another --out."
+                "Pass --resume to continue it, --force to replace it, or another --out."
             )
 
     def _check_same_work(self, may_change: Iterable[str] | None) -> None:

@@ -1,7 +1,7 @@
 """The four steps: record, recover, train and evaluate. Each checks its input before any work."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,16 +15,22 @@ from ..demos.load import ReadSettings
 from ..demos.spaces import check_spaces
 from ..demos.store import read_store, stage_folders
 from ..errors import OnlookerError
-from ..features import GENERIC, TASK_FEATURES, FeatureMap, feature_map
 from .envs.actors import random_actor
 from .envs.rollout import Rollout, sample_steps
 from .envs.task import Task, TaskSettings
+from .feature_choice import (
+    Features,
+    features_in_simulation,
+    features_name,
+    recorded_features,
+    with_features,
+)
 from .learners import find_learner
 from .learners.base import Learner, Objective
 from .learners.training import CHECKPOINT_FILE, EvaluationSettings, Training
 from .loading import load_reward, name_of, open_demos, open_expert, open_policy
 from .methods import DEFAULT_METHOD, find_method
-from .methods.base import staged
+from .methods.base import SimulationLog, Simulator, staged
 from .methods.bc import BC
 from .methods.suitability import learner_warnings
 from .models.policy import Policy
@@ -35,7 +41,7 @@ from .recording.recorder import record_learner, record_policy
 from .runtime import Runtime, limit_threads
 from .scoring.agreement import reward_agreement
 from .scoring.heat_map import heat_map
-from .scoring.returns import normalized_score, run_episodes
+from .scoring.returns import normalized_score, run_episodes, scorer
 from .settings import as_json, check_count, configure
 
 DEFAULT_STAGES = 20
@@ -43,7 +49,6 @@ DEFAULT_EPISODES = 20
 FIGURES_FILE = "figures.json"
 
 Settings = Mapping[str, Any] | None
-Features = str | Callable | None
 
 log = logging.getLogger(__name__)
 
@@ -110,42 +115,75 @@ def recover(
     method: Any = None,
     features: Features = None,
     task: str | None = None,
+    expert: PathLike | Policy | None = None,
+    steps: int | None = None,
     seed: int = 0,
     threads: int | None = None,
     device: str = "cpu",
+    resume: bool = False,
     force: bool = False,
+    trust_pickle: bool = False,
     settings: Settings = None,
 ) -> dict[str, Any]:
     """Recover a reward and a clone from `demos`. The method never sees their true rewards.
 
-    The default method is natgrad, or bc for demos of one stage.
+    The default method is natgrad, or bc for demos of one stage. A method that needs a simulator
+    plays `task` for `steps`, and dagger asks `expert`. `resume` keeps a finished recovery and
+    starts an unfinished one again.
     """
     runtime = Runtime.checked(seed, threads, device)
     candidates = [find_method(each) for each in ([method] if method else [DEFAULT_METHOD, "bc"])]
-    *configured, reading, task_settings = configure(
-        settings, *(each for _, each in candidates), ReadSettings, TaskSettings
+    needs = candidates[0][1].needs
+    needs.check_access(candidates[0][0], task=task, expert=expert, steps=steps)
+    budget = {} if steps is None else {"steps": check_count("steps", steps)}
+    *configured, reading, task_settings, checks = configure(
+        {**(settings or {}), **budget},
+        *(each for _, each in candidates),
+        ReadSettings,
+        TaskSettings,
+        EvaluationSettings,
     )
-    data = open_demos(demos, Task(task, task_settings) if task else None, reading)
-    data = staged(data, configured[0].needs)
+    world = Task(task, task_settings) if task else None
+    data = staged(open_demos(demos, world, reading), needs)
     choice = 0 if data.stages > 1 else -1
     name, chosen = candidates[choice][0], configured[choice]
     if name != candidates[0][0]:
-        log.warning("One stage shows no learning to recover a reward from, so it is only cloned.")
+        log.warning(
+            "One stage shows no learning to recover a reward from, so it is only cloned. "
+            "For a reward, use --method airl with --task."
+        )
     chosen.needs.check(name, data.stages, data)
-    data = _with_features(data, features)
+    data = with_features(data, features)
+    extra = []
+    if world and needs.simulator:
+        asked = None if expert is None else open_policy(expert, world, trust_pickle)
+        logger = SimulationLog(
+            Path(out), checks.eval_freq, scorer(world, checks.n_eval_episodes, runtime)
+        )
+        computed = features_in_simulation(data, features, world) if needs.features else None
+        extra.append(Simulator(task=world.unpaid(), features=computed, expert=asked, log=logger))
     made_by = {
         "demos": name_of(demos),
+        "demos_checksum": data.checksum(),
         "task": task or data.task,
+        "task_settings": as_json(task_settings),
+        "expert": name_of(expert),
         "method": name,
         "method_settings": as_json(chosen),
         "reading_settings": as_json(reading),
-        "features": _features_name(data) if chosen.needs.features else None,
+        "features": features_name(data) if chosen.needs.features else None,
         "seed": runtime.seed,
     }
-    with claim(out, "recovery", made_by, force=force, inputs=[demos]) as folder:
+    with claim(
+        out, "recovery", made_by, force=force, resume=resume, may_change=(), inputs=[demos, expert]
+    ) as folder:
+        if earlier := folder.earlier_result():
+            return {**earlier, "out": str(out)}
+        if needs.simulator:
+            folder.begin()  # so that its log can be read while it trains
         blind = replace(data, rewards=None)
         with limit_threads(runtime.threads):
-            found = chosen.fit(blind, runtime)
+            found = chosen.fit(blind, runtime, *extra)
             clone = found.clone or BC().fit(blind, runtime).clone
             agreement = reward_agreement(data, found.reward) if found.reward else {}
             figures = {
@@ -273,16 +311,6 @@ def evaluate(
     }
 
 
-def recorded_features(task: Task, features: Features) -> FeatureMap | None:
-    """The map to record with, tried on a few steps. By default it is the task's own, if any."""
-    chosen = TASK_FEATURES.get(task.name) if features is None else features
-    if chosen is None or chosen == GENERIC:
-        return None
-    found = feature_map(chosen)
-    found(sample_steps(task).transitions)
-    return found
-
-
 def _training(
     task: str,
     learner: str | Learner,
@@ -300,11 +328,6 @@ def _training(
     world = Task(task, task_settings)
     objective = _objective(reward, features, world)
     objective(sample_steps(world))
-
-    def score(policy: Policy) -> float:
-        episodes = run_episodes(world, policy.actor(), checks.n_eval_episodes, runtime)
-        return float(episodes.returns.mean())
-
     training = Training(
         world,
         chosen,
@@ -313,7 +336,7 @@ def _training(
         DEFAULT_STAGES * chosen.steps_per_stage if steps is None else check_count("steps", steps),
         None if init is None else open_policy(init, world, trust_pickle),
         checks.eval_freq,
-        score,
+        scorer(world, checks.n_eval_episodes, runtime),
     )
     return training, {
         **_task_record(world, runtime),
@@ -343,25 +366,3 @@ def _objective(source: PathLike | Reward, features: Features, task: Task) -> Obj
 
 def _task_record(task: Task, runtime: Runtime) -> dict[str, Any]:
     return {"task": task.name, "task_settings": as_json(task.settings), "seed": runtime.seed}
-
-
-def _with_features(demos: Demos, features: Features) -> Demos:
-    """`demos` with the features asked for; with none, methods use generic ones."""
-    if features is None:
-        return demos
-    if features == GENERIC:
-        return replace(demos, features=None, feature_names=(), feature_map=None)
-    chosen = feature_map(features)
-    if chosen.name == demos.feature_map:
-        return demos
-    if chosen.needs_info:
-        raise OnlookerError(
-            f"The features {chosen.name!r} need the task's info, which demos do not keep. "
-            "Record with them, or use --features generic."
-        )
-    names, values = chosen(demos.transitions())
-    return replace(demos, features=values, feature_names=names, feature_map=chosen.name)
-
-
-def _features_name(demos: Demos) -> str:
-    return GENERIC if demos.features is None else demos.feature_map or "columns"

@@ -58,7 +58,9 @@ def train_against(
 
     def objective(rollout: Rollout) -> np.ndarray:
         history.append(judge.learn(rollout, training.agent.policy))
-        return with_absorption(*judge.rewards(rollout), rollout.transitions.terminated, settings.gamma)
+        return with_absorption(
+            *judge.rewards(rollout), rollout.transitions.terminated, settings.gamma
+        )
 
     training = Training(simulator.task, settings, runtime, objective, settings.steps, init)
     for _ in training.stages(f"Training {type(settings).__name__.lower()}"):

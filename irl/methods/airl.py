@@ -90,7 +90,7 @@ class ShapedDiscriminator(Discriminator):
             parts = (kept, old), (newest, settings.disc_batch_size - old)
             batch = np.concatenate([self.rng.choice(*part, axis=1) for part in parts], axis=1)
             steps = self._columns(batch.reshape(-1, batch.shape[2]))
-            logits = self.gradients(steps)
+            self.gradients(steps)
             self.penalised_step(self.network, steps.rows)
             self.penalised_step(self.potential, steps.states)
         return self.gradients(self._columns(newest[:, :512].reshape(-1, newest.shape[2])))
@@ -98,7 +98,9 @@ class ShapedDiscriminator(Discriminator):
     def gradients(self, steps: Steps) -> np.ndarray:
         """Set those of g and h for a batch whose first half is the expert's. Returns its logits."""
         width = steps.states.shape[1]
-        after, before = np.split(self.potential(np.vstack([steps.rows[:, :width], steps.states])), 2, 1)
+        after, before = np.split(
+            self.potential(np.vstack([steps.rows[:, :width], steps.states])), 2, 1
+        )
         logits = self.network(steps.rows) + steps.discounts * after - before
         logits -= self.settings.alpha * steps.log_probabilities
         slopes = logistic_slopes(logits)

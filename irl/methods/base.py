@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...demos.spaces import describe
 from ...errors import OnlookerError
 from ...features import FeatureMap
 from ..envs.task import Task
+from ..learners.training import write_log
 from ..models.policy import Policy
 from ..models.reward import Reward
 from ..runtime import Runtime
@@ -31,6 +33,23 @@ class Needs:
     vectors: bool = False  # no images or graphs
     simulator: bool = False  # `fit` takes a `Simulator` too
     expert: bool = False  # which has a policy to ask
+
+    def check_access(self, method: str, task: object, expert: object, steps: object) -> None:
+        """Whether the method is given a simulator and an expert just where it uses them."""
+        if self.simulator and task is None:
+            raise OnlookerError(
+                f"{method} plays the task: name it with --task. With no simulator, use --method "
+                "bc, natgrad for a learner's log, or `onlooker offline` for demos with rewards."
+            )
+        if self.expert and expert is None:
+            raise OnlookerError(
+                f"{method} asks an expert what to do: name its policy with --expert. With only "
+                "its episodes, use --method gail or bc."
+            )
+        if expert is not None and not self.expert:
+            raise OnlookerError(f"{method} asks no expert. Drop --expert, or use --method dagger.")
+        if steps is not None and not self.simulator:
+            raise OnlookerError(f"{method} takes no steps in a simulator. Drop --steps.")
 
     def check(self, method: str, stages: int, source: Any) -> None:
         """`source` is the demos, or the task that they will come from."""
@@ -58,7 +77,27 @@ class Simulator:
     task: Task  # its rewards are zero
     features: FeatureMap | None  # what computes the demos' features, if they have any
     expert: Policy | None
-    log: Callable[[dict[str, Any], Policy], None]  # takes a row with "steps", and the policy by then
+    log: Callable[
+        [dict[str, Any], Policy], None
+    ]  # takes a row with "steps", and the policy by then
+
+
+@dataclass
+class SimulationLog:
+    """Writes a method's rows. The true return is added here, where the method cannot see it."""
+
+    folder: Path
+    eval_freq: int | None
+    evaluate: Callable[[Policy], float]
+    rows: list[dict[str, Any]] = field(default_factory=list)
+
+    def __call__(self, row: dict[str, Any], policy: Policy) -> None:
+        if self.eval_freq:
+            before = self.rows[-1]["steps"] if self.rows else 0
+            due = row["steps"] // self.eval_freq > before // self.eval_freq
+            row = {**row, "eval_return": self.evaluate(policy) if due else None}
+        self.rows.append(row)
+        write_log(self.folder, self.rows)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,7 +55,8 @@ class DAgger:
             played = as_demos(runner.collect(act, length), simulator.task)
             actions = np.stack(labels, axis=1).reshape(played.actions.shape)
             return replace(
-                played, actions=clip_actions(shown.action_space, actions) if shown.clipped else actions
+                played,
+                actions=clip_actions(shown.action_space, actions) if shown.clipped else actions,
             )
 
         with limit_threads(1), runner, progress("Training dagger", rounds) as advance:

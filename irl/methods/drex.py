@@ -37,7 +37,9 @@ class DREX(TREX):
         check_positive(self, ["steps"])
         check_range(self, ["noise_levels"], 2, 1000)
         if self.ranking:
-            raise OnlookerError("drex ranks by noise. For a ranking of your own, use --method trex.")
+            raise OnlookerError(
+                "drex ranks by noise. For a ranking of your own, use --method trex."
+            )
         super().__post_init__()
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:  # type: ignore[override]

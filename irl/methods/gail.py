@@ -28,4 +28,6 @@ class GAIL(DiscriminatorSettings):
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         judge = Discriminator(self, demos, runtime.seed)
         policy, figures = train_against(judge, self, demos, runtime, simulator)
-        return Recovery(clone=policy, summary={**figures, "warnings": convergence_warnings(figures)})
+        return Recovery(
+            clone=policy, summary={**figures, "warnings": convergence_warnings(figures)}
+        )

@@ -3,7 +3,7 @@
 Finds the linear reward whose soft-optimal policy has the expert's feature expectations. The
 gradient of the expert's likelihood is the difference of the two. A task that lists its dynamics is
 solved exactly, in `maxent_exact`. In any other, PPO with an entropy bonus stands in for the
-soft-optimal policy, its steps estimate the expectations, and the weights of all updates are averaged.
+soft-optimal policy, its steps estimate the expectations, and all updates' weights are averaged.
 """
 
 from dataclasses import dataclass

@@ -30,7 +30,7 @@ def listed_dynamics(task: Task) -> tuple[np.ndarray, np.ndarray] | None:
     if table is None or start is None or not finite or not len(start) == width(seen) <= MOST_STATES:
         return None
     dynamics = np.zeros((width(seen), width(taken), width(seen)))
-    for state, action in np.ndindex(dynamics.shape[:2]):
+    for state, action in np.ndindex(width(seen), width(taken)):
         for chance, reached, _, terminated in table[state][action]:
             dynamics[state, action, reached] += chance * (not terminated)
     return dynamics, np.asarray(start, float)
@@ -48,7 +48,7 @@ def fit_exactly(demos: Demos, dynamics: np.ndarray, start: np.ndarray, gamma: fl
         error = np.abs(visit_shares(mdp, log_policy, start, longest) - shares.sum(axis=1)).max()
     both = demos.observation_space, demos.action_space
     return Recovery(
-        reward=TabularReward(*both, rewards[:, None].repeat(shares.shape[1], axis=1)),
+        reward=TabularReward(*both, rewards[:, None].repeat(width(both[1]), axis=1)),
         clone=tabular_policy(*both, log_policy),
         summary={"visit_error": float(error)},
     )

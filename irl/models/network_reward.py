@@ -33,7 +33,9 @@ class NetworkReward(Reward):
         self.state_only = state_only
 
     @staticmethod
-    def rows(inputs: RewardInputs, steps: Transitions, features: np.ndarray | None, state_only: bool) -> np.ndarray:
+    def rows(
+        inputs: RewardInputs, steps: Transitions, features: np.ndarray | None, state_only: bool
+    ) -> np.ndarray:
         """The features if the reward has any; else the next observation, and perhaps the action."""
         if inputs.feature_names and features is not None:
             return features

@@ -10,6 +10,7 @@ OFFLINE_METHODS = {
     "bopah-single": Entry("bopah:BOPAHSingle", "klac, with its weight tuned on held-out episodes"),
     "bopah": Entry("bopah:BOPAH", "klac, with a tuned weight that depends on the state"),
 }
+GRADIENT_STEPS = 30_000
 
 
 def find_offline_method(method: Any) -> tuple[str, Any]:

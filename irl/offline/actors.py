@@ -11,7 +11,7 @@ from ..models.policy import Policy, log_chances
 
 
 class GaussianActions:
-    """A critic sees clipped actions, scaled to run from −1 to 1. The gradient is reparameterised."""
+    """A critic sees clipped actions, scaled from −1 to 1. The gradient is reparameterised."""
 
     draws = 1  # for each state of a gradient step
 

@@ -131,7 +131,9 @@ class BOPAHImprover(KLACImprover):
         rows = problem.held_out[gamma ** problem.age[problem.held_out] > 0.01]
         if len(rows) > _HELD_OUT_ROWS:
             ids, index = np.unique(problem.demos.episode[rows], return_inverse=True)
-            rows = rows[self.rng.permutation(len(ids))[index] <= len(ids) * _HELD_OUT_ROWS / len(rows)]
+            rows = rows[
+                self.rng.permutation(len(ids))[index] <= len(ids) * _HELD_OUT_ROWS / len(rows)
+            ]
         steps = problem.demos.observations[rows], problem.demos.actions[rows]
         ratios = self.policy.log_probability(*steps) - self.clone.log_probability(*steps)
         return rows, importance_weights(ratios, problem.age[rows], gamma)

@@ -1,11 +1,8 @@
 """`offline`: check the input, train, judge the result and report."""
 
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from ...demos.demos import Demos
 from ...demos.files import PathLike
@@ -18,21 +15,18 @@ from ..envs.task import Task, TaskSettings
 from ..learners.training import EvaluationSettings
 from ..loading import load_reward, name_of, open_demos
 from ..methods.bc import BC
-from ..models.policy import Policy
 from ..models.policy_files import write_policy
 from ..models.reward import Reward
 from ..reports.report import write_report
 from ..runtime import Runtime, limit_threads
-from ..scoring.returns import run_episodes
+from ..scoring.returns import scorer
 from ..settings import as_json, check_count, configure
-from . import find_offline_method
+from . import GRADIENT_STEPS, find_offline_method
 from .critics import CriticSettings
 from .estimate import estimate_return
 from .maps import state_maps
 from .problem import LEAST_EPISODES, Problem, check_action_scale
 from .training import train_offline
-
-DEFAULT_STEPS = 30_000
 
 
 def offline(
@@ -43,7 +37,7 @@ def offline(
     reward: PathLike | Reward | None = None,
     features: str | Callable | None = None,
     task: str | None = None,
-    steps: int = DEFAULT_STEPS,
+    steps: int = GRADIENT_STEPS,
     seed: int = 0,
     threads: int | None = None,
     device: str = "cpu",
@@ -68,7 +62,7 @@ def offline(
     problem = check_offline(name, chosen, data, world, runtime.seed)
     made_by = {
         "demos": name_of(demos),
-        "demos_checksum": _checksum(data),
+        "demos_checksum": data.checksum(),
         "task": task,
         "task_settings": as_json(task_settings),
         "reading_settings": as_json(reading),
@@ -79,13 +73,11 @@ def offline(
         "seed": runtime.seed,
     }
 
-    def evaluate(policy: Policy) -> float:
-        assert world is not None
-        actor = policy.for_spaces(world.observation_space, world.action_space).actor()
-        return float(run_episodes(world, actor, checks.n_eval_episodes, runtime).returns.mean())
-
+    evaluate = scorer(world, checks.n_eval_episodes, runtime) if world else None
     with (
-        claim(out, "offline", made_by, force=force, resume=resume, inputs=[demos, reward]) as folder,
+        claim(
+            out, "offline", made_by, force=force, resume=resume, inputs=[demos, reward]
+        ) as folder,
         limit_threads(1),
     ):
         folder.begin()
@@ -94,11 +86,15 @@ def offline(
             policy, maps = chosen.fit(replace(data, rewards=None), runtime).clone, None
             assert policy is not None
             write_policy(policy, folder.path)
-            score = world and evaluate(policy)
+            score = evaluate(policy) if evaluate else None
         else:
             improver = chosen.start(problem, steps, runtime.seed)
-            rows = train_offline(improver, steps, folder.path, world and evaluate, checks.eval_freq)
-            policy, maps, score = improver.policy, state_maps(improver, data), rows[-1]["eval_return"]
+            rows = train_offline(improver, steps, folder.path, evaluate, checks.eval_freq)
+            policy, maps, score = (
+                improver.policy,
+                state_maps(improver, data),
+                rows[-1]["eval_return"],
+            )
         estimate = None
         if problem and not world:
             critics = chosen if isinstance(chosen, CriticSettings) else CriticSettings()
@@ -153,15 +149,6 @@ def _labelled(demos: Demos, source: PathLike | Reward, features: str | Callable 
             "demos lack. Recover it with --features generic."
         )
     return replace(demos, rewards=reward.on_steps(steps, demos.actions))
-
-
-def _checksum(demos: Demos) -> str:
-    """So that --resume notices data or a reward that changed under the same name."""
-    value = 0
-    for column in (demos.observations, demos.actions, demos.rewards):
-        if column is not None:
-            value = zlib.crc32(np.ascontiguousarray(column).data, value)
-    return f"{value:08x}"
 
 
 def _estimate_notes(estimate: float | None, reward: object) -> list[str]:

@@ -32,7 +32,7 @@ def state_maps(improver: Improver, demos: Demos) -> dict[str, Any] | None:
                 {
                     "x": x_edges.tolist(),
                     "y": y_edges.tolist(),
-                    "values": np.where(np.isnan(mean), None, mean.round(4)).T.tolist(),  # type: ignore[call-overload]
+                    "values": np.ma.masked_invalid(mean.round(4)).T.tolist(),
                     "x_label": f"obs[{x}]",
                     "y_label": f"obs[{y}]",
                 }

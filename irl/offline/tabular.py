@@ -49,7 +49,10 @@ def solve(
     for _ in range(_MOST_IMPROVEMENTS):
         values = model.action_values(log_policy, weights * divergence(log_policy, log_behaviour))
         advantages = values - values.max(axis=1, keepdims=True)
-        before, log_policy = log_policy, log_normalized(log_behaviour + advantages / weights[:, None])
+        before, log_policy = (
+            log_policy,
+            log_normalized(log_behaviour + advantages / weights[:, None]),
+        )
         # Each step squares the error, so the one just taken is far more exact than this.
         if np.abs(np.exp(log_policy) - np.exp(before)).max() < 1e-6:
             break
@@ -71,7 +74,9 @@ def hypergradient(
     log_policy, values = solved
     policy, checked = np.exp(log_policy), held_out.action_values(log_policy)
     advantages = checked - (policy * checked).sum(axis=1, keepdims=True)
-    by_value = (held_out.visits(log_policy, held_out.start) / weights)[:, None] * policy * advantages
+    by_value = (
+        (held_out.visits(log_policy, held_out.start) / weights)[:, None] * policy * advantages
+    )
     entering = training.gamma * by_value.ravel() @ training.dynamics.reshape(-1, len(policy))
     onward = training.visits(log_policy, entering) * divergence(log_policy, log_behaviour)
     return -onward - (by_value * values).sum(axis=1) / weights
@@ -97,7 +102,7 @@ class CrossValidation:
             self.weights[:] = np.maximum(self.weights + rate * slope, LEAST_WEIGHT)
 
     def log_policy(self, both: Model) -> np.ndarray:
-        """Solved on `both` folds together: twice the data, so half the weights, or 0 at the floor."""
+        """Solved on `both` folds: twice the data, so half the weights, or 0 at the floor."""
         weights = np.where(self.weights > LEAST_WEIGHT, self.weights / 2, GREEDY)
         return solve(both, self.log_behaviour, weights)[0]
 

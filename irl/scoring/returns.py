@@ -1,5 +1,6 @@
 """Playing whole episodes, and what they come to."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from ...features.rbf import OFFSET
 from ..envs.actors import Actor
 from ..envs.rollout import Rollout, play
 from ..envs.task import Task
+from ..models.policy import Policy
 from ..runtime import Runtime
 from .intervals import mean_interval
 
@@ -53,3 +55,10 @@ def _distance(task: Task, rollout: Rollout) -> tuple[str, np.ndarray] | None:
     if "x_position" in steps.info:
         return "travelled", steps.info["x_position"]
     return None
+
+
+def scorer(task: Task, episodes: int, runtime: Runtime) -> Callable[[Policy], float]:
+    """A policy's mean return with its likeliest actions, for the log of a training."""
+    return lambda policy: float(
+        run_episodes(task, policy.actor(), episodes, runtime).returns.mean()
+    )

@@ -11,17 +11,18 @@ from ...demos.files import PathLike
 from ...demos.folders import OutputFolder, claim, versions
 from ...errors import OnlookerError, require, unknown
 from ..envs.task import TaskSettings
+from ..feature_choice import Features
 from ..learners import find_learner
 from ..learners.training import EvaluationSettings
 from ..methods import DEFAULT_METHOD, find_method
-from ..pipeline import DEFAULT_EPISODES, Features, Settings
+from ..pipeline import DEFAULT_EPISODES, Settings
+from ..reports.report import write_report
 from ..runtime import Runtime, available_cores
 from ..settings import as_json, check_count, names
 from .cluster import open_cluster
 from .execute import ThisProcess, execute
 from .graph import JobGraph
 from .plan import Plan
-from ..reports.report import write_report
 from .results import summarize
 from .spec import OWN_FEATURES, StudySpec, TaskSpec, read_spec
 

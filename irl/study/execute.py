@@ -11,7 +11,7 @@ from . import jobs
 from .jobs import Job, Result
 
 # Jobs that others wait for go first, and the short ones fill the end.
-_ORDER = (jobs.record, jobs.recover, jobs.train, jobs.score, jobs.score_log)
+_ORDER = (jobs.record, jobs.recover, jobs.offline, jobs.train, jobs.score, jobs.score_log)
 
 log = logging.getLogger(__name__)
 

@@ -42,6 +42,8 @@ class JobGraph:
             given = {k: v.folder if isinstance(v, Job) else v for k, v in arguments.items()}
             if work in (jobs.record, jobs.recover, jobs.train):
                 given |= {"out": folder, "device": self._device}
+            elif work is jobs.offline:
+                given["out"] = folder
             label = f"{cell[0]}, seed {cell[1]}: {work.__name__} {name}"
             self.jobs[key] = Job(key, label, work, given, result_file, needs)
         return self.jobs[key]

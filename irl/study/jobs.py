@@ -16,6 +16,7 @@ from ..envs.actors import idle_actor
 from ..envs.task import Task, TaskSettings
 from ..learners.training import LOG_FILE
 from ..loading import load_demos, open_policy
+from ..offline.command import offline as improve_offline
 from ..runtime import Runtime
 from ..scoring.returns import run_episodes
 from ..settings import configure
@@ -63,6 +64,10 @@ def record(**arguments: Any) -> Result:
 def train(**arguments: Any) -> Result:
     pipeline.train(**arguments, force=True)
     return {"curve": _curve(arguments["out"])}
+
+
+def offline(**arguments: Any) -> Result:
+    return improve_offline(**arguments, force=True)
 
 
 def recover(**arguments: Any) -> Result:

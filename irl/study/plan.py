@@ -1,9 +1,11 @@
 """From a study's description to its jobs. Everything that can be checked is checked here."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ...demos.load import ReadSettings
 from ...errors import OnlookerError, unknown
@@ -11,13 +13,16 @@ from ...features import GENERIC
 from ..envs.actors import idle_actor
 from ..envs.rollout import sample_steps
 from ..envs.task import Task, TaskSettings
+from ..feature_choice import recorded_features
 from ..learners import find_learner
 from ..learners.base import whole_stages
 from ..learners.training import EvaluationSettings
 from ..loading import open_demos, open_policy
 from ..methods import find_method
 from ..methods.base import staged
-from ..pipeline import DEFAULT_STAGES, recorded_features
+from ..offline import find_offline_method
+from ..offline.command import check_offline
+from ..pipeline import DEFAULT_STAGES
 from ..runtime import Runtime
 from ..settings import as_json, configure, names
 from . import jobs
@@ -42,7 +47,7 @@ class Plan:
     def __init__(self, spec: StudySpec, graph: JobGraph, base: Path, trust_pickle: bool) -> None:
         self.spec, self.graph, self.base, self.trust_pickle = spec, graph, base, trust_pickle
         self.asked = {find_method(method)[0]: method for method in spec.methods}
-        used = dict(map(find_method, ("bc", "logprob", *spec.methods)))
+        used = dict(map(find_method, ("bc", "logprob", *spec.methods, *self._labellers())))
         for name, given in spec.method_settings.items():
             if name not in used:
                 raise unknown("method in method_settings", name, used)
@@ -52,7 +57,18 @@ class Plan:
             name: configure(spec.method_settings.get(name), method)[0]
             for name, method in used.items()
         }
+        for name in self._labellers():
+            if not getattr(self.methods[name], "makes_reward", True):
+                raise OnlookerError(f"offline.reward names {name}, which gives no reward.")
+        self.offline = {
+            entry.label: configure(entry.settings, find_offline_method(entry.method)[1])[0]
+            for entry in spec.offline
+        }
+        self.recovering = [*self.asked, *self._labellers()]
         self.groups = [Group(self, task, each) for task in spec.tasks for each in spec.learners]
+
+    def _labellers(self) -> list[str]:
+        return [entry.reward for entry in self.spec.offline if entry.reward]
 
 
 class Group:
@@ -114,15 +130,25 @@ class Group:
         return named[0] if named else None
 
     def _check_needs(self, stages: int) -> None:
-        for name in self.plan.asked:
+        for name in self.plan.recovering:
             self.plan.methods[name].needs.check(name, stages, self.task)
+        for name, method in self.plan.offline.items():
+            method.needs.check(name, stages, self.task)
 
     def _check_logs(self) -> int:
         for path in dict.fromkeys(self._path(self._log, seed) for seed in self.plan.spec.seeds):
             demos = open_demos(path, self.task, self._reading)
-            for name in self.plan.asked:
-                method = self.plan.methods[name]
-                method.needs.check(name, staged(demos, method.needs).stages, demos)
+            for name in self.plan.recovering:
+                needs = self.plan.methods[name].needs
+                needs.check(name, staged(demos, needs).stages, demos)
+                if needs.expert and not (self.entry.policy or _has_policy(path)):
+                    raise OnlookerError(
+                        f"{name} asks an expert, and {path} holds no policy. Name one with the "
+                        "task's key `policy`, or use gail."
+                    )
+            for entry in self.plan.spec.offline:
+                paid = replace(demos, rewards=np.ones(demos.steps)) if entry.reward else demos
+                check_offline(entry.method, self.plan.offline[entry.label], paid, self.task, 0)
             if demos.mean_return is None and not (self.entry.policy or _has_policy(path)):
                 raise OnlookerError(
                     f"{path} holds no rewards or no finished episode, so the learner's return is "
@@ -161,6 +187,11 @@ class Group:
                     getattr(row, kind)[seed] = job
 
         def recover(method: str, name: str, features: Any = None) -> Job:
+            asking: dict[str, Any] = {}
+            if self.plan.methods[method].needs.expert:
+                named = self._log and self.entry.policy
+                expert = self._path(named, seed) if named else demos
+                asking = {"expert": expert, "trust_pickle": self.plan.trust_pickle}
             return add(
                 name,
                 jobs.recover,
@@ -169,6 +200,7 @@ class Group:
                 method=self.plan.asked.get(method, method),
                 features=features,
                 settings={**self._reading_given, **spec.method_settings.get(method, {})},
+                **asking,
                 **common,
             )
 
@@ -212,17 +244,35 @@ class Group:
                 )
                 self.contenders.setdefault("learner", Contender("learner")).score[seed] = job
 
+        def recover_with(method: str, features: Any) -> tuple[str, Job, Any]:
+            """The row's name, its job, and the features that its reward must be told again."""
+            if features == OWN_FEATURES or not self.plan.methods[method].needs.features:
+                return method, recover(method, method), None
+            name = f"{method} ({getattr(features, '__name__', features)})"
+            return name, recover(method, name, features), None if features == GENERIC else features
+
         for method in self.plan.asked:
             settings = self.plan.methods[method]
             if not getattr(settings, "makes_reward", True):
                 enter(method, "observer", recover(method, method))
                 continue
             for features in spec.features if settings.needs.features else [OWN_FEATURES]:
-                own = features == OWN_FEATURES
-                name = method if own else f"{method} ({getattr(features, '__name__', features)})"
-                chosen = None if own else features
-                custom = None if features == GENERIC else chosen
-                observe(name, "observer", recover(method, name, chosen), custom)
+                name, reward, custom = recover_with(method, features)
+                observe(name, "observer", reward, custom)
+        for entry in spec.offline:
+            labels = recover_with(entry.reward, spec.features[0])[1] if entry.reward else None
+            improved = add(
+                entry.label,
+                jobs.offline,
+                [as_json(self.plan.offline[entry.label]), source_digest(entry.method)],
+                demos=demos,
+                method=entry.method,
+                reward=labels,
+                steps=entry.steps,
+                settings={**self._reading_given, **entry.settings},
+                **common,
+            )
+            enter(entry.label, "offline", improved)
         observe("oracle", "oracle", "true")
         if "clone" in spec.controls and "bc" not in self.plan.asked:
             enter("clone", "control", recover("bc", "bc"))

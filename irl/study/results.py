@@ -33,7 +33,7 @@ def summarize(group: Group, results: Mapping[Job, Result]) -> dict[str, Any]:
     for agent in agents:
         trio = [returns[name] for name in (agent["name"], "learner", "oracle")]
         seeds = [seed for seed in trio[0] if all(seed in by_seed for by_seed in trio)]
-        if seeds and agent["role"] in ("observer", "control"):
+        if seeds and agent["role"] in ("observer", "offline", "control"):
             agent["gap_closed"] = gap_closed(*([each[seed] for seed in seeds] for each in trio))
     kinds = [score["distance_kind"] for by_seed in scores.values() for score in by_seed.values()]
     spec = group.plan.spec

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from ...errors import OnlookerError, unknown
 from ..methods import DEFAULT_METHOD
+from ..offline import GRADIENT_STEPS
 from ..pipeline import DEFAULT_EPISODES
 from ..settings import check_count, convert
 
@@ -44,10 +45,24 @@ class ObserverSpec:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OfflineSpec:
+    method: str
+    name: str | None = None  # tells two variants of one method apart
+    reward: str | None = None  # the method that recovers it; by default the demos' own rewards
+    steps: int = GRADIENT_STEPS
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return self.name or f"offline {self.method}" + (f" on {self.reward}" if self.reward else "")
+
+
+@dataclass(frozen=True, kw_only=True)
 class StudySpec:
     tasks: tuple[TaskSpec, ...]
     learners: tuple[Any, ...] = ("ppo",)
     methods: tuple[Any, ...] = (DEFAULT_METHOD,)
+    offline: tuple[OfflineSpec, ...] = ()
     features: tuple[Any, ...] = (OWN_FEATURES,)
     seeds: tuple[int, ...] = (0,)
     steps: int | None = None
@@ -67,13 +82,14 @@ class StudySpec:
         listed = {
             name: getattr(self, name) for name in ("learners", "methods", "features", "seeds")
         }
-        for name, items in {**listed, "tasks": [task.label for task in self.tasks]}.items():
+        labelled = {name: [x.label for x in getattr(self, name)] for name in ("tasks", "offline")}
+        for name, items in (listed | labelled).items():
             if twice := [item for item in items if items.count(item) > 1]:
-                remedy = "Give each a name of its own" if name == "tasks" else "Name it once"
+                remedy = "Give each a name of its own" if name in labelled else "Name it once"
                 raise OnlookerError(f"{name} holds {twice[0]!r} twice. {remedy}.")
         for seed in self.seeds:
             check_count("seed", seed, least=0)
-        for part in (self, self.observer, *self.tasks):
+        for part in (self, self.observer, *self.tasks, *self.offline):
             for name in ("steps", "episodes"):
                 if getattr(part, name, None) is not None:
                     check_count(name, getattr(part, name))
@@ -127,6 +143,8 @@ def _value(key: str, value: Any, kind: Any) -> Any:
         return tuple(_value(key, item, get_args(kind)[0]) for item in items)
     if kind is TaskSpec and isinstance(value, str):
         return TaskSpec(task=value)
-    if kind in (TaskSpec, ObserverSpec):
+    if kind is OfflineSpec and isinstance(value, str):
+        return OfflineSpec(method=value)
+    if kind in (TaskSpec, ObserverSpec, OfflineSpec):
         return _from_table(kind, value, f"{key}.")
     return convert(key, value, str if kind is Any else kind)

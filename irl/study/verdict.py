@@ -17,7 +17,7 @@ def verdict(agents: list[Agent], returns: Returns, distance_kind: str | None) ->
     if "learner" not in named or "oracle" not in named:
         return ["There is no verdict, because the learner or the oracle failed."]
     learner, oracle = named["learner"], named["oracle"]
-    observers = [agent for agent in agents if agent["role"] == "observer"]
+    observers = [agent for agent in agents if agent["role"] in ("observer", "offline")]
     sentences = []
     for agent in sorted(observers, key=lambda agent: -agent["mean_return"]):
         sentences.append(_standing(agent, learner, oracle, returns))

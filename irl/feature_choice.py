@@ -1,0 +1,56 @@
+"""Which features a command records, hands to a method, or computes in a simulator."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ..demos.demos import Demos
+from ..errors import OnlookerError
+from ..features import FEATURE_MAPS, GENERIC, TASK_FEATURES, FeatureMap, feature_map
+from .envs.rollout import sample_steps
+from .envs.task import Task
+
+Features = str | Callable | None
+
+
+def recorded_features(task: Task, features: Features) -> FeatureMap | None:
+    """The map to record with, tried on a few steps. By default it is the task's own, if any."""
+    chosen = TASK_FEATURES.get(task.name) if features is None else features
+    if chosen is None or chosen == GENERIC:
+        return None
+    found = feature_map(chosen)
+    found(sample_steps(task).transitions)
+    return found
+
+
+def with_features(demos: Demos, features: Features) -> Demos:
+    """`demos` with the features asked for; with none, methods use generic ones."""
+    if features is None:
+        return demos
+    if features == GENERIC:
+        return replace(demos, features=None, feature_names=(), feature_map=None)
+    chosen = feature_map(features)
+    if chosen.name == demos.feature_map:
+        return demos
+    if chosen.needs_info:
+        raise OnlookerError(
+            f"The features {chosen.name!r} need the task's info, which demos do not keep. "
+            "Record with them, or use --features generic."
+        )
+    names, values = chosen(demos.transitions())
+    return replace(demos, features=values, feature_names=names, feature_map=chosen.name)
+
+
+def features_name(demos: Demos) -> str:
+    return GENERIC if demos.features is None else demos.feature_map or "columns"
+
+
+def features_in_simulation(demos: Demos, features: Features, task: Task) -> FeatureMap | None:
+    """The map that gives a simulator's steps the features that `demos` have."""
+    if demos.features is None:
+        return None
+    if features is None and demos.feature_map not in FEATURE_MAPS:
+        raise OnlookerError(
+            f"The simulator cannot compute the demos' features ({', '.join(demos.feature_names)}). "
+            "Name their function with --features module:function, or use --features generic."
+        )
+    return recorded_features(task, features or demos.feature_map)
