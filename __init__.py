@@ -6,10 +6,12 @@ from typing import Any
 # Imported on first use, because the command line imports this module before it answers --help.
 _EXPORTS = {
     "Demos": "demos.demos:Demos",
+    "Needs": "irl.methods.base:Needs",
     "OnlookerError": "errors:OnlookerError",
     "Policy": "irl.models.policy:Policy",
     "RecordingCallback": "irl.recording.callback:RecordingCallback",
     "RecordingWrapper": "irl.recording.wrapper:RecordingWrapper",
+    "Recovery": "irl.methods.base:Recovery",
     "Reward": "irl.models.reward:Reward",
     "RewardWrapper": "irl.wrappers.single:RewardWrapper",
     "VecRewardWrapper": "irl.wrappers.vectorized:VecRewardWrapper",
@@ -17,6 +19,7 @@ _EXPORTS = {
     "export": "irl.exchange:export",
     "import_demos": "irl.exchange:import_demos",
     "inspect": "irl.loading:inspect",
+    "linear_reward": "irl.models.linear_reward:linear_reward",
     "list": "irl.catalog:list_names",
     "load_demos": "irl.loading:load_demos",
     "load_policy": "irl.loading:load_policy",

@@ -139,7 +139,7 @@ def inspect(**options: Any) -> None:
 
 @main.command("import")
 @click.argument("source")
-@_together(out, task, force, settings, as_json)
+@_together(out, task, resume, force, settings, as_json)
 def import_demos(**options: Any) -> None:
     """Convert demos in any format to our store."""
     _call("import_demos", options)
@@ -167,15 +167,15 @@ def export(**options: Any) -> None:
 @click.option("--workers", type=int, help="Processes of the local cluster.  [default: one a core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster that you started.")
 @click.option("--threads", type=int, help="Cores for each job.  [default: 1]")
-@_flag("--resume", "Accepted for symmetry: a study always continues.")
+@_flag("--resume", "Continue the work in --out, as a study does anyway.")
 @_together(device, force, tensorboard, trust_pickle, as_json)
-def study(resume: bool, **options: Any) -> None:
+def study(**options: Any) -> None:
     """Run tasks × learners × methods × seeds from a TOML file."""
     _call("study", options)
 
 
 @main.command()
-@click.argument("folder")
+@click.argument("folder", metavar="DIR")
 @_together(tensorboard, as_json)
 def report(**options: Any) -> None:
     """Write the page and tables of a run, study or offline training again."""

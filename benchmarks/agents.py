@@ -41,6 +41,19 @@ def half_trained(task: str) -> Path:
     return expert(task) / "stages" / f"{np.argmax(returns >= returns[-1] / 2):06d}"
 
 
+def half_trained_steps(task: str, seed: int, steps: int = 300_000) -> Path:
+    """Exactly `steps` of that policy's sampled actions."""
+    out = RUNS / "played" / f"{task}-half-{steps}-{seed}"
+    if not (out / "stages").exists():
+        shared = {"stochastic": True, "seed": seed, "threads": 1}
+        length = onlooker.evaluate(task, half_trained(task), **shared)["mean_length"]
+        ample = played(task, half_trained(task), round(1.2 * steps / length), seed, True)
+        demos = onlooker.load_demos(ample).select(slice(steps))
+        assert demos.steps == steps
+        onlooker.import_demos(demos, out, force=True)
+    return out
+
+
 def score(task: str, policy: Path | onlooker.Policy, seed: int, episodes: int = 50) -> float:
     return onlooker.evaluate(task, policy, episodes=episodes, seed=seed, threads=1)["mean_return"]
 

@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,3 +43,20 @@ def save_result(name: str, key: str, value: Any) -> None:
         held = json.loads(path.read_text()) if path.exists() else {}
         path.write_text(json.dumps({**held, key: rounded}, indent=1) + "\n")
     print(key, json.dumps(rounded), flush=True)
+
+
+def run_cells(name: str, cells: Mapping[str, Callable[[], Any]]) -> None:
+    """Fill in what results/NAME.json lacks. A pattern on the command line chooses cells."""
+    path, pattern = RESULTS / f"{name}.json", "".join(sys.argv[1:2])
+    for key, measure in cells.items():
+        done = path.exists() and key in json.loads(path.read_text())
+        if re.search(pattern, key) and not done:
+            save_result(name, key, measure())
+
+
+def run_rival(name: str, *arguments: object) -> dict[str, Any]:
+    """What rivals/run_NAME.py prints, in the virtual environment runs/NAME."""
+    script = Path(__file__).parent / "rivals" / f"run_{name}.py"
+    command = [RUNS / name / "bin" / "python", script, *map(str, arguments)]
+    printed = subprocess.run(command, cwd=RUNS, stdout=subprocess.PIPE, check=True).stdout
+    return json.loads(printed.splitlines()[-1])

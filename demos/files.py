@@ -6,7 +6,9 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -16,6 +18,24 @@ from ..errors import OnlookerError
 
 FORMAT_VERSION = 1
 PARTIAL = ".partial"
+
+# What parsers and file libraries raise on a file that is not laid out as its format says.
+_DAMAGE = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    SafetensorError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+    BadZipFile,
+    zlib.error,
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -28,6 +48,9 @@ def write_bytes(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a full disk names no file
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -39,7 +62,7 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     with reading(path):
-        return _versioned(json.loads(path.read_bytes()), path)
+        return versioned(json.loads(path.read_bytes()), path)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> None:
@@ -52,7 +75,7 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], header: Mapping[s
 def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     with reading(path), safe_open(path, "numpy") as file:
         checksum, text = file.metadata()["onlooker"].split(" ", 1)
-        header = _versioned(json.loads(text), path)
+        header = versioned(json.loads(text), path)
         arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if checksum != _checksum(arrays, text):
             raise ValueError("its checksum does not match")
@@ -65,14 +88,19 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise OnlookerError(f"{path} is missing. Restore it, or make it again.") from error
-    except (SafetensorError, ValueError, LookupError, TypeError, AttributeError) as error:
+        missing = error.filename or path
+        raise OnlookerError(f"{missing} is missing. Restore it, or make it again.") from error
+    except PermissionError:
+        raise
+    except _DAMAGE as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
         raise OnlookerError(
-            f"{path} is damaged ({type(error).__name__}: {error}). Restore it, or make it again."
+            f"{path} is cut off or damaged ({cause}). Restore it, or make it again."
         ) from error
 
 
-def _versioned(content: dict[str, Any], path: Path) -> dict[str, Any]:
+def versioned(content: dict[str, Any], path: Path | str) -> dict[str, Any]:
+    """`content` without its format version, which must be one that this release knows."""
     version = content.pop("format_version")
     if version > FORMAT_VERSION:
         raise OnlookerError(

@@ -46,7 +46,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         )
     manifest = read_json(folder / MANIFEST)
     with reading(folder / MANIFEST):
-        if manifest["kind"] not in CONTENTS or not isinstance(manifest["settings"], dict):
+        tables = manifest["settings"], manifest["result"] or {}
+        if manifest["kind"] not in CONTENTS or not all(isinstance(each, dict) for each in tables):
             raise ValueError("it does not describe a known kind of folder")
         return {key: manifest[key] for key in ("kind", "settings", "versions", "result")}
 
@@ -111,10 +112,11 @@ class OutputFolder:
         if may_change is None:
             return
         before, now = _leaves(manifest["settings"]), _leaves(self.settings)
-        for name in sorted((before.keys() | now.keys()) - set(may_change)):
-            if before.get(name) != now.get(name):
+        # A setting that the folder lacks was added by a later release, and stops no resume.
+        for name in sorted(before.keys() - set(may_change)):
+            if before[name] != now.get(name):
                 raise OnlookerError(
-                    f"{self.path} was started with {name}={before.get(name)}, not {now.get(name)}. "
+                    f"{self.path} was started with {name}={before[name]}, not {now.get(name)}. "
                     "Resume with the same settings, or pass --force to start again."
                 )
 
@@ -157,6 +159,8 @@ def claim(
     try:
         folder = OutputFolder(path, kind, settings)
         folder._admit(force, resume, may_change)
+        for leftover in path.glob(f".*{PARTIAL}"):  # of a command that was killed
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         yield folder
     finally:
         lock.release()
@@ -177,5 +181,6 @@ def remove(path: Path) -> None:
 def _leaves(settings: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for name, value in settings.items():
-        flat |= _leaves(value) if name.endswith("_settings") and value else {name: value}
+        is_group = name.endswith("_settings") and isinstance(value, dict)
+        flat |= _leaves(value) if is_group else {name: value}
     return flat

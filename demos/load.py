@@ -1,13 +1,12 @@
 """Demos from a path, in whichever format it holds."""
 
-import zipfile
-import zlib
 from contextlib import ExitStack
 from pathlib import Path
 
 from ..errors import OnlookerError
 from .assemble import assemble
 from .demos import Demos
+from .files import reading
 from .folders import MANIFEST
 from .formats import (
     flat,
@@ -44,19 +43,6 @@ FORMATS = {
     "onlooker": "our own store, written by record and import",
     **{name: description for name, (_, description) in _READERS.items()},
 }
-# What the file libraries raise on a file that is cut off or not laid out as its format says.
-_DAMAGE = (
-    OSError,
-    EOFError,
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    AssertionError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def read_demos(path: Path, task: TaskLike | None, settings: ReadSettings) -> Demos:
@@ -74,22 +60,14 @@ def read_with_format(
                 f"{path} does not exist, and is no local Minari dataset. Check the path or id."
             )
         path = minari.datasets_root() / path
-    try:
-        with ExitStack() as stack:
+    with reading(path), ExitStack() as stack:
+        try:
             source = Source(path, settings, task.time_limit if task else None, stack)
             for name, (reader, _) in _READERS.items():
                 if reader.recognizes(source):
                     return name, assemble(reader.read(source), task, settings)
-    except OnlookerError as error:
-        raise OnlookerError(f"{path}: {error}") from error
-    except PermissionError:
-        raise
-    except _DAMAGE as error:
-        cause = " ".join(str(error).split())
-        raise OnlookerError(
-            f"{path} is cut off or damaged ({type(error).__name__}: {cause}). "
-            "Restore it, or make it again."
-        ) from error
+        except OnlookerError as error:
+            raise OnlookerError(f"{path}: {error}") from error
     raise _unrecognized(source)
 
 

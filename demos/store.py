@@ -17,6 +17,7 @@ from .spaces import space_from_json, space_to_json
 
 TRANSITIONS = "transitions.safetensors"
 _OBSERVED = ("observations", "next_observations")
+_UNFINISHED = "The recording has not finished. These are the stages that it has so far."
 _PLAIN_FIELDS = ("feature_map", "task", "learner", "clipped")
 
 
@@ -87,5 +88,5 @@ def read_store(folder: Path) -> Demos:
             observation_space=space,
             action_space=space_from_json(header["action_space"]),
             feature_names=tuple(header["feature_names"]),
-            notes=tuple(header["notes"]),
+            notes=(*header["notes"], *([] if manifest["result"] else [_UNFINISHED])),
         )

@@ -36,22 +36,30 @@ def import_demos(
     out: PathLike,
     *,
     task: str | None = None,
+    resume: bool = False,
     force: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Convert demos in any format to our store. A failure leaves `out` as it was."""
     reading, task_settings = configure(settings, ReadSettings, TaskSettings)
     demos = open_demos(source, Task(task, task_settings) if task else None, reading)
-    made_by = {"source": name_of(source), "task": demos.task, "reading_settings": as_json(reading)}
+    made_by = {
+        "source": name_of(source),
+        "demos_checksum": demos.checksum(),
+        "task": demos.task,
+        "reading_settings": as_json(reading),
+    }
     with (
-        claim(out, "demos", made_by, force=force, inputs=[source]) as folder,
+        claim(out, "demos", made_by, force=force, resume=resume, inputs=[source]) as folder,
         _scratch(folder.path) as scratch,
     ):
         for index, stage in enumerate(demos.by_stage()):
             with writing_stage(scratch, index, stage):
                 pass
         folder.begin()
-        (scratch / "stages").rename(folder.path / "stages")
+        # Stages that a resume finds are whole, since they all arrived in one step.
+        if not (folder.path / "stages").exists():
+            (scratch / "stages").rename(folder.path / "stages")
         folder.finish(result := demos.summary())
     return {**result, "out": str(out)}
 

@@ -1,5 +1,6 @@
 """Opening what is stored: demos, policies and rewards."""
 
+import logging
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from .models.reward import Reward
 from .models.reward_files import REWARD_FILE, read_reward
 from .models.sb3_read import is_sb3_zip, read_sb3
 from .settings import configure
+
+log = logging.getLogger(__name__)
 
 
 def load_demos(
@@ -45,7 +48,12 @@ def load_policy(path: PathLike, *, trust_pickle: bool = False) -> Policy:
         )
     if folder.name == POLICY_FILE or (folder.parent.name == "stages" and folder.is_dir()):
         return read_policy(folder / POLICY_FILE if folder.is_dir() else folder)
-    kind = read_manifest(folder)["kind"]
+    manifest = read_manifest(folder)
+    kind = manifest["kind"]
+    if manifest["result"] is None:
+        if kind == "recovery" or not any(folder.rglob(POLICY_FILE)):
+            raise _unfinished(folder)
+        log.warning("The work in %s has not finished. This is its latest policy.", folder)
     if kind == "demos":
         stages = stage_folders(folder)
         if not stages or not (stages[-1] / POLICY_FILE).exists():
@@ -71,10 +79,12 @@ def load_reward(path: PathLike, *, features: str | Callable | None = None) -> Re
             f"{folder} holds {manifest['kind']}, not a reward. "
             "Give the folder of `onlooker recover`."
         )
-    if manifest["result"] and not manifest["result"].get("has_reward"):
+    if manifest["result"] is None:
+        raise _unfinished(folder)
+    if not manifest["result"].get("has_reward"):
         raise OnlookerError(
             f"{folder} holds only a clone, which --init takes. For a reward, recover with a "
-            "method other than bc."
+            "method that gives one, such as natgrad or airl."
         )
     reward = read_reward(folder / REWARD_FILE)
     if features is not None and reward.feature_names:
@@ -102,7 +112,7 @@ def inspect(
         found = {"kind": "demos", "format": format_name, **_fitted(demos, path, world).summary()}
     else:
         found = {"kind": manifest["kind"], **(manifest["result"] or {})}
-        if manifest["kind"] in ("recovery", "training", "offline"):
+        if manifest["result"] and manifest["kind"] in ("recovery", "training", "offline"):
             found["policy"] = load_policy(folder).summary()
         if found.get("has_reward"):
             found["reward"] = load_reward(folder).summary()
@@ -146,6 +156,10 @@ def name_of(source: object) -> str | None:
 
 def holds_reward(path: Path) -> bool:
     return (path / MANIFEST).is_file() and (path / REWARD_FILE).is_file()
+
+
+def _unfinished(folder: Path) -> OnlookerError:
+    return OnlookerError(f"The work in {folder} has not finished. Run its command with --resume.")
 
 
 def _fitted(demos: Demos, source: object, task: Task | None) -> Demos:

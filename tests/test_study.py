@@ -108,6 +108,20 @@ def test_existing_demos_and_an_observer_from_scratch(study, target_demos, tmp_pa
     assert onlooker.inspect(trained)["settings"]["init"] is None
 
 
+def test_offline_methods_and_those_that_ask_an_expert(study, tmp_path):
+    small = "steps = 400, settings = {gamma = 0.5, net_arch = [32], learning_rate = 0.01}"
+    offline = (
+        f'["bc", {{method = "klac", {small}}}, {{method = "klac", reward = "natgrad", {small}}}]'
+    )
+    tables = "[method_settings.dagger]\nsteps = 400\nrounds = 2\n"
+    rows = agents(
+        study(tables, methods='["dagger"]', offline=offline, seeds="[1]", steps=6 * STAGE)
+    )
+    for name in ("offline klac", "offline klac on natgrad", "dagger"):
+        assert rows[name]["score"] > rows["offline bc"]["score"]
+    assert "offline klac on natgrad" in (tmp_path / "out" / "report.html").read_text()
+
+
 def test_gap_closed_is_undefined_where_the_oracle_learns_nothing(study):
     result = study("[observer.settings]\nlearning_rate = 0\n[observer]\nstart = 'scratch'\n")
     assert agents(result)["natgrad"]["gap_closed"] is None
@@ -125,6 +139,8 @@ def test_gap_closed_is_undefined_where_the_oracle_learns_nothing(study):
         ({"methods": '["lfl-tabular"]'}, "", "Discrete"),
         ({"learners": '["spi"]'}, "", "Unknown setting"),
         ({"features": '["walking"]'}, "", "cannot be computed"),
+        ({"offline": '["clac"]'}, "", "Did you mean 'klac'"),
+        ({"offline": '[{method = "klac", reward = "gail"}]'}, "", "gives no reward"),
         ({"seeds": "[1, 1]"}, "", "twice"),
         ({"seeds": "[1.5]"}, "", "whole number"),
         ({"steps": 1}, "", "at least 2 stages"),

@@ -10,6 +10,7 @@ ENDLESS = "toys:Endless-v0"
 COUNTER = "toys:Counter-v0"
 LAMPS = "toys:Lamps-v0"
 DIALS = "toys:Dials-v0"
+CLIFF = "toys:Cliff-v0"
 
 # Every setting that the tests' results depend on, so that a change of defaults leaves them alone.
 SMALL_PPO = {
@@ -26,6 +27,7 @@ SMALL_PPO = {
     "net_arch": "16",
 }
 STAGE = 256
+SMALL_CRITICS = {"gamma": 0.5, "net_arch": "32", "n_critics": 2, "learning_rate": 0.01}
 
 
 class Target(gym.Env):
@@ -167,3 +169,20 @@ class Dials(Target):
 gym.register("Lamps-v0", Lamps, max_episode_steps=10)
 gym.register("Unbounded-v0", Unbounded, max_episode_steps=10)
 gym.register("Dials-v0", Dials, max_episode_steps=10)
+
+
+class Cliff(gym.Env):
+    """Action 1 ends the episode. The observation is noise, so only the end tells."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.np_random.random(1, np.float32), {}
+
+    def step(self, action):
+        return self.reset()[0], 1.0, bool(action), False, {}
+
+
+gym.register("Cliff-v0", Cliff, max_episode_steps=10)

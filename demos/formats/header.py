@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..demos import Demos
+from ..files import FORMAT_VERSION, versioned
 from ..log import Log
 from ..spaces import space_from_json, space_to_json
 
@@ -11,6 +12,7 @@ _PLAIN = ("task", "learner", "feature_map", "clipped")
 
 def header_of(demos: Demos) -> dict[str, Any]:
     return {
+        "format_version": FORMAT_VERSION,
         **{name: getattr(demos, name) for name in (*_PLAIN, "feature_names", "notes")},
         "observation_space": space_to_json(demos.observation_space),
         "action_space": space_to_json(demos.action_space),
@@ -19,6 +21,7 @@ def header_of(demos: Demos) -> dict[str, Any]:
 
 
 def apply_header(header: dict[str, Any], log: Log) -> None:
+    header = versioned(header, "It")
     for name in _PLAIN:
         setattr(log, name, header[name])
     log.observation_space = space_from_json(header["observation_space"])

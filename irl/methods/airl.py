@@ -16,10 +16,12 @@ import numpy as np
 from ...demos.demos import Demos
 from ...features import Transitions
 from ..envs.rollout import Rollout
+from ..learners.base import whole_stages
+from ..models.network import Network
 from ..models.network_reward import NetworkReward
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import check_range
+from ..settings import check_positive, check_range
 from .adversarial import train_against
 from .base import Recovery, Simulator
 from .discriminator import (
@@ -38,20 +40,23 @@ class AIRL(DiscriminatorSettings):
 
     alpha: float = 0.1  # the entropy weight assumed of the expert
     replay: float = 0.5  # share of the discriminator's batch that comes from earlier updates
+    snapshots: int = 1  # of g, evenly spread over the training; the reward is their mean
 
     def __post_init__(self) -> None:
         check_range(self, ["alpha"], 0)
         check_range(self, ["replay"], 0, 1)
+        check_positive(self, ["snapshots"])
         super().__post_init__()
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         judge = ShapedDiscriminator(self, demos, runtime.seed)
         policy, figures = train_against(judge, self, demos, runtime, simulator)
+        networks, absorbing = zip(*judge.snapshots, strict=True)
         reward = NetworkReward(
             judge.inputs,
             judge.normalizer,
-            judge.network.networks(),
-            -judge.absorbing if judge.saw_an_end else 0.0,
+            networks,
+            -float(np.mean(absorbing)) if judge.saw_an_end else 0.0,
             self.state_only,
         )
         summary = {**figures, "warnings": convergence_warnings(figures)}
@@ -72,9 +77,17 @@ class ShapedDiscriminator(Discriminator):
         super().__init__(settings, demos, seed)
         self.potential = self.new_network(demos.observations.shape[1])
         self.saw_an_end = bool(self.expert.terminated.any())
-        updates = -(-settings.steps // settings.update_steps)
+        updates = whole_stages(settings.steps, settings) // settings.update_steps
         self._share = max(min(_KEPT_STEPS // updates, settings.update_steps), 1)
         self._kept: list[np.ndarray] = []
+        self._due = np.ceil(np.linspace(0, updates, settings.snapshots + 1))
+        self.snapshots: list[tuple[Network, float]] = []  # each with its absorbing state's reward
+
+    def learn(self, rollout: Rollout, policy: Policy) -> dict[str, float]:
+        figures = super().learn(rollout, policy)
+        if len(self._kept) in self._due:
+            self.snapshots.append((self.network.networks()[0], self.absorbing))
+        return figures
 
     def descend(self, rollout: Rollout, policy: Policy) -> np.ndarray:
         settings = self.settings

@@ -14,18 +14,20 @@ from ...demos.spaces import describe
 from ...errors import OnlookerError
 from ...features import FeatureMap
 from ..envs.task import Task
+from ..learners.base import STAGE_STEPS
 from ..learners.training import write_log
 from ..models.policy import Policy
 from ..models.reward import Reward
 from ..runtime import Runtime
 
-_CUT_STEPS = 16_384
 _LEAST_CUT_STEPS = 1024
 _LEAST_CUTS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Needs:
+    """What a method must be given. It is checked before any work."""
+
     stages: int = 1  # at least this many
     cuts_logs: bool = False  # stages may be cut by order from a log that marks none
     features: bool = False  # the reward is built from the demos' features, or from generic ones
@@ -102,6 +104,8 @@ class SimulationLog:
 
 @dataclass(frozen=True, kw_only=True)
 class Recovery:
+    """What a method's `fit` returns."""
+
     reward: Reward | None = None
     clone: Policy | None = None  # the policy that imitates; by default, `bc`'s
     summary: dict[str, Any] = field(default_factory=dict)  # JSON values for `recover` and `inspect`
@@ -125,7 +129,7 @@ def staged(demos: Demos, needs: Needs) -> Demos:
     marked = demos.stages > 1 or demos.learner is not None
     if marked or not needs.cuts_logs or demos.steps < _LEAST_CUTS * _LEAST_CUT_STEPS:
         return demos
-    count = max(round(demos.steps / _CUT_STEPS), _LEAST_CUTS)
+    count = max(round(demos.steps / STAGE_STEPS), _LEAST_CUTS)
     note = (
         f"The log marks no stages, so it was cut by order into {count} of equal size. "
         "That assumes that its rows are in the order in which they were played."

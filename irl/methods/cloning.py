@@ -41,9 +41,9 @@ class Cloner:
         self.network, self.choices = self._scaled.network, self._scaled.choices
         self.trainer = self.network.trainer(batch_size)
         if not self._scaled.discrete:
-            actions = Normalizer.fit(demos.actions)
+            actions = Normalizer.fit(demos.actions).without_constants()
             self._action_mean = actions.mean
-            self._action_std = np.sqrt(np.maximum(actions.variance, 1e-12))
+            self._action_std = np.sqrt(actions.variance)
 
     def examples(self, demos: Demos) -> Examples:
         inputs = self._scaled.normalizer(demos.observations)

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from ...demos.demos import Demos
+from ...errors import OnlookerError
 from ...features import Transitions
 from ...features.generic import Term
 from .reward import Contents, Reward, RewardInputs
@@ -33,3 +35,18 @@ class LinearReward(Reward):
     def from_contents(cls, arrays: dict[str, np.ndarray], header: dict) -> Self:
         terms = [Term(*term) for term in header["terms"]]
         return cls(RewardInputs.from_json(header["inputs"]), terms, arrays["weights"])
+
+
+def linear_reward(demos: Demos, weights: np.ndarray) -> Reward:
+    """A reward with a weight for each column of `demos.features`, or else of the next observation.
+
+    It is the kind that a method of your own can return, since `recover` can store it.
+    """
+    kind, columns = "linear", demos.next_observations
+    if demos.features is not None:
+        kind, columns = "feature", demos.features
+    if np.shape(weights) != columns.shape[1:] or not np.isfinite(weights).all():
+        raise OnlookerError(f"weights must be {columns.shape[1]} finite numbers, one a column.")
+    return LinearReward(
+        RewardInputs.of(demos), [Term(kind, i) for i in range(len(weights))], weights
+    )

@@ -18,8 +18,8 @@ _MODELS = {
 def write_reward(reward: Reward, folder: Path) -> None:
     if type(reward) not in _MODELS.values():
         raise OnlookerError(
-            f"A {type(reward).__name__} cannot be stored. Have the method return one of: "
-            f"{', '.join(cls.__name__ for cls in _MODELS.values())}."
+            f"A {type(reward).__name__} cannot be stored. "
+            "Have the method return an onlooker.linear_reward."
         )
     arrays, header = reward.contents()
     write_arrays(folder / REWARD_FILE, arrays, {"model": reward.model, **header})

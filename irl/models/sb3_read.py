@@ -46,7 +46,7 @@ def is_sb3_zip(path: Path) -> bool:
     if not path.is_file():
         return False
     names = []
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+    with suppress(OnlookerError), reading(path), zipfile.ZipFile(path) as archive:
         names = archive.namelist()
     # One that is cut off has only its suffix to show.
     holds_arrays = any(name.endswith(".npy") for name in names)
@@ -104,7 +104,7 @@ def _contents(path: Path) -> tuple[dict[str, Any], Weights]:
             tensors = torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise ValueError("policy.pth holds more than tensors") from error
-    except (zipfile.BadZipFile, RuntimeError, EOFError) as error:
+    except RuntimeError as error:
         raise ValueError(str(error).partition("\n")[0]) from error
     return data, {name: tensor.numpy() for name, tensor in tensors.items()}
 

@@ -74,14 +74,16 @@ class BOPAHImprover(KLACImprover):
     settings: BOPAH
 
     def __init__(self, settings: BOPAH, problem: Problem, steps: int, seed: int) -> None:
-        super().__init__(settings, problem, seed, features=settings.centres + 1)
+        super().__init__(settings, problem, steps, seed, features=settings.centres + 1)
         candidates = self.data.states[self.rng.choice(self.rows, _CANDIDATES)]
         self._centres = farthest_points(candidates, settings.centres)
         distances = pdist(self._centres, "sqeuclidean")
         typical = np.median(distances[distances > 0]) if distances.any() else 1.0
         self._bandwidth = 0.5 * math.sqrt(typical / 2)
         self._held_out = problem.usable(problem.held_out)
-        self.held_out_block = Block(settings, self.data, self._held_out, self.rng, 1, *self.range)
+        self.held_out_block = Block(
+            settings, self.data, self._held_out, self.rng, steps, 1, *self.range
+        )
         due = np.linspace(settings.warmup * steps, steps, settings.hyper_steps, endpoint=False)
         self._due = set(np.ceil(due).astype(int).tolist())
         self._logs = np.zeros(settings.centres + 2, np.float32)  # β, then the ηₖ

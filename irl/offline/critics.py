@@ -22,7 +22,7 @@ _RUNAWAY = 3.0
 @dataclass(frozen=True, kw_only=True)
 class CriticSettings:
     gamma: float = 0.99
-    learning_rate: float = 3e-4
+    learning_rate: float = 3e-4  # it falls linearly to zero, as the actor's does
     batch_size: int = 64
     net_arch: tuple[int, ...] = (100, 100)  # of the critics, and of the policy
     n_critics: int = 5
@@ -75,11 +75,12 @@ class Block:
         data: Batch,
         rows: np.ndarray,
         rng: np.random.Generator,
+        steps: int,
         outputs: int = 1,
         scale: float = 1.0,
         offset: float = 0.0,
     ) -> None:
-        self.settings = settings
+        self.settings, self._steps = settings, steps
         members, later = settings.n_critics, (*settings.net_arch, outputs)
         self.q = Ensemble(members, (data.pairs.shape[1], *later), rng, scale, offset)
         self.v, self.target = (
@@ -136,7 +137,12 @@ class Block:
         network.backward(errors * (2 / errors.shape[1]))
         if number % _SMOOTH_EVERY == 0:
             network.add_smoothness(self.settings.lipschitz, _SMOOTHNESS * _SMOOTH_EVERY)
-        network.step(number, self.settings.learning_rate)
+        network.step(number, self.settings.learning_rate * remaining(number, self._steps))
+
+
+def remaining(number: int, steps: int) -> float:
+    """The share of the budget left before step `number`."""
+    return 1 - (number - 1) / steps
 
 
 def pair(states: np.ndarray, actions: np.ndarray) -> np.ndarray:

@@ -34,8 +34,8 @@ def estimate_return(
     data = Batch.of(problem, policy.normalizer, actions, settings.gamma)
     tried = pair(data.states, actions.encode(policy.act(demos.observations))[None])
     usable = problem.usable(held_out)
-    block = Block(settings, data, usable, rng, 1, *problem.value_range(settings.gamma))
     steps = min(steps, _MOST_STEPS)
+    block = Block(settings, data, usable, rng, steps, 1, *problem.value_range(settings.gamma))
     with progress("Estimating the return", steps) as advance, np.errstate(all="ignore"):
         for number in range(1, steps + 1):
             rows = usable[rng.integers(len(usable), size=settings.batch_size)]

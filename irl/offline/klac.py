@@ -21,7 +21,7 @@ from ..settings import check_positive
 from .actors import actions_for
 from .base import Improver
 from .counted import CountedImprover, is_tabular
-from .critics import Batch, Block, CriticSettings, Diverged, check_values, pair
+from .critics import Batch, Block, CriticSettings, Diverged, check_values, pair, remaining
 from .problem import Problem
 
 _WATCHED_STATES = 2048
@@ -42,12 +42,14 @@ class KLAC(CriticSettings):
     def start(self, problem: Problem, steps: int, seed: int) -> Improver:
         if is_tabular(problem):
             return CountedImprover(problem, self.gamma, self.kl_weight)
-        return KLACImprover(self, problem, seed)
+        return KLACImprover(self, problem, steps, seed)
 
 
 class KLACImprover:
-    def __init__(self, settings: KLAC, problem: Problem, seed: int, features: int = 1) -> None:
-        self.settings, self.problem, self.seed = settings, problem, seed
+    def __init__(
+        self, settings: KLAC, problem: Problem, steps: int, seed: int, features: int = 1
+    ) -> None:
+        self.settings, self.problem, self.steps, self.seed = settings, problem, steps, seed
         self.rng = np.random.default_rng(seed)
         self.clone = _behaviour(problem, settings, seed)
         self.policy = self.clone.copy()
@@ -57,8 +59,10 @@ class KLACImprover:
         self.behaviour = self.clone.network(self.data.states)
         self.rows = rows = problem.usable(problem.training)
         self.range = problem.value_range(settings.gamma)
-        self.reward_block = Block(settings, self.data, rows, self.rng, 1, *self.range)
-        self.kl_block = Block(settings, self.data, rows, self.rng, features, _KL_SCALE / features)
+        self.reward_block = Block(settings, self.data, rows, self.rng, steps, 1, *self.range)
+        self.kl_block = Block(
+            settings, self.data, rows, self.rng, steps, features, _KL_SCALE / features
+        )
         self.coefficients = np.full(features, settings.kl_weight, np.float32)  # ξ
         self._watched = self.data.states[self.rng.choice(rows, _WATCHED_STATES)]
 
@@ -113,7 +117,7 @@ class KLACImprover:
         )
         self.actor.backward()
         self.actor.steps = number - 1
-        self.actor.step(self.settings.actor_learning_rate)
+        self.actor.step(self.settings.actor_learning_rate * remaining(number, self.steps))
 
     def survey(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         states = self.policy.normalizer(observations)

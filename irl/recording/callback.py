@@ -13,8 +13,9 @@ from stable_baselines3.common.vec_env import VecEnv
 from ...demos.files import PathLike
 from ...errors import OnlookerError
 from ..envs.vec_steps import outcome
+from ..learners.base import STAGE_STEPS
 from ..settings import check_count
-from .live import STAGE_STEPS, LiveRecording
+from .live import LiveRecording
 
 
 class RecordingCallback(BaseCallback):

@@ -20,8 +20,6 @@ from ...features import GENERIC, TASK_FEATURES, feature_map
 from ..envs.info import numbers_in, stack_numbers
 from ..envs.vec_steps import Outcome, copied_rows
 
-STAGE_STEPS = 16_384
-
 log = logging.getLogger(__name__)
 
 

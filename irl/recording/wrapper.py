@@ -11,8 +11,9 @@ from gymnasium import spaces
 from ...demos.files import PathLike
 from ...errors import OnlookerError
 from ..envs.vec_steps import Outcome, copied_rows
+from ..learners.base import STAGE_STEPS
 from ..settings import check_count
-from .live import STAGE_STEPS, LiveRecording
+from .live import LiveRecording
 
 
 class RecordingWrapper(gym.Wrapper):

@@ -36,8 +36,7 @@ def report(folder: PathLike, *, tensorboard: bool = False) -> dict[str, Any]:
                 f"Run its `onlooker {kind}` command {again}."
             )
         results = read_json(path / RESULTS_FILE)
-        with reading(path / RESULTS_FILE):
-            return _present(path, results, tensorboard)
+        return _present(path, results, tensorboard)
 
 
 def write_report(
@@ -57,17 +56,16 @@ def _present(folder: Path, results: dict[str, Any], tensorboard: bool) -> dict[s
     from .page import render_page
     from .plots import overview_png
 
-    if results["kind"] == "offline":
-        write_bytes(folder / PAGE_FILE, render_page(results))
-        return {"report": str(folder / PAGE_FILE)}
-    files = {
-        "results.csv": results_csv(results["groups"]),
-        "curves.csv": curves_csv(results["groups"]),
-        "curves.png": overview_png(results["groups"]),
-        PAGE_FILE: render_page(results),
-    }
+    with reading(folder / RESULTS_FILE):
+        files = {PAGE_FILE: render_page(results)}
+        if results["kind"] != "offline":
+            files["results.csv"] = results_csv(results["groups"])
+            files["curves.csv"] = curves_csv(results["groups"])
+            files["curves.png"] = overview_png(results["groups"])
     for name, content in files.items():
         write_bytes(folder / name, content)
+    if results["kind"] == "offline":
+        return {"report": str(folder / PAGE_FILE)}
     # Logs that an earlier command asked for must not fall behind the page.
     if tensorboard or ((folder / EVENTS_FOLDER).is_dir() and find_spec("tensorboard")):
         write_events(folder / EVENTS_FOLDER, results["groups"])

@@ -79,13 +79,15 @@ def study(
     scheduler: str | None = None,
     threads: int = 1,
     device: str = "cpu",
+    resume: bool = False,
     force: bool = False,
     tensorboard: bool = False,
     trust_pickle: bool = False,
 ) -> dict[str, Any]:
     """Run the study in a TOML `file` on Dask, doing only what `out` does not hold yet.
 
-    A local cluster starts processes, so a script calls this under `if __name__ == "__main__":`.
+    That is so with or without `resume`. A local cluster starts processes, so a script calls this
+    under `if __name__ == "__main__":`.
     """
     if workers is not None and scheduler is not None:
         raise OnlookerError("--workers starts a local cluster. Drop it, or drop --scheduler.")
@@ -100,7 +102,9 @@ def study(
     require("distributed", "cluster")
     _check_extras(tensorboard)
     made_by = _recorded(plan)
-    with claim(out, "study", made_by, force=force, resume=not force, may_change=None) as folder:
+    with claim(
+        out, "study", made_by, force=force, resume=resume or not force, may_change=None
+    ) as folder:
         size = min(count, len(plan.graph.jobs))
         return _carry_out(
             plan,

@@ -1,0 +1,113 @@
+"""`offline`, as users call it. test_conformance.py shows that each method learns."""
+
+import csv
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from toys import SMALL_CRITICS, TARGET
+
+import onlooker
+from onlooker.irl.envs.grid import GRID
+from onlooker.irl.offline.klac import KLACImprover
+
+
+def offline(demos, out, method="klac", steps=300, settings=SMALL_CRITICS, **options):
+    settings = {} if method == "bc" else settings
+    return onlooker.offline(demos, out, method=method, steps=steps, settings=settings, **options)
+
+
+def score(policy, task=TARGET, **options):
+    return onlooker.evaluate(task, policy, threads=1, **options)["mean_return"]
+
+
+def weights(folder):
+    return onlooker.load_policy(folder).network.parameters
+
+
+def logged(folder, column):
+    rows = csv.DictReader((folder / "log.csv").read_text().splitlines())
+    return [float(row[column]) for row in rows if row[column]]
+
+
+def test_a_log_without_rewards_is_improved_by_a_recovered_one(target_demos, tmp_path):
+    bare = replace(onlooker.load_demos(target_demos), rewards=None)
+    with pytest.raises(onlooker.OnlookerError, match="needs rewards.*--reward"):
+        offline(bare, tmp_path / "better")
+    onlooker.recover(bare, tmp_path / "reward", settings={"gamma": 0.5})
+    result = offline(bare, tmp_path / "better", steps=600, reward=tmp_path / "reward")
+    offline(bare, tmp_path / "clone", "bc")
+    assert score(tmp_path / "better") > score(tmp_path / "clone") / 2
+    assert "recovered reward's units" in result["notes"][-1]
+
+
+def test_a_task_is_logged_and_selects_nothing(command, target_demos, tmp_path):
+    words = "offline", target_demos, "--method=bopah", "--steps=400", "--json"
+    blind, seen = (
+        json.loads(command(*words, "--out", tmp_path / name, *extra, **SMALL_CRITICS).stdout)
+        for name, extra in (("blind", ()), ("seen", ("--task", TARGET)))
+    )
+    np.testing.assert_array_equal(weights(tmp_path / "blind"), weights(tmp_path / "seen"))
+    assert (blind["mean_return"], seen["estimated_return"]) == (None, None)
+    assert logged(tmp_path / "seen", "eval_return")[-1] == seen["mean_return"]
+    gain = seen["mean_return"] - blind["data_return"]
+    assert blind["estimated_return"] == pytest.approx(seen["mean_return"], abs=gain / 2)
+    assert "estimate" in blind["notes"][-1]
+    # Here the held-out episodes agree with the others, so even a short run lowers the weight.
+    assert (
+        logged(tmp_path / "seen", "kl_weight")[-1] < logged(tmp_path / "seen", "kl_weight")[0] / 2
+    )
+    page = (tmp_path / "seen" / "report.html").read_text()
+    assert all(f"<h3>{title}</h3>" in page for title in ("Return", "KL weight", "KL"))
+    assert "The KL weight over obs[0] and obs[1]" in page
+    assert onlooker.report(tmp_path / "seen")["report"] == seen["report"]
+
+
+@pytest.mark.parametrize("method", ["klac", "bopah"])
+def test_divergence_keeps_a_checkpoint_that_resumes_exactly(
+    method, target_demos, tmp_path, monkeypatch
+):
+    offline(target_demos, tmp_path / "whole", method, task=TARGET)
+    step = KLACImprover.step
+
+    def spoiled(self, number):
+        step(self, number)
+        if number == 200:
+            self.reward_block.v.parameters *= 1e4
+
+    with monkeypatch.context() as patch:
+        patch.setattr(KLACImprover, "step", spoiled)
+        with pytest.raises(onlooker.OnlookerError, match="diverged.*checkpoint of step 180"):
+            offline(target_demos, tmp_path / "cut", method, task=TARGET)
+    assert np.isfinite(score(tmp_path / "cut"))
+    offline(target_demos, tmp_path / "cut", method, task=TARGET, resume=True)
+    np.testing.assert_array_equal(weights(tmp_path / "cut"), weights(tmp_path / "whole"))
+
+
+def test_resume_notices_other_data(target_demos, tmp_path):
+    demos = onlooker.load_demos(target_demos)
+    offline(demos, tmp_path, steps=10)
+    with pytest.raises(onlooker.OnlookerError, match="demos_checksum"):
+        offline(replace(demos, rewards=-demos.rewards), tmp_path, steps=20, resume=True)
+
+
+def test_bad_data_is_refused_before_training(target_demos, tmp_path):
+    demos, out = onlooker.load_demos(target_demos), tmp_path / "out"
+    with pytest.raises(onlooker.OnlookerError, match="at least 5.*have 3"):
+        offline(demos.select(demos.episode < 3), out)
+    foreign = replace(demos, learner=None)
+    for actions in (demos.actions * 50, demos.actions.clip(-1, 1) * 0.4):
+        with pytest.raises(onlooker.OnlookerError, match="Rescale the actions"):
+            offline(replace(foreign, actions=actions), out, task=TARGET)
+    assert not out.exists()
+    assert np.abs(demos.actions).max() > 1
+    assert offline(foreign, out, steps=10, task=TARGET)["steps"] == 10
+
+
+@pytest.mark.parametrize("method", ["klac", "bopah-single", "bopah"])
+def test_finite_tasks_are_solved_from_counts(method, tmp_path):
+    limit = {"max_episode_steps": 50}
+    onlooker.record(GRID, tmp_path / "log", learner="spi", steps=3000, settings=limit)
+    result = offline(tmp_path / "log", tmp_path / "out", method, 30, limit, task=GRID)
+    assert result["mean_return"] > 0 > result["data_return"]
