@@ -69,7 +69,7 @@ def half_cheetah(method: str, seed: int) -> dict:
 
 
 def grid(seed: int) -> dict:
-    """The largest difference in any state's share of the visits, counted in new episodes of each."""
+    """The largest difference in any state's share of the visits, counted in new episodes."""
     world, folder = Task(GRID), RUNS / "from_experts" / f"grid-{seed}"
     best = SoftMDP(DYNAMICS, 0.96, 0.3).plan(REWARDS)
     soft_optimal = tabular_policy(world.observation_space, world.action_space, best)

@@ -1,145 +1,29 @@
-"""Each foreign format, written here as its own tools lay it out, and bad files."""
+"""What is particular to single formats, and bad files. test_conformance.py reads them all."""
 
-import io
-import json
 import pickle
 import sys
-import zipfile
 
 import gymnasium as gym
-import h5py
 import minari
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from minari.data_collector import EpisodeBuffer
-
-from onlooker import OnlookerError, import_demos, inspect, load_demos
-
-# Twelve, so that sorting names as text would put episode 10 before episode 2.
-LENGTHS = [3, 2, *[3] * 10]
-SEEN = [np.c_[np.full(n + 1, e), np.arange(n + 1)].astype("f") for e, n in enumerate(LENGTHS)]
-ACTIONS = [seen[:-1, :1] / 20 + seen[:-1, 1:] / 100 for seen in SEEN]
-REWARDS = [np.ones(n) for n in LENGTHS]
-EPISODE = np.repeat(np.arange(12), LENGTHS)
-ROWS = np.vstack([seen[:-1] for seen in SEEN])
-FLAT = {"observations": ROWS, "actions": np.vstack(ACTIONS), "rewards": np.ones((35, 1))}
-
-
-def hdf5(path, arrays):
-    with h5py.File(path, "w") as file:
-        file.update(arrays)
-    return path
-
-
-def npz(path, arrays):
-    with path.open("wb") as file:
-        np.savez(file, **arrays)
-    return path
-
-
-def d4rl(path):
-    flags = {"terminals": (np.arange(35) == 4) * 1.0, "timeouts": ROWS[:, 1] == 2}
-    return hdf5(path, {**FLAT, **flags, "metadata/algorithm": "SAC", "infos/qpos": ROWS})
-
-
-def imitation_npz(path):
-    arrays = {"obs": np.vstack(SEEN), "acts": np.vstack(ACTIONS), "rews": np.ones(35)}
-    extras = {"infos": np.array([{}] * 35), "terminal": np.ones(12, bool)}
-    return npz(path, {**arrays, **extras, "indices": np.cumsum(LENGTHS)[:-1]})
-
-
-def imitation_folder(path):
-    path.mkdir()
-    columns = {"obs": SEEN, "acts": ACTIONS, "rews": REWARDS}
-    table = pa.table({name: [part.tolist() for part in parts] for name, parts in columns.items()})
-    for name, shard in (("a.arrow", table[:5]), ("b.arrow", table[5:])):
-        with pa.ipc.new_stream(path / name, table.schema) as stream:
-            stream.write_table(shard)
-    shards = [{"filename": "a.arrow"}, {"filename": "b.arrow"}]
-    (path / "state.json").write_text(json.dumps({"_data_files": shards}))
-    (path / "dataset_info.json").write_text("{}")
-    return path
-
-
-def stable_baselines(path):
-    marks = {"episode_starts": ROWS[:, 1] == 0, "episode_returns": LENGTHS}
-    return npz(path, {"obs": ROWS, "actions": FLAT["actions"], "rewards": np.ones(35), **marks})
-
-
-def gail(path):
-    def padded(parts):
-        return np.array([np.resize(part, (3, *part.shape[1:])) for part in parts])
-
-    arrays = {"obs_B_T_Do": padded(SEEN), "a_B_T_Da": padded(ACTIONS), "r_B_T": padded(REWARDS)}
-    return hdf5(path, {**arrays, "len_B": LENGTHS})
-
-
-def robomimic(path):
-    arrays = {"mask/few": np.array([b"demo_10", b"demo_2"])}
-    for e, seen in enumerate(SEEN):
-        demo = {"actions": ACTIONS[e], "rewards": REWARDS[e], "dones": REWARDS[e] * (e == 1)}
-        for group, rows in (("obs", seen[:-1]), ("next_obs", seen[1:])):
-            demo |= {f"{group}/a": rows[:, :1], f"{group}/b": rows[:, 1:]}
-            demo[f"{group}/camera"] = np.zeros((len(rows), 4, 4, 3), np.uint8)
-        arrays |= {f"data/demo_{e}/{name}": array for name, array in demo.items()}
-    return hdf5(path, arrays)
-
-
-def lerobot(path, version=3):
-    columns = {"observation.state": ROWS, "action": FLAT["actions"], "next.reward": np.ones(35)}
-    columns |= {"episode_index": EPISODE, "frame_index": ROWS[:, 1].astype(int)}
-    table = pa.table({name: column.tolist() for name, column in columns.items()})
-    stem, file_of = ("file-", EPISODE // 6) if version == 3 else ("episode_", EPISODE)
-    for folder in ("data/chunk-000", "meta/episodes"):
-        (path / folder).mkdir(parents=True)
-    for i in np.unique(file_of):
-        pq.write_table(table.filter(file_of == i), path / f"data/chunk-000/{stem}{i:03d}.parquet")
-    pq.write_table(pa.table({"length": LENGTHS}), path / "meta/episodes/file-000.parquet")
-    features = {name: {"dtype": "float32"} for name in columns}
-    features["observation.images.top"] = {"dtype": "video"}
-    template = "data/chunk-{chunk:03d}/" + stem + "{index:03d}.parquet"
-    (path / "meta/info.json").write_text(json.dumps({"features": features, "data_path": template}))
-    return path
-
-
-def lerobot_2(path):
-    return lerobot(path, 2)
-
-
-def parquet(path):
-    columns = {"obs": ROWS.tolist(), "Action_0": FLAT["actions"][:, 0], "reward": np.ones(35)}
-    pq.write_table(pa.table({**columns, "episode": [f"run {e}" for e in EPISODE]}), path)
-    return path
-
-
-@pytest.mark.parametrize(
-    ("write", "name", "has_final"),
-    [
-        (d4rl, "d4rl", False),
-        (imitation_npz, "imitation", True),
-        (imitation_folder, "imitation", True),
-        (stable_baselines, "stable-baselines", False),
-        (gail, "gail", False),
-        (robomimic, "robomimic", True),
-        (lerobot, "lerobot", False),
-        (lerobot_2, "lerobot", False),
-        (parquet, "table", False),
-    ],
+from trials.samples import (
+    EPISODE,
+    FLAT,
+    REWARDS,
+    ROWS,
+    SEEN,
+    d4rl,
+    huge_hdf5,
+    huge_npz,
+    npz,
+    parquet,
+    robomimic,
+    stable_baselines,
 )
-def test_every_format_gives_the_same_episodes(tmp_path, write, name, has_final):
-    path = write(tmp_path / "no-suffix")
-    import_demos(path, tmp_path / "store")
-    demos = load_demos(tmp_path / "store")
-    np.testing.assert_array_equal(demos.observations, ROWS)
-    np.testing.assert_array_equal(demos.actions, FLAT["actions"])
-    np.testing.assert_array_equal(demos.episode, EPISODE)
-    np.testing.assert_array_equal(demos.has_next, ~demos.ended | has_final)
-    np.testing.assert_array_equal(demos.next_observations, ROWS + np.outer(demos.has_next, [0, 1]))
-    assert np.flatnonzero(demos.terminated).tolist() == [4] and demos.truncated.sum() == 11
-    found = inspect(path)
-    assert (found["format"], found["mean_return"]) == (name, 35 / 12) and found["notes"]
+
+from onlooker import OnlookerError, import_demos, load_demos
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -218,21 +102,6 @@ def cut_off(write):
 def with_nan(path):
     observations = np.where(np.arange(35)[:, None] == 6, np.nan, ROWS)
     npz(path, {**FLAT, "observations": observations, "episodes": EPISODE})
-
-
-def huge_hdf5(path):
-    with h5py.File(path, "w") as file:
-        for name in ("observations", "actions"):
-            file.create_dataset(name, (10**11, 11), "f", chunks=(100, 11))
-
-
-def huge_npz(path):
-    header = io.BytesIO()
-    declared = {"descr": "<f4", "fortran_order": False, "shape": (10**11, 11)}
-    np.lib.format.write_array_header_1_0(header, declared)
-    with zipfile.ZipFile(path, "w") as archive:
-        for name in ("observations.npy", "actions.npy"):
-            archive.writestr(name, header.getvalue())
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def logged(folder, column):
 
 def test_a_log_without_rewards_is_improved_by_a_recovered_one(target_demos, tmp_path):
     bare = replace(onlooker.load_demos(target_demos), rewards=None)
-    with pytest.raises(onlooker.OnlookerError, match="needs rewards.*--reward"):
+    with pytest.raises(onlooker.OnlookerError, match=r"needs rewards.*--reward"):
         offline(bare, tmp_path / "better")
     onlooker.recover(bare, tmp_path / "reward", settings={"gamma": 0.5})
     result = offline(bare, tmp_path / "better", steps=600, reward=tmp_path / "reward")
@@ -78,7 +78,7 @@ def test_divergence_keeps_a_checkpoint_that_resumes_exactly(
 
     with monkeypatch.context() as patch:
         patch.setattr(KLACImprover, "step", spoiled)
-        with pytest.raises(onlooker.OnlookerError, match="diverged.*checkpoint of step 180"):
+        with pytest.raises(onlooker.OnlookerError, match=r"diverged.*checkpoint of step 180"):
             offline(target_demos, tmp_path / "cut", method, task=TARGET)
     assert np.isfinite(score(tmp_path / "cut"))
     offline(target_demos, tmp_path / "cut", method, task=TARGET, resume=True)
@@ -94,7 +94,7 @@ def test_resume_notices_other_data(target_demos, tmp_path):
 
 def test_bad_data_is_refused_before_training(target_demos, tmp_path):
     demos, out = onlooker.load_demos(target_demos), tmp_path / "out"
-    with pytest.raises(onlooker.OnlookerError, match="at least 5.*have 3"):
+    with pytest.raises(onlooker.OnlookerError, match=r"at least 5.*have 3"):
         offline(demos.select(demos.episode < 3), out)
     foreign = replace(demos, learner=None)
     for actions in (demos.actions * 50, demos.actions.clip(-1, 1) * 0.4):

@@ -50,6 +50,7 @@ def _from_folder(source: Source) -> list[dict[str, Nested]]:
     for shard in shards:
         with shard.open("rb") as file:
             table = ipc.open_stream(file).read_all()
+        table.validate(full=True)  # Arrow ends the process on an offset that leads nowhere
         if not {"obs", "acts"} <= set(table.column_names):
             raise OnlookerError(
                 f"Its columns are {', '.join(table.column_names)}, but imitation's include obs "

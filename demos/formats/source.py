@@ -39,6 +39,7 @@ class Source:
             self.names = set(self.hdf5)
         elif self.start.startswith(_ZIP):
             self.npz = stack.enter_context(zipfile.ZipFile(path))
+            _check_directory(self.npz, path)
             self.names = {n.removesuffix(".npy") for n in self.npz.namelist() if n.endswith(".npy")}
 
     def arrays(self, *names: str) -> dict[str, np.ndarray]:
@@ -56,6 +57,16 @@ class Source:
             with self.npz.open(f"{name}.npy") as file:
                 found[name] = np.lib.format.read_array(file, allow_pickle=False)
         return found
+
+
+def _check_directory(archive: zipfile.ZipFile, path: Path) -> None:
+    """No checksum covers a zip's list of its files, where damage would make arrays vanish."""
+    for entry in archive.infolist():
+        archive.open(entry).close()  # which compares the name with the file's own copy
+    with path.open("rb") as file:
+        file.seek(archive.start_dir)
+        if file.read().count(b"PK\x01\x02") > len(archive.infolist()):
+            raise ValueError("its list of arrays is incomplete")
 
 
 def npy_header(name: str, file: Any) -> Declared:

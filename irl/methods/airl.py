@@ -51,16 +51,8 @@ class AIRL(DiscriminatorSettings):
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         judge = ShapedDiscriminator(self, demos, runtime.seed)
         policy, figures = train_against(judge, self, demos, runtime, simulator)
-        networks, absorbing = zip(*judge.snapshots, strict=True)
-        reward = NetworkReward(
-            judge.inputs,
-            judge.normalizer,
-            networks,
-            -float(np.mean(absorbing)) if judge.saw_an_end else 0.0,
-            self.state_only,
-        )
         summary = {**figures, "warnings": convergence_warnings(figures)}
-        return Recovery(reward=reward, clone=policy, summary=summary)
+        return Recovery(reward=judge.reward(), clone=policy, summary=summary)
 
 
 class Steps(NamedTuple):
@@ -88,6 +80,19 @@ class ShapedDiscriminator(Discriminator):
         if len(self._kept) in self._due:
             self.snapshots.append((self.network.networks()[0], self.absorbing))
         return figures
+
+    def reward(self) -> NetworkReward:
+        """g, with the absorbing state at zero.
+
+        Where no episode ends the constant is arbitrary, and a large one would drown the rest in
+        a new agent's critic. There the policies' mean is zero.
+        """
+        networks, levels = zip(*self.snapshots, strict=True)
+        if not self.saw_an_end:
+            rows = self._columns(np.concatenate(self._kept, axis=1)[1]).rows
+            levels = tuple(network(rows).mean() for network in networks)
+        shift = -float(np.mean(levels))
+        return NetworkReward(self.inputs, self.normalizer, networks, shift, self.settings.state_only)
 
     def descend(self, rollout: Rollout, policy: Policy) -> np.ndarray:
         settings = self.settings

@@ -21,6 +21,7 @@ from .discriminator import Discriminator, DiscriminatorSettings, convergence_war
 class GAIL(DiscriminatorSettings):
     makes_reward: ClassVar[bool] = False
 
+    steps: int = 500_000
     from_clone: bool = True
     log_std_init: float = -1.5
     learning_rate: float = 3e-4

@@ -54,7 +54,7 @@ class TabularLfL:
         assert isinstance(seen, spaces.Discrete) and isinstance(taken, spaces.Discrete)
         if seen.n * taken.n > _MOST_MOVES:
             raise OnlookerError(
-                f"lfl-tabular handles {_MOST_MOVES} pairs of a state and an action, not "
+                f"lfl-tabular handles {_MOST_MOVES:,} pairs of a state and an action, not "
                 f"{seen.n * taken.n}. Use --method lfl."
             )
         counts, mdp = action_counts(demos), SoftMDP(counted_dynamics(demos), self.gamma, self.alpha)

@@ -28,6 +28,8 @@ def read_policy(path: Path) -> Policy:
 def policy_from_contents(arrays: dict[str, np.ndarray], header: dict[str, Any]) -> Policy:
     seen, taken = (space_from_json(header[k]) for k in ("observation_space", "action_space"))
     sizes, activation, memory = header["sizes"], header["activation"], header.get("memory", 0)
+    if max(*sizes, memory) > len(arrays["parameters"]):
+        raise ValueError("its layers do not fit its weights")
     extra = sizes[-1] if isinstance(taken, spaces.Box) and "head" not in header else 0
     if header.get("encoded"):
         network = network_for(seen, sizes[1:], activation, extra, memory and width(taken), memory)

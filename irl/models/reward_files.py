@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from ...demos.files import read_arrays, reading, write_arrays
+from ...demos.spaces import width
 from ...errors import OnlookerError
 from .linear_reward import LinearReward
 from .network_reward import NetworkReward
@@ -28,4 +31,9 @@ def write_reward(reward: Reward, folder: Path) -> None:
 def read_reward(path: Path) -> Reward:
     with reading(path):
         arrays, header = read_arrays(path)
-        return _MODELS[header["model"]].from_contents(arrays, header)
+        reward = _MODELS[header["model"]].from_contents(arrays, header)
+        # One step shows whether the header fits the arrays.
+        seen = np.zeros((1, width(reward.observation_space)), np.float32)
+        step = reward.transitions(seen, [reward.action_space.sample()], seen, [False])
+        reward.values(*step, np.zeros((1, len(reward.feature_names)), np.float32))
+        return reward

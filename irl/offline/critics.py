@@ -22,6 +22,7 @@ _RUNAWAY = 3.0
 @dataclass(frozen=True, kw_only=True)
 class CriticSettings:
     gamma: float = 0.99
+    n_steps: int = 1  # logged rewards in a critic's target, before V takes over
     learning_rate: float = 3e-4  # it falls linearly to zero, as the actor's does
     batch_size: int = 64
     net_arch: tuple[int, ...] = (100, 100)  # of the critics, and of the policy
@@ -34,7 +35,7 @@ class CriticSettings:
     def __post_init__(self) -> None:
         check_discount(self)
         check_positive(self, ["learning_rate", "batch_size", "n_critics", "tau", "lipschitz"])
-        check_positive(self, ["held_out"])
+        check_positive(self, ["held_out", "n_steps"])
         check_range(self, ["tau"], 0, 1)
         check_range(self, ["held_out"], 0, 0.9)
         check_range(self, ["pessimism"], 0)
@@ -42,24 +43,25 @@ class CriticSettings:
 
 
 class Batch(NamedTuple):
-    """Transitions as critics see them."""
+    """Stretches of n steps, as critics see them."""
 
     states: np.ndarray
     pairs: np.ndarray  # each state beside its logged action
     rewards: np.ndarray  # (N, 1)
     next_states: np.ndarray
-    discounts: np.ndarray  # (N, 1) γ, or 0 on a terminating step
+    discounts: np.ndarray  # (N, 1) γⁿ, or 0 after a terminating step
 
     @classmethod
-    def of(cls, problem: Problem, scaling: Normalizer, actions: Actions, gamma: float) -> "Batch":
+    def of(cls, problem: Problem, scaling: Normalizer, actions: Actions, settings: CriticSettings) -> "Batch":
         demos = problem.demos
+        rewards, last, discounts = problem.looking_ahead(settings.n_steps, settings.gamma)
         states = scaling(demos.observations)
         return cls(
             states,
             np.hstack([states, actions.encode(demos.actions)]),
-            problem.rewards[:, None],
-            scaling(demos.next_observations),
-            np.where(demos.terminated, 0, gamma).astype(np.float32)[:, None],
+            rewards[:, None],
+            scaling(demos.next_observations[last]),
+            discounts[:, None],
         )
 
     def select(self, rows: np.ndarray) -> "Batch":

@@ -31,7 +31,7 @@ def estimate_return(
     # Fewer steps than the training took, so the values must travel further in each.
     settings = replace(settings, pessimism=0.0, tau=min(4 * settings.tau, 1))
     rng, actions = np.random.default_rng(seed), actions_for(policy, policy, demos)
-    data = Batch.of(problem, policy.normalizer, actions, settings.gamma)
+    data = Batch.of(problem, policy.normalizer, actions, settings)
     tried = pair(data.states, actions.encode(policy.act(demos.observations))[None])
     usable = problem.usable(held_out)
     steps = min(steps, _MOST_STEPS)

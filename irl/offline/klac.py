@@ -55,7 +55,7 @@ class KLACImprover:
         self.policy = self.clone.copy()
         self.actor = self.policy.network.trainer(settings.batch_size)
         self.actions = actions_for(self.policy, self.clone, problem.demos)
-        self.data = Batch.of(problem, self.policy.normalizer, self.actions, settings.gamma)
+        self.data = Batch.of(problem, self.policy.normalizer, self.actions, settings)
         self.behaviour = self.clone.network(self.data.states)
         self.rows = rows = problem.usable(problem.training)
         self.range = problem.value_range(settings.gamma)

@@ -54,6 +54,19 @@ class Problem:
         episode = self.demos.episode
         return np.arange(len(episode)) - np.searchsorted(episode, episode)
 
+    def looking_ahead(self, steps: int, gamma: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """From each row over at most `steps`: the discounted rewards, the last row, the discount."""
+        demos = self.demos
+        goes_on = np.append(((self.age > 0) & (demos.has_next | demos.terminated))[1:], False)
+        last, total = np.arange(demos.steps), self.rewards.copy()
+        discounts = np.full(demos.steps, gamma, np.float32)
+        for _ in range(steps - 1):
+            moving = goes_on[last]
+            last += moving
+            total += moving * discounts * self.rewards[last]
+            discounts[moving] *= gamma
+        return total, last, discounts * ~demos.terminated[last]
+
     def value_range(self, gamma: float) -> tuple[float, float]:
         """The spread and mean of the data's own discounted returns, to scale critics by."""
         demos, rewards = self.demos, self.rewards.astype(np.float64)
