@@ -5,13 +5,16 @@ DEMO_FLAGS ?=
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint docs
 
 demo: $(VENV)/.base
 	$(BIN)/onlooker run Reacher-v5 --features generic --out runs/demo --force $(DEMO_FLAGS)
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+docs: $(VENV)/.dev
+	$(BIN)/mkdocs build --strict
 
 # mypy names a package after its folder and cannot follow the editable install. The checkout may
 # have any name, so it is checked through a link called onlooker.

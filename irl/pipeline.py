@@ -30,7 +30,7 @@ from .learners.base import Learner, Objective
 from .learners.training import CHECKPOINT_FILE, EvaluationSettings, Training
 from .loading import load_reward, name_of, open_demos, open_expert, open_policy
 from .methods import DEFAULT_METHOD, find_method
-from .methods.base import SimulationLog, Simulator, staged
+from .methods.base import Method, SimulationLog, Simulator, staged
 from .methods.bc import BC
 from .methods.suitability import learner_warnings
 from .models.policy import Policy
@@ -112,7 +112,7 @@ def recover(
     demos: PathLike | Demos,
     out: PathLike,
     *,
-    method: Any = None,
+    method: str | Method | type[Method] | None = None,
     features: Features = None,
     task: str | None = None,
     expert: PathLike | Policy | None = None,

@@ -19,17 +19,29 @@ class Entry(NamedTuple):
     description: str
 
 
-def look_up(what: str, chosen: Any, table: Mapping[str, Entry], package: str) -> tuple[str, Any]:
-    """The name and the settings class or object for a table's key, `module:name` or an object."""
-    if not isinstance(chosen, str):
+def look_up(
+    what: str, chosen: Any, table: Mapping[str, Entry], package: str, offers: Iterable[str]
+) -> tuple[str, Any]:
+    """The name and the settings class or object for a table's key, `module:name` or an object.
+
+    One of the user's own must have the attributes in `offers`.
+    """
+    if isinstance(chosen, str) and ":" not in chosen:
+        if chosen not in table:
+            raise unknown(what, chosen, table)
+        module, name = table[chosen].location.split(":")
+        return chosen, getattr(import_module(f"{package}.{module}"), name)
+    if isinstance(chosen, str):
+        name, chosen = chosen, import_named(chosen)
+    else:
         cls = chosen if isinstance(chosen, type) else type(chosen)
-        return f"{cls.__module__}:{cls.__name__}", chosen
-    if ":" in chosen:
-        return chosen, import_named(chosen)
-    if chosen not in table:
-        raise unknown(what, chosen, table)
-    module, name = table[chosen].location.split(":")
-    return chosen, getattr(import_module(f"{package}.{module}"), name)
+        name = f"{cls.__module__}:{cls.__name__}"
+    if lacking := [each for each in offers if not hasattr(chosen, each)]:
+        raise OnlookerError(
+            f"{name} is no {what}: it lacks {' and '.join(lacking)}. Add that, or choose from: "
+            f"{', '.join(table)}."
+        )
+    return name, chosen
 
 
 def configure(given: Mapping[str, Any] | None, *targets: Any) -> list[Any]:
@@ -86,7 +98,7 @@ def convert(name: str, value: Any, kind: Any) -> Any:
     """`value` as the annotated type `kind`. Text is read as the user would type it after `=`."""
     try:
         return _convert(value, kind)
-    except (ValueError, TypeError, OverflowError):
+    except (ValueError, TypeError, OverflowError, RecursionError):
         raise OnlookerError(f"{name} must be {_in_words(kind)}, not {value!r}.") from None
 
 

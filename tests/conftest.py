@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from click.testing import CliRunner
-from toys import CHOICE, SMALL_PPO, STAGE, TARGET
+from toys import CHOICE, SLOPE, SMALL_PPO, STAGE, STAIRS, TARGET
 
 import onlooker
 from onlooker.cli import main
@@ -27,6 +27,16 @@ def target_demos(tmp_path_factory):
 def choice_demos(tmp_path_factory):
     """Six stages of PPO with discrete actions."""
     return _recording(tmp_path_factory, CHOICE)
+
+
+@pytest.fixture(scope="session")
+def climbing_demos(tmp_path_factory):
+    """By task, twelve stages of PPO that are slow enough for each to show learning."""
+    folders = {task: tmp_path_factory.mktemp("demos") for task in (SLOPE, STAIRS)}
+    settings = {**SMALL_PPO, "n_steps": 128, "learning_rate": 1e-3}
+    for task, out in folders.items():
+        onlooker.record(task, out, steps=24 * STAGE, seed=1, threads=1, settings=settings)
+    return folders
 
 
 @pytest.fixture(scope="session")

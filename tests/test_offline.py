@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from toys import SMALL_CRITICS, TARGET
+from toys import SLOPE, SMALL_CRITICS, TARGET
 
 import onlooker
 from onlooker.irl.envs.grid import GRID
@@ -31,14 +31,14 @@ def logged(folder, column):
     return [float(row[column]) for row in rows if row[column]]
 
 
-def test_a_log_without_rewards_is_improved_by_a_recovered_one(target_demos, tmp_path):
-    bare = replace(onlooker.load_demos(target_demos), rewards=None)
+def test_a_log_without_rewards_is_improved_by_a_recovered_one(climbing_demos, tmp_path):
+    bare = replace(onlooker.load_demos(climbing_demos[SLOPE]), rewards=None)
     with pytest.raises(onlooker.OnlookerError, match=r"needs rewards.*--reward"):
         offline(bare, tmp_path / "better")
     onlooker.recover(bare, tmp_path / "reward", settings={"gamma": 0.5})
     result = offline(bare, tmp_path / "better", steps=600, reward=tmp_path / "reward")
     offline(bare, tmp_path / "clone", "bc")
-    assert score(tmp_path / "better") > score(tmp_path / "clone") / 2
+    assert score(tmp_path / "better", SLOPE) > score(tmp_path / "clone", SLOPE) + 1
     assert "recovered reward's units" in result["notes"][-1]
 
 

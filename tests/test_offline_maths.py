@@ -9,6 +9,7 @@ from onlooker.irl.models.ensemble import Ensemble
 from onlooker.irl.models.soft_mdp import log_normalized
 from onlooker.irl.offline.actors import CategoricalActions, GaussianActions
 from onlooker.irl.offline.bopah import bump_features, importance_weights, state_slopes
+from onlooker.irl.offline.problem import Problem
 from onlooker.irl.offline.tabular import Model, divergence, hypergradient, solve
 
 REWARDS, START = np.array([[0.5, 0], [0, 1]]), np.array([1.0, 0])
@@ -146,3 +147,13 @@ def test_the_categorical_actors_gradient_is_unbiased():
     chances = logits.softmax(0)
     (chances * (2 * (3 * chances).log() - torch.tensor(paid))).sum().backward()
     np.testing.assert_allclose(slopes.sum(axis=0), logits.grad, atol=0.015)
+
+
+def test_looking_ahead_stops_where_an_episode_does():
+    ends = {"terminated": np.arange(6) == 2, "episode": np.arange(6) // 3}
+    rows = np.arange(6)
+    problem = Problem(demos_of(np.zeros(6), **ends), np.float32([1, 2, 4, 8, 16, 32]), 1, rows, rows)
+    rewards, last, discounts = problem.looking_ahead(2, 0.5)
+    assert rewards.tolist() == [2, 4, 4, 16, 32, 32]
+    assert last.tolist() == [1, 2, 2, 4, 5, 5]
+    assert discounts.tolist() == [0.25, 0, 0, 0.25, 0.25, 0.5]

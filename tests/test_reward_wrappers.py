@@ -1,7 +1,4 @@
-"""The reward wrappers, and the examples in the docs on data and exports."""
-
-import re
-from pathlib import Path
+"""The wrappers that put a recovered reward into other training code."""
 
 import gymnasium as gym
 import numpy as np
@@ -9,10 +6,7 @@ import pytest
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-import onlooker
 from onlooker import OnlookerError, Reward, RewardWrapper, VecRewardWrapper
-
-DOCS = Path(__file__).parents[1] / "docs"
 
 
 class Hopping(Reward):
@@ -65,18 +59,3 @@ def test_wrappers_refuse_what_does_not_fit():
         VecRewardWrapper(VecNormalize(envs), reward_for(Swing, envs))
     with pytest.raises(OnlookerError, match="the environment has Box"):
         RewardWrapper(gym.make("CartPole-v1"), reward_for(Swing, envs))
-
-
-def test_the_examples_in_the_docs_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    rng = np.random.default_rng(0)
-    demos = onlooker.Demos.from_arrays(rng.normal(size=(20, 3)), rng.random(20), task="Pendulum-v1")
-    onlooker.recover(demos, "runs/recovered", method="logprob", threads=1)
-    ran = []
-    for page in ("data.md", "export.md"):
-        for code in re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL):
-            exec(code.replace("100_000", "8").replace("n_steps=512", "n_steps=64"), scope := {})
-            ran.append(scope)
-    assert len(ran) == 7 and onlooker.inspect("runs/played")["episodes"] == 2
-    assert onlooker.inspect("runs/log")["steps"] == 128
-    assert onlooker.inspect("runs/steps")["steps"] == 8

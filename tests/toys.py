@@ -11,6 +11,8 @@ COUNTER = "toys:Counter-v0"
 LAMPS = "toys:Lamps-v0"
 DIALS = "toys:Dials-v0"
 CLIFF = "toys:Cliff-v0"
+SLOPE = "toys:Slope-v0"
+STAIRS = "toys:Stairs-v0"
 
 # Every setting that the tests' results depend on, so that a change of defaults leaves them alone.
 SMALL_PPO = {
@@ -185,4 +187,31 @@ class Cliff(gym.Env):
         return self.reset()[0], 1.0, bool(action), False, {}
 
 
+class Slope(gym.Env):
+    """The action is the next height, which is seen and paid. Every method can express that."""
+
+    observation_space = action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, pay=1.0):
+        self.pay = pay
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return action.copy(), self.pay * float(action[0]), False, False, {}
+
+
+class Stairs(Slope):
+    observation_space = action_space = spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return 1, {}
+
+    def step(self, action):
+        return int(action), self.pay * float(action - 1), False, False, {}
+
+
 gym.register("Cliff-v0", Cliff, max_episode_steps=10)
+gym.register("Slope-v0", Slope, max_episode_steps=10)
+gym.register("Stairs-v0", Stairs, max_episode_steps=10)

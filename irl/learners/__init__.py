@@ -24,4 +24,4 @@ LEARNERS = {
 
 
 def find_learner(learner: Any) -> tuple[str, Any]:
-    return look_up("learner", learner, LEARNERS, __name__)
+    return look_up("learner", learner, LEARNERS, __name__, ["start"])

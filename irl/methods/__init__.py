@@ -22,4 +22,4 @@ DEFAULT_METHOD = "natgrad"
 
 
 def find_method(method: Any) -> tuple[str, Any]:
-    return look_up("method", method, METHODS, __name__)
+    return look_up("method", method, METHODS, __name__, ["needs", "fit"])

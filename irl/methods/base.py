@@ -79,9 +79,7 @@ class Simulator:
     task: Task  # its rewards are zero
     features: FeatureMap | None  # what computes the demos' features, if they have any
     expert: Policy | None
-    log: Callable[
-        [dict[str, Any], Policy], None
-    ]  # takes a row with "steps", and the policy by then
+    log: Callable[[dict[str, Any], Policy], None]  # a row with "steps", and the policy by then
 
 
 @dataclass

@@ -43,6 +43,8 @@ class RewardInputs(NamedTuple):
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "RewardInputs":
+        if not all(isinstance(name, str) for name in stored["feature_names"]):
+            raise TypeError("a feature's name is not text")
         return cls(
             space_from_json(stored["observation_space"]),
             space_from_json(stored["action_space"]),

@@ -11,7 +11,11 @@ from ..models.policy import Policy, log_chances
 
 
 class GaussianActions:
-    """A critic sees clipped actions, scaled from −1 to 1. The gradient is reparameterised."""
+    """A critic sees how far a clipped action is from μ's mean, in μ's spreads.
+
+    The action itself mostly repeats the state, and would be credited with the state's worth. The
+    gradient is reparameterised.
+    """
 
     draws = 1  # for each state of a gradient step
 
@@ -21,17 +25,17 @@ class GaussianActions:
         self._policy, self._clone = policy, clone
         # Where the space has no bound, the critic knows nothing beyond the data's extremes.
         low, high = space.low.ravel(), space.high.ravel()
-        low = np.where(np.isfinite(low), low, demos.actions.min(axis=0))
-        high = np.where(np.isfinite(high), high, demos.actions.max(axis=0))
-        self._middle = ((low + high) / 2).astype(np.float32)
-        self._reach = np.maximum((high - low) / 2, 1e-6).astype(np.float32)
+        self._low = np.where(np.isfinite(low), low, demos.actions.min(axis=0))
+        self._high = np.where(np.isfinite(high), high, demos.actions.max(axis=0))
+        self._unit = np.exp(clone.log_std)
 
-    def encode(self, actions: np.ndarray) -> np.ndarray:
-        return ((actions - self._middle) / self._reach).clip(-1, 1).astype(np.float32, copy=False)
+    def encode(self, actions: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
+        taken, usual = (each.clip(self._low, self._high) for each in (actions, behaviour))
+        return ((taken - usual) / self._unit).astype(np.float32, copy=False)
 
-    def sample(self, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    def sample(self, outputs: np.ndarray, behaviour: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Encoded actions, shape (draws, N, width), from as much of the policy's noise."""
-        return self.encode(outputs + noise)
+        return self.encode(outputs + noise, behaviour)
 
     def divergence(self, outputs: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
         """κ = KL(π ‖ μ), shape (N,)."""
@@ -49,8 +53,8 @@ class GaussianActions:
         value_slopes: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The gradient of mean(weights · κ − values), by the outputs and the log spreads."""
-        inside = np.abs(self.sample(outputs, noise)) < 1
-        gain = value_slopes * inside / self._reach
+        inside = (self._low < outputs + noise) & (outputs + noise < self._high)
+        gain = value_slopes * inside / self._unit
         pull = weights[:, None] * (outputs - behaviour) * np.exp(-2 * self._clone.log_std)
         widening = np.expm1(2 * (self._policy.log_std - self._clone.log_std))
         by_spread = weights.mean() * widening - (gain * noise).mean(axis=(0, 1))
@@ -66,12 +70,12 @@ class CategoricalActions:
         assert policy.choices is not None
         self._choices = policy.choices
 
-    def encode(self, actions: np.ndarray) -> np.ndarray:
+    def encode(self, actions: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
         return self._choices.one_hot(actions)
 
-    def sample(self, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    def sample(self, outputs: np.ndarray, behaviour: np.ndarray, noise: np.ndarray) -> np.ndarray:
         scores = (outputs + noise).reshape(-1, outputs.shape[1])
-        return self.encode(self._choices.best(scores)).reshape(noise.shape)
+        return self._choices.one_hot(self._choices.best(scores)).reshape(noise.shape)
 
     def divergence(self, outputs: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
         ours, theirs = (log_chances(each, self._choices) for each in (outputs, behaviour))
@@ -92,7 +96,7 @@ class CategoricalActions:
         for columns in self._choices.columns:
             pull[:, columns] -= chances[:, columns] * pull[:, columns].sum(axis=1, keepdims=True)
         advantages = (values - values.mean(axis=0))[..., None] / (len(values) - 1)
-        gain = (advantages * self.sample(outputs, noise)).sum(axis=0)
+        gain = (advantages * self.sample(outputs, behaviour, noise)).sum(axis=0)
         return (weights[:, None] * pull - gain) / len(outputs), np.zeros(0)
 
 

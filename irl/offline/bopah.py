@@ -125,7 +125,8 @@ class BOPAHImprover(KLACImprover):
 
     def _tried(self, states: np.ndarray, draws: int) -> np.ndarray:
         noise = self.policy.noise(self.rng, draws, len(states))
-        return pair(states, self.actions.sample(self.policy.network(states), noise))
+        both = self.policy.network(states), self.clone.network(states)
+        return pair(states, self.actions.sample(*both, noise))
 
     def _visits(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows of some held-out episodes, as far as the discount reaches, and their ρ."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...errors import OnlookerError
 from ..models.ensemble import Ensemble
-from ..models.normalizer import Normalizer
+from ..models.policy import Policy
 from ..settings import check_discount, check_layers, check_positive, check_range
 from .actors import Actions
 from .problem import Problem
@@ -52,15 +52,15 @@ class Batch(NamedTuple):
     discounts: np.ndarray  # (N, 1) γⁿ, or 0 after a terminating step
 
     @classmethod
-    def of(cls, problem: Problem, scaling: Normalizer, actions: Actions, settings: CriticSettings) -> "Batch":
+    def of(cls, problem: Problem, clone: Policy, actions: Actions, settings: CriticSettings) -> "Batch":
         demos = problem.demos
         rewards, last, discounts = problem.looking_ahead(settings.n_steps, settings.gamma)
-        states = scaling(demos.observations)
+        states = clone.normalizer(demos.observations)
         return cls(
             states,
-            np.hstack([states, actions.encode(demos.actions)]),
+            np.hstack([states, actions.encode(demos.actions, clone.network(states))]),
             rewards[:, None],
-            scaling(demos.next_observations[last]),
+            clone.normalizer(demos.next_observations[last]),
             discounts[:, None],
         )
 

@@ -31,8 +31,9 @@ def estimate_return(
     # Fewer steps than the training took, so the values must travel further in each.
     settings = replace(settings, pessimism=0.0, tau=min(4 * settings.tau, 1))
     rng, actions = np.random.default_rng(seed), actions_for(policy, policy, demos)
-    data = Batch.of(problem, policy.normalizer, actions, settings)
-    tried = pair(data.states, actions.encode(policy.act(demos.observations))[None])
+    data = Batch.of(problem, policy, actions, settings)
+    likeliest = actions.encode(policy.act(demos.observations), policy.network(data.states))
+    tried = pair(data.states, likeliest[None])
     usable = problem.usable(held_out)
     steps = min(steps, _MOST_STEPS)
     block = Block(settings, data, usable, rng, steps, 1, *problem.value_range(settings.gamma))

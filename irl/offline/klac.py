@@ -55,7 +55,7 @@ class KLACImprover:
         self.policy = self.clone.copy()
         self.actor = self.policy.network.trainer(settings.batch_size)
         self.actions = actions_for(self.policy, self.clone, problem.demos)
-        self.data = Batch.of(problem, self.policy.normalizer, self.actions, settings)
+        self.data = Batch.of(problem, self.clone, self.actions, settings)
         self.behaviour = self.clone.network(self.data.states)
         self.rows = rows = problem.usable(problem.training)
         self.range = problem.value_range(settings.gamma)
@@ -94,7 +94,7 @@ class KLACImprover:
         batch, behaviour = self.data.select(rows), self.behaviour[rows]
         outputs = self.actor.forward(batch.states)
         noise = self.policy.noise(self.rng, self.actions.draws, len(rows))
-        tried = pair(batch.states, self.actions.sample(outputs, noise))
+        tried = pair(batch.states, self.actions.sample(outputs, behaviour, noise))
         features = self.features(batch.states)
         charged = features * self.actions.divergence(outputs, behaviour)[:, None]
 

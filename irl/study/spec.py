@@ -109,7 +109,7 @@ def read_spec(path: Path) -> StudySpec:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError:
         raise OnlookerError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise OnlookerError(f"{path} is not valid TOML: {error}.") from None
     return _from_table(StudySpec, table, "")
 

@@ -1,0 +1,35 @@
+site_name: Onlooker
+site_dir: runs/site
+theme: {name: readthedocs, highlightjs: false}
+use_directory_urls: false
+hooks: [docs/reference.py]
+exclude_docs: |
+  *.py
+  __pycache__/
+validation: {omitted_files: warn, anchors: warn}
+nav:
+  - Onlooker: index.md
+  - tutorial.md
+  - which-method.md
+  - Guides:
+      - data.md
+      - own-task.md
+      - own-script.md
+      - studies.md
+      - cluster.md
+      - export.md
+      - from-imitation.md
+      - extending.md
+  - Algorithms:
+      - methods.md
+      - experts.md
+      - offline.md
+      - learners.md
+      - grid.md
+  - Details:
+      - commands.md
+      - reports.md
+      - files.md
+      - architecture.md
+      - reference.md
+      - results.md

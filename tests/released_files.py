@@ -1,0 +1,124 @@
+"""Small folders of every kind, and the values that each opens with.
+
+python tests/released_files.py     writes those of a new format version to tests/released/
+"""
+
+import json
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+from quick import known_to
+
+import onlooker
+from onlooker.demos.files import FORMAT_VERSION
+from onlooker.irl.learners import find_learner
+from onlooker.irl.methods import find_method
+
+RELEASED = Path(__file__).parent / "released"
+PENDULUM, GRID, STAGE = "Pendulum-v1", "onlooker/Grid-v0", 32
+TASKS = {"dqn": "CartPole-v1", "double-dqn": "onlooker/Navigation-v0", "pg": "onlooker/Graph-v0"}
+TASKS |= {"spi": GRID}
+TINY = {
+    "n_envs": 2,
+    "n_steps": 16,
+    "stage_steps": STAGE,
+    "batch_size": 16,
+    "n_epochs": 1,
+    "net_arch": "4",
+    "train_freq": 16,
+    "gradient_steps": 2,
+    "learning_starts": 16,
+    "buffer_size": 64,
+    "memory_units": 2,
+    "window": 2,
+    "units": 4,
+    "disc_units": 4,
+    "snippet_steps": 4,
+    "basis_size": 2,
+}
+SHORT = {"max_episode_steps": 8}
+
+
+def tiny(learner):
+    return known_to(find_learner(learner)[1], TINY) | SHORT
+
+
+def write():
+    for learner in onlooker.list()["learners"]:
+        task = TASKS.get(learner, PENDULUM)
+        onlooker.train(task, f"train-{learner}", learner=learner, steps=STAGE, settings=tiny(learner))
+    onlooker.record(PENDULUM, "record", steps=4 * STAGE, settings=tiny("ppo"))
+    onlooker.record(GRID, "record-grid", learner="spi", steps=2 * STAGE, settings=tiny("spi"))
+    pixels = TASKS["double-dqn"]
+    onlooker.record(pixels, "record-pixels", policy="train-double-dqn", episodes=1, settings=SHORT)
+    onlooker.record("Hopper-v5", "record-features", steps=STAGE, settings=tiny("ppo"))
+    onlooker.export("record", "npz", "export.npz")
+    onlooker.import_demos("export.npz", "import")
+    for method in ("bc", "natgrad", "maxent", "trex", "airl", "logprob", "lfl-tabular"):
+        kind = find_method(method)[1]
+        played = {"task": PENDULUM, "steps": STAGE} if kind.needs.simulator else {}
+        demos = "record-grid" if kind.needs.tabular else "record"
+        options = {"method": method, "settings": known_to(kind, TINY), **played}
+        onlooker.recover(demos, f"recover-{method}", **options)
+    small = {"net_arch": "4", "n_critics": 2, "centres": 2}
+    onlooker.offline("record", "offline", method="bopah", steps=5, settings=small)
+
+    shared = {**tiny("ppo"), "bc.net_arch": "4"}
+    onlooker.run(PENDULUM, "run", methods="bc", steps=STAGE, episodes=2, settings=shared)
+    table = "".join(f"{name} = {json.dumps(value)}\n" for name, value in tiny("ppo").items())
+    Path("study.toml").write_text(
+        f'tasks = ["{PENDULUM}"]\nmethods = []\ncontrols = []\nsteps = {STAGE}\nepisodes = 2\n'
+        f'[settings]\n{table}[method_settings.bc]\nnet_arch = "4"\n'
+    )
+    onlooker.study("study.toml", "study", workers=1)
+
+
+def values(path):
+    """What a user gets from `path`, as JSON. It must not depend on chance or on a default."""
+    found = onlooker.inspect(path)
+    kept = {key: found[key] for key in ("kind", "settings", "finished") if key in found}
+    if found["kind"] in ("run", "study"):
+        groups = onlooker.report(path)["groups"]
+        return kept | {"returns": {a["name"]: a["mean_return"] for a in groups[0]["agents"]}}
+    if found["kind"] == "demos":
+        columns = onlooker.load_demos(path).columns()
+        kept["columns"] = {name: fingerprint(column) for name, column in columns.items()}
+    if any(path.rglob("policy.safetensors")):
+        policy = onlooker.load_policy(path)
+        seen = ramp(policy.normalizer.mean.size)
+        actions = policy.actor()(seen, np.ones(len(seen), bool))
+        kept["actions"] = actions.tolist()
+    if found.get("has_reward"):
+        rewards = onlooker.load_reward(path)(seen, actions, seen[::-1], np.arange(len(seen)) == 0)
+        kept["rewards"] = rewards.tolist()
+    return kept
+
+
+def ramp(width):
+    return (np.arange(3 * width, dtype=np.float32).reshape(3, width) * 0.37) % 1
+
+
+def fingerprint(column):
+    flat = column.ravel().astype(float)
+    return [*column.shape, float(flat @ np.cos(np.arange(len(flat))))]
+
+
+if __name__ == "__main__":
+    folder = (RELEASED / str(FORMAT_VERSION)).resolve()
+    folder.mkdir(parents=True)
+    with chdir(folder):
+        write()
+        stored = sorted(path for path in Path().iterdir() if path.suffix != ".toml")
+        expected = {path.name: values(path) for path in stored}
+    # `report` draws these again, and the paths of one machine mean nothing on another.
+    for pattern in ("report.html", "curves.*", "results.csv", ".lock"):
+        for file in folder.rglob(pattern):
+            file.unlink()
+    for leftover in folder.glob("study/.*"):
+        shutil.rmtree(leftover)
+    for file in folder.rglob("*.json"):
+        file.write_text(file.read_text().replace(f"{folder}/", ""))
+    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in expected.items())
+    (folder / "values.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
