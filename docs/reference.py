@@ -120,10 +120,8 @@ def sections() -> Iterator[str]:
     yield "## Settings"
     for owner, kind in settings().items():
         if is_dataclass(kind) and fields(kind):
-            rows = (
-                f"| `{field.name}` | `{getattr(kind(), field.name)}` | {comment(kind, field.name)} |"
-                for field in fields(kind)
-            )
+            names = [field.name for field in fields(kind)]
+            rows = (f"| `{n}` | `{getattr(kind(), n)}` | {comment(kind, n)} |" for n in names)
             yield "\n".join([f"### {owner}\n", "| Name | Default | |", "|---|---|---|", *rows])
 
 

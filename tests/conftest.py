@@ -33,9 +33,9 @@ def choice_demos(tmp_path_factory):
 def climbing_demos(tmp_path_factory):
     """By task, twelve stages of PPO that are slow enough for each to show learning."""
     folders = {task: tmp_path_factory.mktemp("demos") for task in (SLOPE, STAIRS)}
-    settings = {**SMALL_PPO, "n_steps": 128, "learning_rate": 1e-3}
+    settings = {**SMALL_PPO, "n_steps": 512, "batch_size": 256, "learning_rate": 1e-3}
     for task, out in folders.items():
-        onlooker.record(task, out, steps=24 * STAGE, seed=1, threads=1, settings=settings)
+        onlooker.record(task, out, steps=96 * STAGE, seed=1, threads=1, settings=settings)
     return folders
 
 

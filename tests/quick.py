@@ -29,7 +29,6 @@ METHOD = {
     **SMALL_PPO,
     "steps": 2048,
     "gradient_steps": 100,
-    "basis_size": 4,
     "rounds": 2,
     "noise_levels": 3,
     "snippet_steps": 5,

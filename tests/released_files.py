@@ -48,7 +48,9 @@ def tiny(learner):
 def write():
     for learner in onlooker.list()["learners"]:
         task = TASKS.get(learner, PENDULUM)
-        onlooker.train(task, f"train-{learner}", learner=learner, steps=STAGE, settings=tiny(learner))
+        onlooker.train(
+            task, f"train-{learner}", learner=learner, steps=STAGE, settings=tiny(learner)
+        )
     onlooker.record(PENDULUM, "record", steps=4 * STAGE, settings=tiny("ppo"))
     onlooker.record(GRID, "record-grid", learner="spi", steps=2 * STAGE, settings=tiny("spi"))
     pixels = TASKS["double-dqn"]

@@ -164,7 +164,7 @@ def test_a_folder_of_the_wrong_kind(refused, target_demos, target_reward, out):
 def test_a_damaged_file(refused, target_demos, target_reward, tmp_path, out, name, damage):
     folder = copy_of(target_demos if name == TRANSITIONS else target_reward, tmp_path)
     (folder / name).write_bytes(damage((folder / name).read_bytes()))
-    message = f"{name} is damaged.*make it again"
+    message = f"{name} is cut off or damaged.*make it again"
     refused(message, "inspect", folder)
     if name == TRANSITIONS:
         refused(message, "recover", folder, "--out", out)

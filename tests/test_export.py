@@ -158,7 +158,7 @@ def linear(demos, rng):
 
 def network(demos, rng):
     inputs = RewardInputs.of(demos)
-    rows = NetworkReward.rows(inputs, demos.transitions(), demos.features)
+    rows = NetworkReward.rows(inputs, demos.transitions(), demos.features, False)
     networks = [Network((rows.shape[1], 8, 1)).initialize(rng, 1) for _ in range(2)]
     return NetworkReward(inputs, Normalizer.fit(rows), networks, 0.5)
 

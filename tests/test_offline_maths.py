@@ -130,7 +130,8 @@ def test_the_gaussian_actors_gradient_matches_autograd():
     (torch.tensor(weights)[:, None] * kl - values).mean().backward()
 
     np.testing.assert_allclose(actions.divergence(outputs, behaviour), kl.detach()[:, 0], rtol=1e-5)
-    slopes = actions.slopes(outputs, behaviour, weights, 0.4 * unit, None, np.full((1, 2, 1), 5))
+    by_input = np.full((1, 2, 1), 5 * 0.7)  # the critic's input is in the behaviour's spreads
+    slopes = actions.slopes(outputs, behaviour, weights, 0.4 * unit, None, by_input)
     np.testing.assert_allclose(slopes[0], mean.grad, rtol=1e-5)
     np.testing.assert_allclose(slopes[1], log_std.grad, rtol=1e-5)
 
@@ -140,7 +141,7 @@ def test_the_categorical_actors_gradient_is_unbiased():
     actions, paid = CategoricalActions(policy), np.array([1.0, 4, -2])
     outputs, behaviour = np.tile([0.5, 0, -1], (count, 1)), np.zeros((count, 3))
     noise = policy.noise(np.random.default_rng(0), actions.draws, count)
-    values = actions.sample(outputs, noise) @ paid
+    values = actions.sample(outputs, behaviour, noise) @ paid
     slopes, _ = actions.slopes(outputs, behaviour, np.full(count, 2), noise, values, None)
 
     logits = torch.tensor([0.5, 0, -1], requires_grad=True)
@@ -152,7 +153,9 @@ def test_the_categorical_actors_gradient_is_unbiased():
 def test_looking_ahead_stops_where_an_episode_does():
     ends = {"terminated": np.arange(6) == 2, "episode": np.arange(6) // 3}
     rows = np.arange(6)
-    problem = Problem(demos_of(np.zeros(6), **ends), np.float32([1, 2, 4, 8, 16, 32]), 1, rows, rows)
+    problem = Problem(
+        demos_of(np.zeros(6), **ends), np.float32([1, 2, 4, 8, 16, 32]), 1, rows, rows
+    )
     rewards, last, discounts = problem.looking_ahead(2, 0.5)
     assert rewards.tolist() == [2, 4, 4, 16, 32, 32]
     assert last.tolist() == [1, 2, 2, 4, 5, 5]

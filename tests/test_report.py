@@ -188,7 +188,7 @@ def test_report_refuses_other_folders(tmp_path):
 def test_damaged_results_leave_the_page_alone(written, tmp_path, damaged):
     folder = shutil.copytree(written[0], tmp_path / "copy")
     write_json(folder / "results.json", damaged)
-    with pytest.raises(OnlookerError, match=r"results\.json is damaged"):
+    with pytest.raises(OnlookerError, match=r"results\.json is cut off or damaged"):
         onlooker.report(folder)
     assert (folder / "report.html").read_bytes() == (written[0] / "report.html").read_bytes()
 

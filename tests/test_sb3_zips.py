@@ -112,5 +112,5 @@ def test_unreadable_zips_say_why(tmp_path):
     with pytest.raises(OnlookerError, match="elu layers"):
         load_policy(path)
     path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(OnlookerError, match=r"model\.zip is damaged"):
+    with pytest.raises(OnlookerError, match=r"model\.zip is cut off or damaged"):
         load_policy(path)

@@ -92,7 +92,9 @@ class ShapedDiscriminator(Discriminator):
             rows = self._columns(np.concatenate(self._kept, axis=1)[1]).rows
             levels = tuple(network(rows).mean() for network in networks)
         shift = -float(np.mean(levels))
-        return NetworkReward(self.inputs, self.normalizer, networks, shift, self.settings.state_only)
+        return NetworkReward(
+            self.inputs, self.normalizer, networks, shift, self.settings.state_only
+        )
 
     def descend(self, rollout: Rollout, policy: Policy) -> np.ndarray:
         settings = self.settings

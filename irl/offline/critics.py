@@ -52,7 +52,9 @@ class Batch(NamedTuple):
     discounts: np.ndarray  # (N, 1) γⁿ, or 0 after a terminating step
 
     @classmethod
-    def of(cls, problem: Problem, clone: Policy, actions: Actions, settings: CriticSettings) -> "Batch":
+    def of(
+        cls, problem: Problem, clone: Policy, actions: Actions, settings: CriticSettings
+    ) -> "Batch":
         demos = problem.demos
         rewards, last, discounts = problem.looking_ahead(settings.n_steps, settings.gamma)
         states = clone.normalizer(demos.observations)

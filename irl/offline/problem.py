@@ -55,7 +55,7 @@ class Problem:
         return np.arange(len(episode)) - np.searchsorted(episode, episode)
 
     def looking_ahead(self, steps: int, gamma: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """From each row over at most `steps`: the discounted rewards, the last row, the discount."""
+        """From each row, over at most `steps`: the discounted rewards, last row and discount."""
         demos = self.demos
         goes_on = np.append(((self.age > 0) & (demos.has_next | demos.terminated))[1:], False)
         last, total = np.arange(demos.steps), self.rewards.copy()
