@@ -13,7 +13,6 @@ from tools import RUNS, run_cells, run_rival, seconds
 
 import onlooker
 from onlooker.irl.offline import GRADIENT_STEPS, find_offline_method
-from onlooker.irl.offline.problem import Problem
 from onlooker.irl.runtime import limit_threads
 
 TASK, SEED, TIMED_STEPS = "HalfCheetah-v5", 1, 1000
@@ -28,7 +27,7 @@ def theirs(name: str, steps: int) -> dict:
 
 def our_speed(name: str) -> float:
     method = find_offline_method(name)[1]()
-    problem = Problem.of(onlooker.load_demos(half_trained_steps(TASK, SEED)), method.held_out, SEED)
+    problem = method.problem(onlooker.load_demos(half_trained_steps(TASK, SEED)), SEED)
     with limit_threads(1):
         # The full budget's schedule, entered where the weight is being tuned.
         improver, first = method.start(problem, GRADIENT_STEPS, SEED), GRADIENT_STEPS // 2

@@ -79,7 +79,7 @@ def check_positive(settings: Any, chosen: Iterable[str]) -> None:
 
 def check_discount(settings: Any) -> None:
     """For values that are solved for over an endless future."""
-    if not 0 <= settings.gamma < 1:
+    if settings.gamma is not None and not 0 <= settings.gamma < 1:
         raise OnlookerError(f"The setting gamma must be from 0 to below 1, not {settings.gamma}.")
 
 

@@ -154,9 +154,9 @@ def test_looking_ahead_stops_where_an_episode_does():
     ends = {"terminated": np.arange(6) == 2, "episode": np.arange(6) // 3}
     rows = np.arange(6)
     problem = Problem(
-        demos_of(np.zeros(6), **ends), np.float32([1, 2, 4, 8, 16, 32]), 1, rows, rows
+        demos_of(np.zeros(6), **ends), np.float32([1, 2, 4, 8, 16, 32]), 1, rows, rows, 0.5, 2
     )
-    rewards, last, discounts = problem.looking_ahead(2, 0.5)
+    rewards, last, discounts = problem.looking_ahead()
     assert rewards.tolist() == [2, 4, 4, 16, 32, 32]
     assert last.tolist() == [1, 2, 2, 4, 5, 5]
     assert discounts.tolist() == [0.25, 0, 0, 0.25, 0.25, 0.5]

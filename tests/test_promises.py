@@ -48,7 +48,9 @@ def assert_holds(found, expected):
         for pair in zip(found, expected, strict=True):
             assert_holds(*pair)
     else:
-        assert found == (pytest.approx(expected, 1e-4, 1e-6) if type(expected) is float else expected)
+        assert found == (
+            pytest.approx(expected, 1e-4, 1e-6) if type(expected) is float else expected
+        )
 
 
 def copied(name, tmp_path):

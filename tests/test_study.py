@@ -109,7 +109,7 @@ def test_existing_demos_and_an_observer_from_scratch(study, target_demos, tmp_pa
 
 
 def test_offline_methods_and_those_that_ask_an_expert(study, tmp_path):
-    small = "steps = 400, settings = {gamma = 0.5, net_arch = [32], learning_rate = 0.01}"
+    small = "steps = 400, settings = {gamma = 0.5, net_arch = [32], kl_weight = 0.5}"
     offline = (
         f'["bc", {{method = "klac", {small}}}, {{method = "klac", reward = "natgrad", {small}}}]'
     )
@@ -118,7 +118,7 @@ def test_offline_methods_and_those_that_ask_an_expert(study, tmp_path):
         study(tables, methods='["dagger"]', offline=offline, seeds="[1]", steps=6 * STAGE)
     )
     for name in ("offline klac", "offline klac on natgrad", "dagger"):
-        assert rows[name]["score"] > rows["offline bc"]["score"]
+        assert rows[name]["score"] > rows["offline bc"]["score"], name
     assert "offline klac on natgrad" in (tmp_path / "out" / "report.html").read_text()
 
 

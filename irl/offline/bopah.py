@@ -38,8 +38,8 @@ _STATES, _DRAWS = 128, 20
 
 @dataclass(frozen=True, kw_only=True)
 class BOPAH(KLAC):
-    kl_weight: float = 10.0  # at the start
-    least_kl_weight: float = 1.5
+    kl_weight: float = 2.0  # at the start
+    least_kl_weight: float = 0.28
     most_kl_weight: float = 250.0
     centres: int = 20  # of the features; with none the weight is the same in every state
     warmup: float = 0.2  # share of the steps before the weight moves
@@ -58,14 +58,14 @@ class BOPAH(KLAC):
             )
 
     def start(self, problem: Problem, steps: int, seed: int) -> Improver:
-        if is_tabular(problem):
-            return CountedImprover(problem, self.gamma, None, bool(self.centres), steps)
+        if is_tabular(problem.demos):
+            return CountedImprover(problem, None, bool(self.centres), steps)
         return BOPAHImprover(self, problem, steps, seed)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BOPAHSingle(BOPAH):
-    least_kl_weight: float = 0.75
+    least_kl_weight: float = 0.15
     most_kl_weight: float = 500.0
     centres: int = 0
 
@@ -109,7 +109,7 @@ class BOPAHImprover(KLACImprover):
         states = self.data.states[self.rng.choice(rows, _STATES, p=visits / visits.sum())]
         tried = self._tried(states, _DRAWS)
         reward, kl, held_out = (
-            block.cautious(block.q(tried)).reshape(_DRAWS, _STATES, -1)
+            block.cautious(block.advantage(tried)).reshape(_DRAWS, _STATES, -1)
             for block in (self.reward_block, self.kl_block, self.held_out_block)
         )
         slopes = state_slopes(reward, kl, held_out, self.features(states), self.coefficients)
@@ -130,7 +130,7 @@ class BOPAHImprover(KLACImprover):
 
     def _visits(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows of some held-out episodes, as far as the discount reaches, and their ρ."""
-        problem, gamma = self.problem, self.settings.gamma
+        problem, gamma = self.problem, self.problem.gamma
         rows = problem.held_out[gamma ** problem.age[problem.held_out] > 0.01]
         if len(rows) > _HELD_OUT_ROWS:
             ids, index = np.unique(problem.demos.episode[rows], return_inverse=True)

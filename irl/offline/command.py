@@ -127,13 +127,13 @@ def check_offline(
         plain = Layout.of(demos.observation_space).is_plain
         if task or demos.rewards is None or demos.episodes < LEAST_EPISODES or not plain:
             return None
-        return Problem.of(demos, CriticSettings.held_out, seed)
+        return CriticSettings().problem(demos, seed)
     if demos.rewards is None:
         raise OnlookerError(
             f"{name} needs rewards, and the demos hold none. Get one with `onlooker recover` and "
             "pass its folder as --reward, or use --method bc."
         )
-    return Problem.of(demos, method.held_out, seed)
+    return method.problem(demos, seed)
 
 
 def _labelled(demos: Demos, source: PathLike | Reward, features: str | Callable | None) -> Demos:

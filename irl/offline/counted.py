@@ -3,6 +3,7 @@
 import numpy as np
 from gymnasium import spaces
 
+from ...demos.demos import Demos
 from ...demos.spaces import width
 from ..models.soft_mdp import log_normalized
 from ..models.tabular import MOST_STATES, policy_table, table_index, tabular_policy
@@ -13,8 +14,8 @@ from .tabular import HYPER_STEPS, CrossValidation, Model, divergence, solve
 _PRIOR_COUNT = 1e-6
 
 
-def is_tabular(problem: Problem) -> bool:
-    both = problem.demos.observation_space, problem.demos.action_space
+def is_tabular(demos: Demos) -> bool:
+    both = demos.observation_space, demos.action_space
     finite = all(isinstance(space, spaces.Discrete) for space in both)
     return finite and width(both[0]) <= MOST_STATES
 
@@ -25,7 +26,6 @@ class CountedImprover:
     def __init__(
         self,
         problem: Problem,
-        gamma: float,
         kl_weight: float | None,
         per_state: bool = False,
         steps: int = 1,
@@ -39,8 +39,8 @@ class CountedImprover:
         behaviour = log_normalized(np.log(counts))
         rows = problem.usable(problem.training)
         odd = np.unique(demos.episode[rows], return_inverse=True)[1] % 2 == 1
-        self._model = self._counted(rows, gamma)
-        halves = self._counted(rows[odd], gamma), self._counted(rows[~odd], gamma)
+        self._model = self._counted(rows)
+        halves = self._counted(rows[odd]), self._counted(rows[~odd])
         self._search = CrossValidation(halves, behaviour, demos.episodes, per_state)
         if kl_weight is not None:
             self._search.weights[:] = kl_weight
@@ -71,7 +71,7 @@ class CountedImprover:
     def arrays(self) -> dict[str, np.ndarray]:
         return {"actor": self.policy.network.parameters, "weights": self._search.weights}
 
-    def _counted(self, rows: np.ndarray, gamma: float) -> Model:
+    def _counted(self, rows: np.ndarray) -> Model:
         problem, demos = self._problem, self._problem.demos
         where = self._where[0][rows], self._where[1][rows]
         shape = width(demos.observation_space), width(demos.action_space)
@@ -83,7 +83,7 @@ class CountedImprover:
         np.add.at(moves, (*where, reached), ~demos.terminated[rows])
         seen, counts = counts > 0, np.maximum(counts, 1)
         # An untried action ends the episode. Where rewards are costs, that must not be a relief.
-        untried = min(float(problem.rewards.min()), 0) / (1 - gamma)
+        untried = min(float(problem.rewards.min()), 0) / (1 - problem.gamma)
         start = np.bincount(where[0][problem.age[rows] == 0], minlength=shape[0])
         rewards = np.where(seen, paid / counts, untried)
-        return Model(moves / counts[..., None], rewards, start / max(start.sum(), 1), gamma)
+        return Model(moves / counts[..., None], rewards, start / max(start.sum(), 1), problem.gamma)

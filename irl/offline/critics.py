@@ -1,17 +1,23 @@
-"""A critic block: an ensemble of Q networks, a V network, and V's slowly following target."""
+"""A critic block: V, its slowly following target, and an ensemble for the advantage A = Q − V.
+
+An action's effect is tiny beside the spread of the values, so a network for all of Q would miss it.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ..models.ensemble import Ensemble
 from ..models.policy import Policy
 from ..settings import check_discount, check_layers, check_positive, check_range
 from .actors import Actions
+from .counted import is_tabular
 from .problem import Problem
 
+_ADVANTAGE_SCALE = 0.1  # of the values' spread
 _SMOOTHNESS = 0.02
 # The penalty costs a backward pass, so it is taken this many times less often and more strongly.
 _SMOOTH_EVERY = 4
@@ -21,13 +27,13 @@ _RUNAWAY = 3.0
 
 @dataclass(frozen=True, kw_only=True)
 class CriticSettings:
-    gamma: float = 0.99
-    n_steps: int = 1  # logged rewards in a critic's target, before V takes over
-    learning_rate: float = 3e-4  # it falls linearly to zero, as the actor's does
-    batch_size: int = 64
-    net_arch: tuple[int, ...] = (100, 100)  # of the critics, and of the policy
-    n_critics: int = 5
-    tau: float = 0.005  # the share of V that its target takes over at each step
+    gamma: float | None = None  # 0.99 if the data has terminating steps, and 0.96 if not
+    n_steps: int | None = None  # logged rewards in a critic's target; likewise 20 or 3
+    learning_rate: float = 2e-3  # it falls linearly to zero, as the actor's does
+    batch_size: int = 256
+    net_arch: tuple[int, ...] = (64, 64)  # of the critics, and of the policy
+    n_critics: int = 2
+    tau: float = 0.02  # the share of V that its target takes over at each step
     pessimism: float = 1.0  # standard deviations of the ensemble that are taken off its mean
     lipschitz: float = 30.0  # a critic's slope is penalised beyond this much for each input
     held_out: float = 0.2  # share of the episodes
@@ -41,6 +47,14 @@ class CriticSettings:
         check_range(self, ["pessimism"], 0)
         check_layers(self)
 
+    def problem(self, demos: Demos, seed: int) -> Problem:
+        # A fall comes long after its cause. Where nothing falls, a short horizon has less noise.
+        gamma, n_steps = (0.99, 20) if demos.terminated.any() else (0.96, 3)
+        if is_tabular(demos):
+            gamma, n_steps = 0.99, 1
+        gamma = gamma if self.gamma is None else self.gamma
+        return Problem.of(demos, self.held_out, seed, gamma, self.n_steps or n_steps)
+
 
 class Batch(NamedTuple):
     """Stretches of n steps, as critics see them."""
@@ -52,11 +66,9 @@ class Batch(NamedTuple):
     discounts: np.ndarray  # (N, 1) γⁿ, or 0 after a terminating step
 
     @classmethod
-    def of(
-        cls, problem: Problem, clone: Policy, actions: Actions, settings: CriticSettings
-    ) -> "Batch":
+    def of(cls, problem: Problem, clone: Policy, actions: Actions) -> "Batch":
         demos = problem.demos
-        rewards, last, discounts = problem.looking_ahead(settings.n_steps, settings.gamma)
+        rewards, last, discounts = problem.looking_ahead()
         states = clone.normalizer(demos.observations)
         return cls(
             states,
@@ -71,7 +83,7 @@ class Batch(NamedTuple):
 
 
 class Block:
-    """Each Q weights each of the `rows` by how often its own bootstrap sample drew it."""
+    """Each A weights each of the `rows` by how often its own bootstrap sample drew it."""
 
     def __init__(
         self,
@@ -86,7 +98,9 @@ class Block:
     ) -> None:
         self.settings, self._steps = settings, steps
         members, later = settings.n_critics, (*settings.net_arch, outputs)
-        self.q = Ensemble(members, (data.pairs.shape[1], *later), rng, scale, offset)
+        self.advantage = Ensemble(
+            members, (data.pairs.shape[1], *later), rng, scale * _ADVANTAGE_SCALE
+        )
         self.v, self.target = (
             Ensemble(1, (data.states.shape[1], *later), rng, scale, offset) for _ in range(2)
         )
@@ -104,22 +118,25 @@ class Block:
         paid: np.ndarray | float,
         charged: np.ndarray | float,
     ) -> np.ndarray:
-        """One step towards Q = paid + γV̄(s′) and V = Q̃(s, a ~ π) − charged.
+        """One step towards V + A = paid + γⁿV̄(s′), and V = that + Ã(s, π) − A(s, a) − charged.
 
-        `tried` is `pair(states, the policy's actions)`. Returns each member's Q of those, after
-        which `q.input_slope` refers to them.
+        `tried` is `pair(states, the policy's actions)`. Returns each member's A of those, after
+        which `advantage.input_slope` refers to them.
         """
         targets = paid + batch.discounts * self.target(batch.next_states)
         weights = self._counts[rows].T[..., None]
-        self._descend(self.q, number, weights * (self.q(batch.pairs) - targets))
-        values = self.q(tried)
+        surprises = targets - self.v(batch.states)
+        logged = self.advantage(batch.pairs)
+        usual = logged.sum(axis=0) / len(logged)
+        self._descend(self.advantage, number, weights * (logged - surprises))
+        values = self.advantage(tried)
         cautious = self.cautious(values).reshape(-1, len(rows), values.shape[-1]).mean(axis=0)
-        self._descend(self.v, number, self.v(batch.states) - (cautious - charged))
+        self._descend(self.v, number, usual - cautious + charged - surprises)
         self.target.parameters += self.settings.tau * (self.v.parameters - self.target.parameters)
         return values
 
     def cautious(self, values: np.ndarray) -> np.ndarray:
-        """Q̃: the members' mean, less their spread."""
+        """Ã: the members' mean, less their spread."""
         mean = values.sum(axis=0) / len(values)
         variance = np.square(values - mean).sum(axis=0) / len(values)
         return mean - self.settings.pessimism * np.sqrt(np.maximum(variance, 1e-6))
@@ -127,8 +144,8 @@ class Block:
     def arrays(self, name: str) -> dict[str, np.ndarray]:
         """What a checkpoint keeps. They are the block's own, so writing into them restores it."""
         return {
-            f"{name}.q": self.q.parameters,
-            f"{name}.q.moments": self.q.moments,
+            f"{name}.advantage": self.advantage.parameters,
+            f"{name}.advantage.moments": self.advantage.moments,
             f"{name}.v": self.v.parameters,
             f"{name}.v.moments": self.v.moments,
             f"{name}.target": self.target.parameters,
@@ -156,8 +173,8 @@ def pair(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
     return rows.reshape(-1, rows.shape[-1])
 
 
-def check_values(values: np.ndarray, problem: Problem, gamma: float) -> None:
-    limit = _RUNAWAY * max(float(np.abs(problem.rewards).max()), 1) / (1 - gamma)
+def check_values(values: np.ndarray, problem: Problem) -> None:
+    limit = _RUNAWAY * max(float(np.abs(problem.rewards).max()), 1) / (1 - problem.gamma)
     if not np.abs(values).mean() <= limit:
         raise Diverged
 

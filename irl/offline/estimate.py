@@ -1,6 +1,6 @@
 """A policy's return without a simulator, from held-out episodes.
 
-A policy π returns what the data's episodes did, plus the sum along them of V(s) − Q(s, a): the
+A policy π returns what the data's episodes did, plus the sum along them of A(s, π) − A(s, a): the
 worth of having followed π in place of each logged action. The critics are fitted to the held-out
 episodes alone, so π cannot have exploited their errors. They are discounted and the return is
 not, so the identity holds only roughly.
@@ -31,25 +31,27 @@ def estimate_return(
     # Fewer steps than the training took, so the values must travel further in each.
     settings = replace(settings, pessimism=0.0, tau=min(4 * settings.tau, 1))
     rng, actions = np.random.default_rng(seed), actions_for(policy, policy, demos)
-    data = Batch.of(problem, policy, actions, settings)
+    data = Batch.of(problem, policy, actions)
     likeliest = actions.encode(policy.act(demos.observations), policy.network(data.states))
     tried = pair(data.states, likeliest[None])
     usable = problem.usable(held_out)
     steps = min(steps, _MOST_STEPS)
-    block = Block(settings, data, usable, rng, steps, 1, *problem.value_range(settings.gamma))
+    block = Block(settings, data, usable, rng, steps, 1, *problem.value_range())
     with progress("Estimating the return", steps) as advance, np.errstate(all="ignore"):
         for number in range(1, steps + 1):
             rows = usable[rng.integers(len(usable), size=settings.batch_size)]
             batch = data.select(rows)
-            values = block.update(number, rows, batch, tried[rows], batch.rewards, 0.0)
+            block.update(number, rows, batch, tried[rows], batch.rewards, 0.0)
             advance(1)
     try:
-        check_values(values, problem, settings.gamma)
+        check_values(block.v(batch.states), problem)
     except Diverged:
         return None
     rows = held_out[np.isin(demos.episode[held_out], finished)]
     gain = sum(
-        (block.q(tried[part]) - block.q(data.pairs[part])).mean(axis=0).sum(dtype=np.float64)
+        (block.advantage(tried[part]) - block.advantage(data.pairs[part]))
+        .mean(axis=0)
+        .sum(dtype=np.float64)
         for part in np.array_split(rows, len(rows) // _CHUNK + 1)
     )
     total = problem.rewards[rows].sum(dtype=np.float64) + gain

@@ -32,16 +32,16 @@ _KL_SCALE = 10.0  # about the discounted sum of a KL that a useful weight allows
 class KLAC(CriticSettings):
     needs: ClassVar[Needs] = Needs(vectors=True)
 
-    kl_weight: float = 1.0  # α, for rewards of unit spread
-    actor_learning_rate: float = 3e-4
+    kl_weight: float = 0.15  # α, for rewards whose sum over n steps has about unit spread
+    actor_learning_rate: float = 1e-3
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_positive(self, ["kl_weight", "actor_learning_rate"])
 
     def start(self, problem: Problem, steps: int, seed: int) -> Improver:
-        if is_tabular(problem):
-            return CountedImprover(problem, self.gamma, self.kl_weight)
+        if is_tabular(problem.demos):
+            return CountedImprover(problem, self.kl_weight)
         return KLACImprover(self, problem, steps, seed)
 
 
@@ -55,10 +55,10 @@ class KLACImprover:
         self.policy = self.clone.copy()
         self.actor = self.policy.network.trainer(settings.batch_size)
         self.actions = actions_for(self.policy, self.clone, problem.demos)
-        self.data = Batch.of(problem, self.clone, self.actions, settings)
+        self.data = Batch.of(problem, self.clone, self.actions)
         self.behaviour = self.clone.network(self.data.states)
         self.rows = rows = problem.usable(problem.training)
-        self.range = problem.value_range(settings.gamma)
+        self.range = problem.value_range()
         self.reward_block = Block(settings, self.data, rows, self.rng, steps, 1, *self.range)
         self.kl_block = Block(
             settings, self.data, rows, self.rng, steps, features, _KL_SCALE / features
@@ -80,7 +80,7 @@ class KLACImprover:
             divergence = self.actions.divergence(
                 self.policy.network(states), self.clone.network(states)
             )
-        check_values(values, self.problem, self.settings.gamma)
+        check_values(values, self.problem)
         if not np.isfinite(divergence).all():
             raise Diverged
         return {
@@ -106,7 +106,7 @@ class KLACImprover:
             each = block.update(number, rows, batch, tried, *terms)
             shares = weights / len(each)
             values += each.sum(axis=0) @ shares
-            slopes += block.q.input_slope(np.broadcast_to(shares, each.shape)).sum(axis=0)
+            slopes += block.advantage.input_slope(np.broadcast_to(shares, each.shape)).sum(axis=0)
         outputs[:], self.actor.extra_gradient[:] = self.actions.slopes(
             outputs,
             behaviour,

@@ -21,9 +21,11 @@ class Problem:
     reward_unit: float
     training: np.ndarray  # rows
     held_out: np.ndarray
+    gamma: float
+    n_steps: int  # logged rewards in a critic's target
 
     @classmethod
-    def of(cls, demos: Demos, held_out: float, seed: int) -> "Problem":
+    def of(cls, demos: Demos, held_out: float, seed: int, gamma: float, n_steps: int) -> "Problem":
         assert demos.rewards is not None
         if demos.episodes < LEAST_EPISODES:
             raise OnlookerError(
@@ -36,7 +38,9 @@ class Problem:
         # Never centred: where episodes end, a constant is the worth of staying alive.
         spread, size = rewards[split[0]].std(), np.abs(rewards).max()
         unit = float(spread if spread > 1e-6 * size else size or 1)
-        problem = cls(demos.select(order), (rewards / unit).astype(np.float32), unit, *split)
+        unit *= n_steps**0.5  # as the noise of a longer sum grows, so must the price of KL
+        scaled = (rewards / unit).astype(np.float32)
+        problem = cls(demos.select(order), scaled, unit, split[0], split[1], gamma, n_steps)
         if not all(len(problem.usable(rows)) for rows in split):
             raise OnlookerError(
                 "Too few steps have a known next observation. Give longer episodes, or their "
@@ -54,22 +58,22 @@ class Problem:
         episode = self.demos.episode
         return np.arange(len(episode)) - np.searchsorted(episode, episode)
 
-    def looking_ahead(self, steps: int, gamma: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """From each row, over at most `steps`: the discounted rewards, last row and discount."""
-        demos = self.demos
+    def looking_ahead(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """From each row, over at most n steps: the discounted rewards, last row and discount."""
+        demos, gamma = self.demos, self.gamma
         goes_on = np.append(((self.age > 0) & (demos.has_next | demos.terminated))[1:], False)
         last, total = np.arange(demos.steps), self.rewards.copy()
         discounts = np.full(demos.steps, gamma, np.float32)
-        for _ in range(steps - 1):
+        for _ in range(self.n_steps - 1):
             moving = goes_on[last]
             last += moving
             total += moving * discounts * self.rewards[last]
             discounts[moving] *= gamma
         return total, last, discounts * ~demos.terminated[last]
 
-    def value_range(self, gamma: float) -> tuple[float, float]:
+    def value_range(self) -> tuple[float, float]:
         """The spread and mean of the data's own discounted returns, to scale critics by."""
-        demos, rewards = self.demos, self.rewards.astype(np.float64)
+        demos, rewards, gamma = self.demos, self.rewards.astype(np.float64), self.gamma
         continues = np.append(self.age[1:] > 0, False)
         rewards[~continues & ~demos.terminated] += gamma * rewards.mean() / (1 - gamma)
         returns = discount_backwards(rewards[:, None], continues, gamma)[self.training]
