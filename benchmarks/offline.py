@@ -13,7 +13,7 @@ from tools import RUNS, run_cells
 
 import onlooker
 
-FIXED_WEIGHTS = (0.1, 1, 10)
+FIXED_WEIGHTS = (0.025, 0.08, 0.25)
 PENDULUM, HOPPER, CHEETAH = "Pendulum-v1", "Hopper-v5", "HalfCheetah-v5"
 DATA = {
     "Pendulum log": (PENDULUM, partial(learner_log, PENDULUM, 163_840)),

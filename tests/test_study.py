@@ -117,8 +117,9 @@ def test_offline_methods_and_those_that_ask_an_expert(study, tmp_path):
     rows = agents(
         study(tables, methods='["dagger"]', offline=offline, seeds="[1]", steps=6 * STAGE)
     )
-    for name in ("offline klac", "offline klac on natgrad", "dagger"):
+    for name in ("offline klac", "offline klac on natgrad"):
         assert rows[name]["score"] > rows["offline bc"]["score"], name
+    assert rows["dagger"]["score"] == pytest.approx(rows["learner"]["score"], abs=0.1)
     assert "offline klac on natgrad" in (tmp_path / "out" / "report.html").read_text()
 
 

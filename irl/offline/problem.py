@@ -38,7 +38,7 @@ class Problem:
         # Never centred: where episodes end, a constant is the worth of staying alive.
         spread, size = rewards[split[0]].std(), np.abs(rewards).max()
         unit = float(spread if spread > 1e-6 * size else size or 1)
-        unit *= n_steps**0.5  # as the noise of a longer sum grows, so must the price of KL
+        unit *= n_steps  # neighbouring rewards are alike, so their sum spreads this much wider
         scaled = (rewards / unit).astype(np.float32)
         problem = cls(demos.select(order), scaled, unit, split[0], split[1], gamma, n_steps)
         if not all(len(problem.usable(rows)) for rows in split):
