@@ -6,6 +6,7 @@ import pytest
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from scipy import stats
 
+from onlooker.irl.envs.batched import BatchedEnvs
 from onlooker.irl.envs.plain import PlainEnvs
 from onlooker.irl.envs.task import Task, TaskSettings
 
@@ -26,8 +27,8 @@ EXACT = {"rtol": 0, "atol": 1e-9}
 
 def compare_episodes(task, episodes):
     """Step two batched environments beside Gymnasium's until that many episodes have ended."""
-    assert task.is_batched
     batch = task.open(2, np.random.SeedSequence(3))
+    assert isinstance(batch, BatchedEnvs)
     twins = [task.make(), task.make()]
     ours, theirs = [], []
 

@@ -85,7 +85,7 @@ def test_bumps_by_hand():
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
-def test_the_ensemble_and_its_penalty_match_autograd(outputs):
+def test_the_ensemble_and_its_penalties_match_autograd(outputs):
     rng = np.random.default_rng(0)
     ensemble = Ensemble(4, (5, 8, 8, outputs), rng, scale=2, offset=1)
     ensemble.parameters[:] = rng.normal(0, 0.5, len(ensemble.parameters))
@@ -101,13 +101,15 @@ def test_the_ensemble_and_its_penalty_match_autograd(outputs):
     (by_inputs,) = torch.autograd.grad(loss, inputs, retain_graph=True)
     (steepness,) = torch.autograd.grad(values.sum(), inputs, create_graph=True)
     penalty = (steepness.norm(dim=2) - 5**0.5).relu().square().mean(dim=1).sum()
-    (loss + 0.3 * penalty).backward()
+    spread = steepness.square().mean(dim=1).sqrt().sum(dim=1).square().sum()
+    (loss + 0.3 * penalty + 0.02 * spread).backward()
 
     assert penalty > 0
     np.testing.assert_allclose(ensemble(rows), values.detach(), atol=1e-4)
     np.testing.assert_allclose(ensemble.input_slope(slope), by_inputs, atol=1e-4)
     ensemble.backward(slope)
     ensemble.add_smoothness(1, 0.3)
+    ensemble.add_sparsity(0.02)
     np.testing.assert_allclose(ensemble.gradient, flat.grad, atol=1e-3)
 
 

@@ -67,10 +67,6 @@ class Task:
                 "Wrap it so that they are Box, Discrete or MultiDiscrete."
             )
 
-    @property
-    def is_batched(self) -> bool:
-        return self._batched is not None
-
     def make(self, **overrides: Any) -> gym.Env:
         """One plain Gymnasium environment."""
         arguments = {**self.settings.env_kwargs, **overrides}

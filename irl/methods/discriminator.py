@@ -29,10 +29,11 @@ class DiscriminatorSettings(Adversarial):
     disc_batch_size: int = 256  # of the expert's steps, and as many of the policy's
     disc_steps: int = 16  # for each update of the policy
     gradient_penalty: float = 1.0  # times the logit's squared slope between the two kinds of step
+    sparsity: float = 0.0  # a like penalty on the sum of the inputs' slopes, to favour few inputs
 
     def __post_init__(self) -> None:
         check_positive(self, ["disc_units", "disc_learning_rate", "disc_batch_size", "disc_steps"])
-        check_range(self, ["gradient_penalty"], 0)
+        check_range(self, ["gradient_penalty", "sparsity"], 0)
         super().__post_init__()
 
 
@@ -94,6 +95,8 @@ class Discriminator:
         expert, own = rows.reshape(2, -1, rows.shape[1])
         network(own + self.rng.random((len(own), 1), np.float32) * (expert - own))
         network.add_smoothness(0, self.settings.gradient_penalty)
+        if self.settings.sparsity:
+            network.add_sparsity(self.settings.sparsity)
         network.step(self.steps, self.settings.disc_learning_rate)
 
     def rewards(self, rollout: Rollout) -> tuple[np.ndarray, float]:

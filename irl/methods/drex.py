@@ -23,6 +23,7 @@ from .bc import BC
 from .trex import TREX
 
 _LEAST_ENVS, _MOST_ENVS = 5, 50
+_LONGEST_HOLD = 100  # mean steps for which one random action is kept
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,11 +71,16 @@ class DREX(TREX):
         envs = int(np.clip(steps // task.time_limit, _LEAST_ENVS, _MOST_ENVS))
         rng = np.random.default_rng(seed)
         aimless = random_actor(task.action_space, rng)
+        # Noise that never rests would make any stillness look good, such as a frozen pose.
+        renewal = np.geomspace(1, 1 / _LONGEST_HOLD, envs)
+        wild = aimless(np.empty(envs), np.ones(envs, bool))
         with Runner(task, envs, seed, runtime.threads) as runner:
 
             def act(seen: np.ndarray, _: int) -> np.ndarray:
                 actions, disturbed = clone.act(seen), rng.random(envs) < noise
-                actions[disturbed] = aimless(seen, runner.starts)[disturbed]
+                renewed = rng.random(envs) < renewal
+                wild[renewed] = aimless(seen, runner.starts)[renewed]
+                actions[disturbed] = wild[disturbed]
                 return actions
 
             return as_demos(runner.collect(act, -(-steps // envs)), task, simulator.features)

@@ -68,20 +68,18 @@ class Ensemble:
 
     def add_smoothness(self, lipschitz: float, weight: float) -> None:
         """Add the gradient of weight · mean max(0, ‖∇ₓ Σ outputs‖ − lipschitz · √inputs)²."""
-        rows = len(self._values[0])
-        slopes = self._slopes(np.ones((self.members, rows, self.sizes[-1]), np.float32))
-        steepness = slopes[0] @ self.layers[0][0].mT
+        slopes, steepness = self._steepness()
         norms = np.sqrt(np.einsum("mni,mni->mn", steepness, steepness))[..., None]
         excess = np.maximum(norms - lipschitz * self.sizes[0] ** 0.5, 0)
-        if not excess.any():
-            return
-        # With the ReLUs held fixed, ∇ₓ is a product of the weights, and no bias enters it.
-        tangent = steepness * (2 * weight / rows * excess / np.maximum(norms, 1e-12))
-        for index, slope in enumerate(slopes):
-            self._gradients[index][0][:] += tangent.mT @ slope
-            if index + 1 < len(slopes):
-                tangent = tangent @ self.layers[index][0]
-                kernels.through_relu(tangent, self._values[index + 1])
+        if excess.any():
+            self._penalise(slopes, steepness * (2 * weight * excess / np.maximum(norms, 1e-12)))
+
+    def add_sparsity(self, weight: float) -> None:
+        """Add the gradient of weight · (Σᵢ rms ∂ Σ outputs/∂xᵢ)², which favours few inputs."""
+        slopes, steepness = self._steepness()
+        each = np.sqrt(np.square(steepness).mean(axis=1, keepdims=True))
+        total = each.sum(axis=2, keepdims=True)
+        self._penalise(slopes, steepness * (2 * weight * total / np.maximum(each, 1e-12)))
 
     def step(self, number: int, rate: float) -> None:
         """Adam's step, counted from 1."""
@@ -94,6 +92,22 @@ class Ensemble:
             for (weight, bias), (weights, biases) in zip(network.layers, self.layers, strict=True):
                 weight[:], bias[:] = weights[member], biases[member]
         return networks
+
+    def _steepness(self) -> tuple[list[np.ndarray], np.ndarray]:
+        """The slopes of Σ outputs, by each layer's sums and by the inputs."""
+        shape = self.members, len(self._values[0]), self.sizes[-1]
+        slopes = self._slopes(np.ones(shape, np.float32))
+        return slopes, slopes[0] @ self.layers[0][0].mT
+
+    def _penalise(self, slopes: list[np.ndarray], tangent: np.ndarray) -> None:
+        """Add the gradient of a mean over the rows, given each term's slope by its steepness."""
+        # With the ReLUs held fixed, ∇ₓ is a product of the weights, and no bias enters it.
+        tangent = tangent / tangent.shape[1]
+        for index, slope in enumerate(slopes):
+            self._gradients[index][0][:] += tangent.mT @ slope
+            if index + 1 < len(slopes):
+                tangent = tangent @ self.layers[index][0]
+                kernels.through_relu(tangent, self._values[index + 1])
 
     def _slopes(self, slope: np.ndarray) -> list[np.ndarray]:
         """∂loss/∂(each layer's sums), first layer first."""
