@@ -36,7 +36,9 @@ def test_the_absorbing_state_by_hand():
 
 def test_airls_gradients_match_autograd():
     rng = np.random.default_rng(0)
-    judge = ShapedDiscriminator(AIRL(disc_units=4, alpha=0.3), demos_of([0, 1]), 0)
+    judge = ShapedDiscriminator(
+        AIRL(disc_units=4, alpha=0.3, state_only=False), demos_of([0, 1]), 0
+    )
     steps = Steps(*(rng.normal(size=(6, width)).astype(np.float32) for width in (3, 2, 1, 1)))
     networks = judge.network, judge.potential
     for network in networks:

@@ -5,7 +5,7 @@ reward, and g alone is trained on and kept.
 
 Departures: the discriminator learns against all earlier policies and not only the last, so that g
 still knows the way that a fresh agent must take; α is a setting, where the paper has 1; g reads the
-state after the step; absorbing states and a gradient penalty.
+state after the step; absorbing states; a penalty that makes g smooth and dependent on few inputs.
 """
 
 from dataclasses import dataclass
@@ -17,11 +17,10 @@ from ...demos.demos import Demos
 from ...features import Transitions
 from ..envs.rollout import Rollout
 from ..learners.base import whole_stages
-from ..models.network import Network
 from ..models.network_reward import NetworkReward
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import check_positive, check_range
+from ..settings import check_range
 from .adversarial import train_against
 from .base import Recovery, Simulator
 from .discriminator import (
@@ -40,12 +39,13 @@ class AIRL(DiscriminatorSettings):
 
     alpha: float = 0.1  # the entropy weight assumed of the expert
     replay: float = 0.5  # share of the discriminator's batch that comes from earlier updates
-    snapshots: int = 1  # of g, evenly spread over the training; the reward is their mean
+    state_only: bool = True
+    gradient_penalty: float = 0.0
+    sparsity: float = 5.0
 
     def __post_init__(self) -> None:
         check_range(self, ["alpha"], 0)
         check_range(self, ["replay"], 0, 1)
-        check_positive(self, ["snapshots"])
         super().__post_init__()
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
@@ -72,14 +72,6 @@ class ShapedDiscriminator(Discriminator):
         updates = whole_stages(settings.steps, settings) // settings.update_steps
         self._share = max(min(_KEPT_STEPS // updates, settings.update_steps), 1)
         self._kept: list[np.ndarray] = []
-        self._due = np.ceil(np.linspace(0, updates, settings.snapshots + 1))
-        self.snapshots: list[tuple[Network, float]] = []  # each with its absorbing state's reward
-
-    def learn(self, rollout: Rollout, policy: Policy) -> dict[str, float]:
-        figures = super().learn(rollout, policy)
-        if len(self._kept) in self._due:
-            self.snapshots.append((self.network.networks()[0], self.absorbing))
-        return figures
 
     def reward(self) -> NetworkReward:
         """g, with the absorbing state at zero.
@@ -87,13 +79,12 @@ class ShapedDiscriminator(Discriminator):
         Where no episode ends the constant is arbitrary, and a large one would drown the rest in
         a new agent's critic. There the policies' mean is zero.
         """
-        networks, levels = zip(*self.snapshots, strict=True)
+        level = self.absorbing
         if not self.saw_an_end:
             rows = self._columns(np.concatenate(self._kept, axis=1)[1]).rows
-            levels = tuple(network(rows).mean() for network in networks)
-        shift = -float(np.mean(levels))
+            level = float(self.network(rows).mean())
         return NetworkReward(
-            self.inputs, self.normalizer, networks, shift, self.settings.state_only
+            self.inputs, self.normalizer, self.network.networks(), -level, self.settings.state_only
         )
 
     def descend(self, rollout: Rollout, policy: Policy) -> np.ndarray:

@@ -39,7 +39,7 @@ _STATES, _DRAWS = 128, 20
 @dataclass(frozen=True, kw_only=True)
 class BOPAH(KLAC):
     kl_weight: float = 1.0  # at the start
-    least_kl_weight: float = 0.16
+    least_kl_weight: float = 0.32
     most_kl_weight: float = 250.0
     centres: int = 20  # of the features; with none the weight is the same in every state
     warmup: float = 0.2  # share of the steps before the weight moves
@@ -65,7 +65,7 @@ class BOPAH(KLAC):
 
 @dataclass(frozen=True, kw_only=True)
 class BOPAHSingle(BOPAH):
-    least_kl_weight: float = 0.08
+    least_kl_weight: float = 0.16
     most_kl_weight: float = 500.0
     centres: int = 0
 

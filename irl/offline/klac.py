@@ -32,7 +32,7 @@ _KL_SCALE = 10.0  # about the discounted sum of a KL that a useful weight allows
 class KLAC(CriticSettings):
     needs: ClassVar[Needs] = Needs(vectors=True)
 
-    kl_weight: float = 0.08  # α, for rewards whose sum over n steps has about unit spread
+    kl_weight: float = 0.25  # α, for rewards whose sum over n steps has about unit spread
     actor_learning_rate: float = 1e-3
 
     def __post_init__(self) -> None:
