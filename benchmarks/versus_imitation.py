@@ -15,7 +15,7 @@ from tools import RUNS, run_cells, run_rival, seconds
 import onlooker
 
 TASK, STEPS, THREADS = "HalfCheetah-v5", 491_520, 2
-FROM_SCRATCH = {"from_clone": False, "log_std_init": -0.5, "learning_rate": 1e-3}
+FROM_SCRATCH = {"from_clone": False, "log_std_init": -0.5}
 
 
 def compare(seed: int) -> dict:

@@ -21,10 +21,8 @@ from .discriminator import Discriminator, DiscriminatorSettings, convergence_war
 class GAIL(DiscriminatorSettings):
     makes_reward: ClassVar[bool] = False
 
-    steps: int = 500_000
     from_clone: bool = True
     log_std_init: float = -1.5
-    learning_rate: float = 3e-4
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         judge = Discriminator(self, demos, runtime.seed)
