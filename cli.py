@@ -123,7 +123,8 @@ def evaluate(**options: Any) -> None:
 @click.option("--reward", metavar="DIR", help="Label the demos with this recovered reward.")
 @click.option("--task", metavar="TASK", help="Evaluate on this task while training.")
 @click.option("--steps", type=int, help="Gradient steps.  [default: 30000]")
-@_together(features, seed, threads, device, resume, force, settings, as_json)
+@click.option("--device", metavar="NAME", help="Only cpu, which is the default.")
+@_together(features, seed, threads, resume, force, settings, as_json)
 def offline(**options: Any) -> None:
     """Improve on demos with no simulator."""
     _call("offline", options)
@@ -215,7 +216,7 @@ def _call(name: str, options: dict[str, Any]) -> None:
     except MemoryError:
         raise click.ClickException("Out of memory. Use less data or smaller settings.") from None
     except KeyboardInterrupt:
-        hint = " Finished work is kept: --resume continues it." if "resume" in options else ""
+        hint = " Finished work is kept: --resume does the rest." if "resume" in options else ""
         click.echo(f"Interrupted.{hint}", err=True)
         sys.exit(130)
     if wants_json:
@@ -224,5 +225,6 @@ def _call(name: str, options: dict[str, Any]) -> None:
         show_result(result)
     if result.get("failures"):
         raise click.ClickException(
-            f"{len(result['failures'])} failed. Mend the causes above and run the command again."
+            f"{len(result['failures'])} failed. Mend the causes above and add --resume, "
+            "or --force for a `run` whose settings change."
         )

@@ -33,10 +33,11 @@ from .methods import DEFAULT_METHOD, find_method
 from .methods.base import Method, SimulationLog, Simulator, staged
 from .methods.bc import BC
 from .methods.suitability import learner_warnings
+from .models.linear_reward import LinearReward
 from .models.policy import Policy
 from .models.policy_files import write_policy
 from .models.reward import Reward
-from .models.reward_files import write_reward
+from .models.reward_files import reward_checksum, write_reward
 from .recording.recorder import record_learner, record_policy
 from .runtime import Runtime, limit_threads
 from .scoring.agreement import reward_agreement
@@ -127,9 +128,9 @@ def recover(
 ) -> dict[str, Any]:
     """Recover a reward and a clone from `demos`. The method never sees their true rewards.
 
-    The default method is natgrad, or bc for demos of one stage. A method that needs a simulator
-    plays `task` for `steps`, and dagger asks `expert`. `resume` keeps a finished recovery and
-    starts an unfinished one again.
+    The default method is natgrad, or bc for one stage that is not a long, unmarked log. A method
+    that needs a simulator plays `task` for `steps`, and dagger asks `expert`. `resume` keeps a
+    finished recovery and starts an unfinished one again.
     """
     runtime = Runtime.checked(seed, threads, device)
     candidates = [find_method(each) for each in ([method] if method else [DEFAULT_METHOD, "bc"])]
@@ -147,6 +148,7 @@ def recover(
     data = staged(open_demos(demos, world, reading), needs)
     choice = 0 if data.stages > 1 else -1
     name, chosen = candidates[choice][0], configured[choice]
+    configure(settings, chosen, reading, task_settings, checks)  # none may be the other's alone
     if name != candidates[0][0]:
         log.warning(
             "One stage shows no learning to recover a reward from, so it is only cloned. "
@@ -175,7 +177,7 @@ def recover(
         "seed": runtime.seed,
     }
     with claim(
-        out, "recovery", made_by, force=force, resume=resume, may_change=(), inputs=[demos, expert]
+        out, "recovery", made_by, force=force, resume=resume, may_grow=(), inputs=[demos, expert]
     ) as folder:
         if earlier := folder.earlier_result():
             return {**earlier, "out": str(out)}
@@ -233,6 +235,8 @@ def train(
         task, learner, steps, runtime, settings, reward, features, init, trust_pickle
     )
     made_by |= {"reward": name_of(reward), "init": name_of(init)}
+    if isinstance(reward, str | Path) and reward not in ("true", "constant"):
+        made_by["reward_checksum"] = reward_checksum(Path(reward))
     with claim(
         out, "training", made_by, force=force, resume=resume, inputs=[reward, init]
     ) as folder:
@@ -354,6 +358,8 @@ def _objective(source: PathLike | Reward, features: Features, task: Task) -> Obj
         return lambda rollout: np.ones(len(rollout))
     reward = source if isinstance(source, Reward) else load_reward(source, features=features)
     check_spaces(f"The reward {name_of(source)}", reward, task.name, task)
+    if isinstance(reward, LinearReward) and not reward.terms:
+        log.warning(f"The reward {name_of(source)} has no terms: the agent is paid nothing.")
 
     def recovered(rollout: Rollout) -> np.ndarray:
         values = reward.on_steps(rollout.transitions, rollout.sampled_actions)

@@ -64,7 +64,7 @@ def write():
         demos = "record-grid" if kind.needs.tabular else "record"
         options = {"method": method, "settings": known_to(kind, TINY), **played}
         onlooker.recover(demos, f"recover-{method}", **options)
-    small = {"net_arch": "4", "n_critics": 2, "centres": 2}
+    small = {"net_arch": "4", "n_critics": 2, "n_centers": 2}
     onlooker.offline("record", "offline", method="bopah", steps=5, settings=small)
 
     shared = {**tiny("ppo"), "bc.net_arch": "4"}

@@ -106,6 +106,12 @@ def test_the_toy_method_is_short_and_learns(climbing_demos, tmp_path):
     assert score(SLOPE, tmp_path / "observer", stochastic=True) > 4
 
 
+def test_a_summary_takes_numpy_values_but_no_others():
+    assert type(onlooker.Recovery(summary={"count": np.int64(3)}).summary["count"]) is int
+    with pytest.raises(onlooker.OnlookerError, match="finite numbers"):
+        onlooker.Recovery(summary={"loss": np.nan})
+
+
 def test_a_class_that_is_no_method_is_refused(target_demos, tmp_path):
     with pytest.raises(onlooker.OnlookerError, match="is no method: it lacks needs and fit"):
         onlooker.recover(target_demos, tmp_path, method="toys:Slope")

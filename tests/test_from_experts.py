@@ -8,7 +8,7 @@ import torch
 from builders import demos_of
 from gymnasium import spaces
 from scipy.optimize import approx_fprime
-from toys import CLIFF, SMALL_PPO, TARGET
+from toys import CLIFF, SLOPE, SMALL_PPO, STAGE, TARGET
 
 import onlooker
 from onlooker.irl.envs.grid import DYNAMICS, GRID, REWARDS, START
@@ -115,11 +115,20 @@ def test_maxent_matches_the_experts_visits_on_the_grid(tmp_path):
     np.testing.assert_allclose(visit_shares(mdp, found, np.eye(25)[START], 1000), shown, atol=1e-3)
 
 
+def test_drex_ignores_recorded_features_and_checks_itself(tmp_path):
+    shown = {"steps": 2 * STAGE, "features": "toys:push_features", "settings": SMALL_PPO}
+    onlooker.record(SLOPE, tmp_path / "demos", **shown)
+    small = {"task": SLOPE, "steps": 3000, "settings": {"noise_levels": 5, "gradient_steps": 20}}
+    result = onlooker.recover(tmp_path / "demos", tmp_path / "out", method="drex", **small)
+    assert not onlooker.load_reward(tmp_path / "out").feature_names
+    assert result["held_out_accuracy"] is not None
+
+
 def test_dagger_follows_the_expert_and_not_the_demos(target_demos, tmp_path):
     backwards = demos_of(np.full(20, -1), action_space=spaces.Box(-1, 1, (1,)))
     asked = {"task": TARGET, "expert": target_demos, "steps": 1000, "settings": {"rounds": 3}}
     result = onlooker.recover(backwards, tmp_path, method="dagger", **asked)
-    assert 900 < result["queries"] <= 1000
+    assert 900 < result["simulator_steps"] <= 1000
     assert onlooker.evaluate(TARGET, tmp_path, expert=target_demos)["normalized_score"] > 0.9
 
 

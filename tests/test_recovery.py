@@ -19,7 +19,7 @@ from onlooker.irl.methods.trex import ranking_slopes
 from onlooker.irl.models.normalizer import Normalizer
 
 WATCHED = {**SMALL_PPO, "n_steps": 512, "batch_size": 256, "learning_rate": 1e-3}
-QUICK = {"natgrad": {}, "logel": {}, "trex": {"gradient_steps": 150, "ensemble": 1}}
+QUICK = {"natgrad": {}, "logel": {}, "trex": {"gradient_steps": 150, "n_networks": 1}}
 
 
 def aim_features(observations, actions, next_observations, terminated, info):

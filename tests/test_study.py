@@ -123,6 +123,18 @@ def test_offline_methods_and_those_that_ask_an_expert(study, tmp_path):
     assert "offline klac on natgrad" in (tmp_path / "out" / "report.html").read_text()
 
 
+def test_offline_labels_with_the_users_own_features(study, target_demos):
+    offline = '[{method = "klac", reward = "natgrad", steps = 10}]'
+    keys = {"methods": "[]", "controls": "[]", "seeds": "[1]", "features": '["toys:push_features"]'}
+    assert not study(demos=f'"{target_demos}"', offline=offline, **keys)["failures"]
+
+
+def test_a_method_that_assumes_another_discount_is_named(study, caplog):
+    own = f'[{{task = "{TARGET}", settings = {{gamma = 0.25}}}}]'
+    study(tasks=own, seeds="[1]", controls="[]")
+    assert "gamma=0.25, but natgrad assumes 0.99" in caplog.text
+
+
 def test_gap_closed_is_undefined_where_the_oracle_learns_nothing(study):
     result = study("[observer.settings]\nlearning_rate = 0\n[observer]\nstart = 'scratch'\n")
     assert agents(result)["natgrad"]["gap_closed"] is None

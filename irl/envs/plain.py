@@ -10,8 +10,7 @@ from ...demos.layout import row_type
 from ...demos.spaces import flatten, width
 from ...errors import OnlookerError
 from .base import Step
-
-_NUMBER = (int, float, np.number, np.bool_)
+from .info import numbers_in, stack_numbers
 
 
 class PlainEnvs:
@@ -38,7 +37,7 @@ class PlainEnvs:
         reached, restarted = np.empty((2, *self._shape), self._type)
         rewards = np.empty(self.count)
         terminated, truncated = np.empty((2, self.count), bool)
-        numbers: dict[str, np.ndarray] = {}
+        infos = []
         space = self._envs[0].action_space
         shaped = actions.reshape(self.count, *space.shape or ()).astype(space.dtype)
         try:
@@ -48,14 +47,10 @@ class PlainEnvs:
                 reached[i] = restarted[i] = self._flat(observation)
                 if terminated[i] or truncated[i]:
                     restarted[i] = self._flat(env.reset()[0])
-                for key, value in info.items():
-                    if isinstance(value, _NUMBER):
-                        if key not in numbers:
-                            numbers[key] = np.full(self.count, np.nan)
-                        numbers[key][i] = value
+                infos.append(numbers_in(info))
         except Exception as error:
             raise self._failure(error) from error
-        return Step(reached, rewards, terminated, truncated, numbers, restarted)
+        return Step(reached, rewards, terminated, truncated, stack_numbers(infos), restarted)
 
     def close(self) -> None:
         for env in self._envs:

@@ -1,5 +1,6 @@
 """What a method declares, is given and returns."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -108,6 +109,15 @@ class Recovery:
     clone: Policy | None = None  # the policy that imitates; by default, `bc`'s
     summary: dict[str, Any] = field(default_factory=dict)  # JSON values for `recover` and `inspect`
 
+    def __post_init__(self) -> None:
+        try:
+            text = json.dumps(self.summary, allow_nan=False, default=lambda array: array.tolist())
+        except (AttributeError, TypeError, ValueError) as error:
+            raise OnlookerError(
+                f"A summary holds text, finite numbers, lists and dicts, unlike {self.summary}."
+            ) from error
+        self.summary.update(json.loads(text))
+
 
 class Method(Protocol):
     """A settings dataclass with a `fit`."""
@@ -130,7 +140,8 @@ def staged(demos: Demos, needs: Needs) -> Demos:
     count = max(round(demos.steps / STAGE_STEPS), _LEAST_CUTS)
     note = (
         f"The log marks no stages, so it was cut by order into {count} of equal size. "
-        "That assumes that its rows are in the order in which they were played."
+        "That assumes that its rows are in the order in which they were played. "
+        "For a finished expert's episodes, use --method bc, gail or airl."
     )
     stage = np.arange(demos.steps) * count // demos.steps
     return replace(demos, stage=stage, notes=(*demos.notes, note))

@@ -70,4 +70,4 @@ class DAgger:
                 row = {"steps": number * envs * length, "new_loss": surprise, "held_out_loss": loss}
                 simulator.log(row, cloner.policy())
                 advance(1)
-        return Recovery(clone=cloner.policy(), summary={"queries": rounds * envs * length})
+        return Recovery(clone=cloner.policy(), summary={"simulator_steps": rounds * envs * length})

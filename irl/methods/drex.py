@@ -28,7 +28,7 @@ _LONGEST_HOLD = 100  # mean steps for which one random action is kept
 
 @dataclass(frozen=True, kw_only=True)
 class DREX(TREX):
-    needs: ClassVar[Needs] = Needs(simulator=True, features=True)
+    needs: ClassVar[Needs] = Needs(simulator=True)
 
     steps: int = 330_000  # over all levels
     noise_levels: int = 11  # evenly spaced, from ε = 1 to ε = 0
@@ -48,9 +48,11 @@ class DREX(TREX):
         assert clone is not None
         levels = []
         with limit_threads(1), progress("Playing noisy clones", self.noise_levels) as advance:
+            episodes = 0
             for rank, noise in enumerate(np.linspace(1, 0, self.noise_levels)):
                 played = self._play(clone, noise, rank, runtime, simulator)
-                episode = played.episode * self.noise_levels + rank
+                episode = played.episode + episodes
+                episodes = int(episode.max()) + 1
                 levels.append(replace(played, stage=played.stage + rank, episode=episode))
                 advance(1)
         ranked = reduce(Demos.followed_by, levels)
@@ -83,4 +85,4 @@ class DREX(TREX):
                 actions[disturbed] = wild[disturbed]
                 return actions
 
-            return as_demos(runner.collect(act, -(-steps // envs)), task, simulator.features)
+            return as_demos(runner.collect(act, -(-steps // envs)), task)

@@ -46,11 +46,17 @@ class MaxEnt(Adversarial):
         judge = FeatureMatcher(self, expert_steps(demos), simulator)
         policy, figures = train_against(judge, self, demos, runtime, simulator)
         reward = judge.reward()
-        weights = {
-            term.name(demos.feature_names): float(weight)
-            for term, weight in zip(reward.terms, reward.weights, strict=True)
-        }
-        return Recovery(reward=reward, clone=policy, summary={**figures, "weights": weights})
+        shares = judge.shares()
+        terms = [
+            {
+                "name": reward.terms[index].name(demos.feature_names),
+                "weight": float(reward.weights[index]),
+                "interval": None,
+                "share": float(shares[index]),
+            }
+            for index in np.argsort(-shares)
+        ]
+        return Recovery(reward=reward, clone=policy, summary={**figures, "terms": terms})
 
 
 class FeatureMatcher:
@@ -91,6 +97,10 @@ class FeatureMatcher:
         alive = self._sum[-1] / self._updates - weights @ self._mean
         inputs = RewardInputs.of(self._expert)
         return LinearReward(inputs, [*self.terms, Term("alive")], np.append(weights, alive))
+
+    def shares(self) -> np.ndarray:
+        """Each term's part in the reward's variation."""
+        return np.abs(self._sum) / (np.abs(self._sum).sum() or 1)
 
     def _values(self, steps: Transitions) -> np.ndarray:
         return term_values(self.terms, steps, self._map(steps)[1] if self._map else None)

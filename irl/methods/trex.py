@@ -37,18 +37,21 @@ class TREX:
 
     ranking: tuple[int, ...] = ()  # stages from worst to best; by default all, in order
     snippet_steps: int = 40  # at most; halved until every ranked stage has a snippet
-    ensemble: int = 3
+    n_networks: int = 3
     units: int = 64  # in each of two ReLU layers
     learning_rate: float = 1e-3
     weight_decay: float = 0.01  # for a log of 327,680 steps; a shorter one gets more
+    sparsity: float = 0.0  # times the size of each input's weights, to favour few inputs
     batch_size: int = 16  # pairs
     gradient_steps: int = 800
     state_only: bool = False  # without features, the reward does not see the action
 
     def __post_init__(self) -> None:
-        check_positive(self, ["snippet_steps", "ensemble", "units", "learning_rate", "batch_size"])
+        check_positive(
+            self, ["snippet_steps", "n_networks", "units", "learning_rate", "batch_size"]
+        )
         check_positive(self, ["gradient_steps"])
-        check_range(self, ["weight_decay"], 0)
+        check_range(self, ["weight_decay", "sparsity"], 0)
         if len(self.ranking) == 1 or len(set(self.ranking)) < len(self.ranking):
             raise OnlookerError("ranking must list two or more stages, each once, worst first.")
 
@@ -62,8 +65,8 @@ class TREX:
         can_check = all(mask.any() and not mask.all() for mask in held)
         training = [each[~mask] for each, mask in zip(starts, held, strict=True)]
         networks = []
-        with limit_threads(1), progress("Fitting trex", self.ensemble) as advance:
-            for _ in range(self.ensemble):
+        with limit_threads(1), progress("Fitting trex", self.n_networks) as advance:
+            for _ in range(self.n_networks):
                 networks.append(self._train(rows, training if can_check else starts, length, rng))
                 advance(1)
 
@@ -116,6 +119,10 @@ class TREX:
             snippets[:] = ranking_slopes(snippets.sum(axis=2))[:, :, None]
             trainer.backward()
             trainer.gradient += float(decay) * network.parameters
+            if self.sparsity:
+                first = network.layers[0][0]
+                sizes = np.linalg.norm(first, axis=1, keepdims=True).clip(min=1e-6)
+                trainer.gradient[: first.size] += (self.sparsity * first / sizes).ravel()
             trainer.step(self.learning_rate)
         return network
 

@@ -1,5 +1,6 @@
 """Saving and loading every kind of reward."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,12 @@ def write_reward(reward: Reward, folder: Path) -> None:
         )
     arrays, header = reward.contents()
     write_arrays(folder / REWARD_FILE, arrays, {"model": reward.model, **header})
+
+
+def reward_checksum(path: Path) -> str:
+    """Of the reward's file, which `path` is or holds."""
+    file = path / REWARD_FILE if path.is_dir() else path
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
 
 
 def read_reward(path: Path) -> Reward:

@@ -14,4 +14,4 @@ GRADIENT_STEPS = 30_000
 
 
 def find_offline_method(method: Any) -> tuple[str, Any]:
-    return look_up("offline method", method, OFFLINE_METHODS, __name__, ["needs"])
+    return look_up("offline method", method, OFFLINE_METHODS, __name__, ["problem", "start"])

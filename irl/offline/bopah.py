@@ -39,44 +39,44 @@ _STATES, _DRAWS = 128, 20
 @dataclass(frozen=True, kw_only=True)
 class BOPAH(KLAC):
     kl_weight: float = 1.0  # at the start
-    least_kl_weight: float = 0.32
-    most_kl_weight: float = 250.0
-    centres: int = 20  # of the features; with none the weight is the same in every state
+    min_kl_weight: float = 0.32
+    max_kl_weight: float = 250.0
+    n_centers: int = 20  # of the features; with none the weight is the same in every state
     warmup: float = 0.2  # share of the steps before the weight moves
     hyper_steps: int = 100  # spread evenly over the rest
     hyper_learning_rate: float = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_positive(self, ["least_kl_weight", "hyper_steps", "hyper_learning_rate"])
-        check_range(self, ["centres"], 0, 1000)
+        check_positive(self, ["min_kl_weight", "hyper_steps", "hyper_learning_rate"])
+        check_range(self, ["n_centers"], 0, 1000)
         check_range(self, ["warmup"], 0, 0.99)
-        if not self.least_kl_weight <= self.kl_weight <= self.most_kl_weight:
+        if not self.min_kl_weight <= self.kl_weight <= self.max_kl_weight:
             raise OnlookerError(
-                f"kl_weight={self.kl_weight} is not from least_kl_weight={self.least_kl_weight} to "
-                f"most_kl_weight={self.most_kl_weight}. Change one of them."
+                f"kl_weight={self.kl_weight} is not from min_kl_weight={self.min_kl_weight} to "
+                f"max_kl_weight={self.max_kl_weight}. Change one of them."
             )
 
     def start(self, problem: Problem, steps: int, seed: int) -> Improver:
         if is_tabular(problem.demos):
-            return CountedImprover(problem, None, bool(self.centres), steps)
+            return CountedImprover(problem, None, bool(self.n_centers), steps)
         return BOPAHImprover(self, problem, steps, seed)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BOPAHSingle(BOPAH):
-    least_kl_weight: float = 0.16
-    most_kl_weight: float = 500.0
-    centres: int = 0
+    min_kl_weight: float = 0.16
+    max_kl_weight: float = 500.0
+    n_centers: int = 0
 
 
 class BOPAHImprover(KLACImprover):
     settings: BOPAH
 
     def __init__(self, settings: BOPAH, problem: Problem, steps: int, seed: int) -> None:
-        super().__init__(settings, problem, steps, seed, features=settings.centres + 1)
+        super().__init__(settings, problem, steps, seed, features=settings.n_centers + 1)
         candidates = self.data.states[self.rng.choice(self.rows, _CANDIDATES)]
-        self._centres = farthest_points(candidates, settings.centres)
+        self._centres = farthest_points(candidates, settings.n_centers)
         distances = pdist(self._centres, "sqeuclidean")
         typical = np.median(distances[distances > 0]) if distances.any() else 1.0
         self._bandwidth = 0.5 * math.sqrt(typical / 2)
@@ -86,7 +86,7 @@ class BOPAHImprover(KLACImprover):
         )
         due = np.linspace(settings.warmup * steps, steps, settings.hyper_steps, endpoint=False)
         self._due = set(np.ceil(due).astype(int).tolist())
-        self._logs = np.zeros(settings.centres + 2, np.float32)  # β, then the ηₖ
+        self._logs = np.zeros(settings.n_centers + 2, np.float32)  # β, then the ηₖ
         self._logs[0] = math.log(settings.kl_weight)
         self._moments = np.zeros((2, len(self._logs)), np.float32)
         self._hyper_steps = np.zeros(1, np.int64)
@@ -143,12 +143,12 @@ class BOPAHImprover(KLACImprover):
 
     def _climb(self, gradient: np.ndarray) -> None:
         settings, logs = self.settings, self._logs
-        if not settings.centres:
+        if not settings.n_centers:
             gradient[1:] = 0
         self._hyper_steps += 1
         number, rate = self._hyper_steps.item(), settings.hyper_learning_rate
         adam_step(logs, -gradient.astype(np.float32), self._moments, number, rate, np.inf)
-        logs[0] = logs[0].clip(*np.log([settings.least_kl_weight, settings.most_kl_weight]))
+        logs[0] = logs[0].clip(*np.log([settings.min_kl_weight, settings.max_kl_weight]))
         logs[1:] = logs[1:].clip(-_MOST_LOCAL, _MOST_LOCAL)
         self.coefficients[:] = np.exp(logs[0] + logs[1:])
 

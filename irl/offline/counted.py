@@ -21,7 +21,7 @@ def is_tabular(demos: Demos) -> bool:
 
 
 class CountedImprover:
-    """With a `kl_weight` it solves all the data once. Without, it cross-validates on two halves."""
+    """With a `kl_weight` it solves the training episodes once. Without, it cross-validates."""
 
     def __init__(
         self,

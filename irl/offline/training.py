@@ -39,7 +39,8 @@ def train_offline(
                 kept = f"{folder} keeps the checkpoint of step {done:,}. " if done else ""
                 raise OnlookerError(
                     f"The values diverged before step {until:,}. {kept}"
-                    "Start again with a higher kl_weight or a lower learning_rate."
+                    "Start again, with --force and a higher kl_weight (for bopah, min_kl_weight) "
+                    "or a lower learning_rate."
                 ) from None
             due = until == steps or until // eval_freq > done // eval_freq
             row["eval_return"] = evaluate(improver.policy) if evaluate and due else None

@@ -26,7 +26,7 @@ def results_csv(groups: Sequence[Group]) -> bytes:
 
 
 def curves_csv(groups: Sequence[Group]) -> bytes:
-    columns = (*_WHO, "step", "total_step", "mean_return", "low", "high")
+    columns = (*_WHO, "steps", "total_steps", "mean_return", "low", "high")
     rows = (
         (*_who(group, agent), step, first_step(group, agent) + step, *returns)
         for group in groups

@@ -66,7 +66,7 @@ def run(
     )
     plan = Plan(spec, JobGraph(Path(out), device, plain=True), Path(), trust_pickle=False)
     _check_extras(tensorboard)
-    with claim(out, "run", _recorded(plan), force=force, resume=resume, may_change=()) as folder:
+    with claim(out, "run", _recorded(plan), force=force, resume=resume, may_grow=()) as folder:
         workers = nullcontext(ThisProcess(runtime.threads))
         return _carry_out(plan, folder, task, lambda: workers, tensorboard)
 
@@ -103,7 +103,13 @@ def study(
     _check_extras(tensorboard)
     made_by = _recorded(plan)
     with claim(
-        out, "study", made_by, force=force, resume=resume or not force, may_change=None
+        out,
+        "study",
+        made_by,
+        force=force,
+        resume=resume or not force,
+        may_grow=None,
+        inputs=plan.inputs,
     ) as folder:
         size = min(count, len(plan.graph.jobs))
         return _carry_out(
@@ -135,7 +141,7 @@ def _carry_out(
         "jobs_left": len(plan.graph.jobs) - len(done),
     }
     folder.finish(jobs)
-    return {**shown, **jobs}
+    return {**shown, **jobs, "out": str(folder.path)}
 
 
 def _route(

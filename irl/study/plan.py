@@ -1,5 +1,6 @@
 """From a study's description to its jobs. Everything that can be checked is checked here."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -29,6 +30,8 @@ from . import jobs
 from .graph import JobGraph, source_digest
 from .jobs import Job
 from .spec import OWN_FEATURES, StudySpec, TaskSpec
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -65,6 +68,7 @@ class Plan:
             for entry in spec.offline
         }
         self.recovering = [*self.asked, *self._labellers()]
+        self.inputs: set[Path] = set()  # the demos and policies that the groups name
         self.groups = [Group(self, task, each) for task in spec.tasks for each in spec.learners]
 
     def _labellers(self) -> list[str]:
@@ -86,6 +90,7 @@ class Group:
         )
         self.task = Task(entry.task, task_settings)
         sample_steps(self.task)
+        self._compare_discounts(given, watched)
         self._task_given = _share(given, TaskSettings)
         self._reading_given = _share(given, TaskSettings, ReadSettings)
         self._learner_given = _share(given, watched, TaskSettings, EvaluationSettings)
@@ -118,6 +123,15 @@ class Group:
         self.contenders: dict[str, Contender] = {}
         for seed in spec.seeds:
             self._add_cell(seed)
+
+    def _compare_discounts(self, given: Mapping[str, Any], learner: Any) -> None:
+        for name in self.plan.recovering if "gamma" in given else ():
+            method = self.plan.methods[name]
+            if method.needs.stages > 1 and getattr(method, "gamma", learner.gamma) != learner.gamma:
+                log.warning(
+                    f"The learner has gamma={learner.gamma}, but {name} assumes {method.gamma}. "
+                    f"Tell it with --set {name}.gamma=…, or under a study's method_settings."
+                )
 
     def _recorded_features(self) -> Any:
         """Features that may need the task's info are computed while recording; one map can be."""
@@ -161,7 +175,8 @@ class Group:
 
     def _path(self, pattern: str | None, seed: int) -> Path:
         filled = str(pattern).replace("{seed}", str(seed)).replace("{task}", self.entry.label)
-        return (self.plan.base / filled).resolve()
+        self.plan.inputs.add(path := (self.plan.base / filled).resolve())
+        return path
 
     def _add_cell(self, seed: int) -> None:
         spec, cell = self.plan.spec, (self.entry.label, seed)
@@ -260,7 +275,9 @@ class Group:
                 name, reward, custom = recover_with(method, features)
                 observe(name, "observer", reward, custom)
         for entry in spec.offline:
-            labels = recover_with(entry.reward, spec.features[0])[1] if entry.reward else None
+            labels, custom = None, None
+            if entry.reward:
+                _, labels, custom = recover_with(entry.reward, spec.features[0])
             improved = add(
                 entry.label,
                 jobs.offline,
@@ -268,6 +285,7 @@ class Group:
                 demos=demos,
                 method=entry.method,
                 reward=labels,
+                features=custom,
                 steps=entry.steps,
                 settings={**self._reading_given, **entry.settings},
                 **common,
