@@ -65,7 +65,15 @@ def cheetah(method: str, seed: int) -> dict:
 def half_cheetah(method: str, seed: int) -> dict:
     demonstrator = half_trained(CHEETAH)
     demos = played(CHEETAH, demonstrator, 5, seed)
-    return retrain(CHEETAH, demos, demonstrator, method, 3_000_000, seed)
+    return retrain(CHEETAH, demos, demonstrator, method, 1_000_000, seed)
+
+
+def half_cheetah_from_clone(seed: int) -> dict:
+    demonstrator = half_trained(CHEETAH)
+    reward = recover(CHEETAH, played(CHEETAH, demonstrator, 5, seed), "drex", seed)
+    out, shared = reward.with_name(f"{reward.name}-observer"), {"threads": 1, "resume": True}
+    onlooker.train(CHEETAH, out, reward=reward, init=reward, steps=1_000_000, seed=seed, **shared)
+    return judged(CHEETAH, out, demonstrator, seed)
 
 
 def grid(seed: int) -> dict:
@@ -99,6 +107,7 @@ MEASURES = {
     **{f"{PENDULUM}, fresh, {m}": partial(pendulum, m) for m in ("bc", "airl", "maxent")},
     f"{CHEETAH}, fresh, airl": partial(cheetah, "airl"),
     **{f"half-trained {CHEETAH}, fresh, {m}": partial(half_cheetah, m) for m in ("bc", "drex")},
+    f"half-trained {CHEETAH}, from the clone, drex": half_cheetah_from_clone,
     "grid": grid,
 }
 

@@ -37,7 +37,7 @@ _KEPT_STEPS = 131_072  # of the policy, and as many of the expert
 class AIRL(DiscriminatorSettings):
     makes_reward: ClassVar[bool] = True
 
-    alpha: float = 0.1  # the entropy weight assumed of the expert
+    alpha: float = 0.01  # the expert's entropy weight; with more, ln π does g's work
     replay: float = 0.5  # share of the discriminator's batch that comes from earlier updates
     state_only: bool = True
     gradient_penalty: float = 0.0

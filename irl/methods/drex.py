@@ -32,6 +32,7 @@ class DREX(TREX):
 
     steps: int = 330_000  # over all levels
     noise_levels: int = 11  # evenly spaced, from ε = 1 to ε = 0
+    sparsity: float = 0.3
     state_only: bool = True
 
     def __post_init__(self) -> None:
