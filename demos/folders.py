@@ -77,7 +77,7 @@ class OutputFolder:
         manifest = {"kind": self.kind, "settings": self.settings, "versions": versions()}
         write_json(self.path / MANIFEST, {**manifest, "result": result})
 
-    def _admit(self, force: bool, resume: bool, may_grow: Iterable[str] | None) -> None:
+    def _admit(self, force: bool, resume: bool, may_change: Iterable[str] | None) -> None:
         held = {
             entry.name
             for entry in self.path.iterdir()
@@ -96,7 +96,7 @@ class OutputFolder:
             except OnlookerError:
                 self._outdated = CONTENTS[self.kind]
         elif resume:
-            self._check_same_work(may_grow)
+            self._check_same_work(may_change)
             self._resumed = True
         else:
             raise OnlookerError(
@@ -104,26 +104,26 @@ class OutputFolder:
                 "Pass --resume to continue it, --force to replace it, or another --out."
             )
 
-    def _check_same_work(self, may_grow: Iterable[str] | None) -> None:
+    def _check_same_work(self, may_change: Iterable[str] | None) -> None:
         manifest = read_manifest(self.path)
         if manifest["kind"] != self.kind:
             raise OnlookerError(
                 f"{self.path} holds {manifest['kind']}, not {self.kind}. Choose another --out."
             )
-        if may_grow is None:
+        if may_change is None:
             return
         before, now = _leaves(manifest["settings"]), _leaves(self.settings)
         # A setting that the folder lacks was added by a later release, and stops no resume.
-        for name in sorted(before.keys() - set(may_grow)):
+        for name in sorted(before.keys() - set(may_change)):
             if before[name] != now.get(name):
                 raise OnlookerError(
                     f"{self.path} was started with {name}={before[name]}, not {now.get(name)}. "
                     "Resume with the same settings, or pass --force to start again."
                 )
-        for name in before.keys() & set(may_grow):
-            if now[name] < before[name]:
+        for name in before.keys() & set(may_change):
+            if manifest["result"] is not None and now[name] < before[name]:
                 raise OnlookerError(
-                    f"{self.path} was started with {name}={before[name]}, and a resume cannot "
+                    f"{self.path} has finished {name}={before[name]}, and a resume cannot "
                     f"lower that to {now[name]}. Ask for as many, or pass --force to start again."
                 )
 
@@ -136,12 +136,12 @@ def claim(
     *,
     force: bool = False,
     resume: bool = False,
-    may_grow: Iterable[str] | None = ("steps",),
+    may_change: Iterable[str] | None = ("steps",),
     inputs: Iterable[object] = (),
 ) -> Iterator[OutputFolder]:
     """Lock `out` for writing, or say why it cannot be used.
 
-    Resuming needs the same settings but for those in `may_grow`; None allows any change.
+    Resuming needs the same settings but for those in `may_change`; None allows any change.
     `inputs` are what the command reads: a path among them must not be overwritten.
     """
     path = Path(out)
@@ -165,7 +165,7 @@ def claim(
         raise OnlookerError(f"Cannot write {path}: {error.strerror}. Change --out.") from error
     try:
         folder = OutputFolder(path, kind, settings)
-        folder._admit(force, resume, may_grow)
+        folder._admit(force, resume, may_change)
         for leftover in path.glob(f".*{PARTIAL}"):  # of a command that was killed
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         yield folder

@@ -177,7 +177,7 @@ def recover(
         "seed": runtime.seed,
     }
     with claim(
-        out, "recovery", made_by, force=force, resume=resume, may_grow=(), inputs=[demos, expert]
+        out, "recovery", made_by, force=force, resume=resume, may_change=(), inputs=[demos, expert]
     ) as folder:
         if earlier := folder.earlier_result():
             return {**earlier, "out": str(out)}

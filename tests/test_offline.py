@@ -109,5 +109,6 @@ def test_bad_data_is_refused_before_training(target_demos, tmp_path):
 def test_finite_tasks_are_solved_from_counts(method, tmp_path):
     limit = {"max_episode_steps": 50}
     onlooker.record(GRID, tmp_path / "log", learner="spi", steps=3000, settings=limit)
-    result = offline(tmp_path / "log", tmp_path / "out", method, 30, limit, task=GRID)
+    settings = limit | ({"kl_weight": 0.08} if method == "klac" else {})
+    result = offline(tmp_path / "log", tmp_path / "out", method, 30, settings, task=GRID)
     assert result["mean_return"] > 0 > result["data_return"]

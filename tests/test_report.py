@@ -93,7 +93,7 @@ def test_a_seed_whose_oracle_failed_has_no_gap_closed():
 
 @pytest.mark.parametrize(("start", "first"), [("clone", "110000"), ("scratch", "10000")])
 def test_agents_that_start_from_the_clone_continue_after_the_learner(start, first):
-    starts = rows(curves_csv([group(start=start)]), step="10000")
+    starts = rows(curves_csv([group(start=start)]), steps="10000")
     assert {row["agent"]: row["total_steps"] for row in starts} == {
         "learner": "10000",
         **dict.fromkeys(("lfl", "oracle", "constant reward"), first),

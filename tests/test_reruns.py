@@ -32,7 +32,7 @@ def test_a_training_does_not_resume_on_another_reward(target_demos, target_rewar
         onlooker.train(TARGET, tmp_path / "out", steps=2 * STAGE, **options)
 
 
-def test_a_resume_cannot_lower_the_budget(target_demos, tmp_path):
+def test_a_resume_cannot_lower_a_finished_budget(target_demos, tmp_path):
     options = {"method": "klac", "task": TARGET, "settings": SMALL_CRITICS, "resume": True}
     onlooker.offline(target_demos, tmp_path, steps=20, **options)
     with pytest.raises(onlooker.OnlookerError, match="cannot lower that to 10"):

@@ -28,7 +28,7 @@ def report(folder: PathLike, *, tensorboard: bool = False) -> dict[str, Any]:
         )
     if tensorboard:
         require("tensorboard", "tensorboard")
-    with claim(path, kind, manifest["settings"], resume=True, may_grow=None):
+    with claim(path, kind, manifest["settings"], resume=True, may_change=None):
         if not (path / RESULTS_FILE).exists():
             again = "again" if kind == "study" else "with --resume"
             raise OnlookerError(

@@ -66,7 +66,7 @@ def run(
     )
     plan = Plan(spec, JobGraph(Path(out), device, plain=True), Path(), trust_pickle=False)
     _check_extras(tensorboard)
-    with claim(out, "run", _recorded(plan), force=force, resume=resume, may_grow=()) as folder:
+    with claim(out, "run", _recorded(plan), force=force, resume=resume, may_change=()) as folder:
         workers = nullcontext(ThisProcess(runtime.threads))
         return _carry_out(plan, folder, task, lambda: workers, tensorboard)
 
@@ -108,7 +108,7 @@ def study(
         made_by,
         force=force,
         resume=resume or not force,
-        may_grow=None,
+        may_change=None,
         inputs=plan.inputs,
     ) as folder:
         size = min(count, len(plan.graph.jobs))
