@@ -70,7 +70,9 @@ def half_cheetah(method: str, seed: int) -> dict:
 
 def half_cheetah_from_clone(seed: int) -> dict:
     demonstrator = half_trained(CHEETAH)
-    reward = recover(CHEETAH, played(CHEETAH, demonstrator, 5, seed), "drex", seed)
+    reward = recover(
+        CHEETAH, played(CHEETAH, demonstrator, 5, seed), "drex", seed, features="generic"
+    )
     out, shared = reward.with_name(f"{reward.name}-observer"), {"threads": 1, "resume": True}
     onlooker.train(CHEETAH, out, reward=reward, init=reward, steps=1_000_000, seed=seed, **shared)
     return judged(CHEETAH, out, demonstrator, seed)

@@ -39,7 +39,7 @@ _STATES, _DRAWS = 128, 20
 @dataclass(frozen=True, kw_only=True)
 class BOPAH(KLAC):
     kl_weight: float = 1.0  # at the start
-    min_kl_weight: float = 0.32
+    min_kl_weight: float = 0.32  # bounds on the common factor, which a state may halve or double
     max_kl_weight: float = 250.0
     n_centers: int = 20  # of the features; with none the weight is the same in every state
     warmup: float = 0.2  # share of the steps before the weight moves
