@@ -115,6 +115,7 @@ def test_a_folder_of_two_files(tmp_path, observations, actions):
         (CLEAN.replace("obs_1", "OBS_0"), "mean the same"),
         (CLEAN.split()[0], "no rows"),
         ("", "empty"),
+        (",,,\n,,,\n", "cells are empty"),
         ("x,y\n1,2\n", "columns="),
         ('#{"t_start": 1.5, "env_id": "CartPole-v1"}\nr,l,t\n9.0,9,0.1\n', "monitor.csv"),
         ('#{"t_start": 1.5, "env_id": "CartPole-v1"}\nr,l,t\n', "monitor.csv"),

@@ -28,7 +28,7 @@ def main(task: str, path: str, name: str, steps: int, seed: int) -> dict:
         data["terminals"],
         data["timeouts"] & ~data["terminals"],
     )
-    # Our sizes, so that a step is comparable. Their defaults are wider and slower.
+    # Small networks, as ours are. Their defaults are wider and slower.
     layers = VectorEncoderFactory([100, 100])
     algorithm = CONFIGS[name](
         batch_size=64,

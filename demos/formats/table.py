@@ -114,6 +114,8 @@ def _find_header(path: Path, mapping: dict[str, Any]) -> tuple[str, Row, Layout]
     if known(header) < 2:
         delimiter = guess_delimiter(head)
         found = [row for d, row in candidates if d == delimiter]
+        if not found:
+            raise OnlookerError("All its cells are empty. Give a header and one row a step.")
         header = next(row for row in found if len(row.cells) == len(found[-1].cells))
         if mapping and any(map(is_number, header.cells)):
             # Without a header, columns go by their positions.
