@@ -2,6 +2,7 @@ site_name: Onlooker
 site_dir: runs/site
 theme: {name: readthedocs, highlightjs: false}
 use_directory_urls: false
+extra_css: [tables.css]
 hooks: [docs/reference.py]
 exclude_docs: |
   *.py
