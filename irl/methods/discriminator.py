@@ -94,7 +94,8 @@ class Discriminator:
     def penalised_step(self, network: Ensemble, rows: np.ndarray) -> None:
         expert, own = rows.reshape(2, -1, rows.shape[1])
         network(own + self.rng.random((len(own), 1), np.float32) * (expert - own))
-        network.add_smoothness(0, self.settings.gradient_penalty)
+        if self.settings.gradient_penalty:
+            network.add_smoothness(0, self.settings.gradient_penalty)
         if self.settings.sparsity:
             network.add_sparsity(self.settings.sparsity)
         network.step(self.steps, self.settings.disc_learning_rate)

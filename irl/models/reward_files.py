@@ -29,10 +29,8 @@ def write_reward(reward: Reward, folder: Path) -> None:
     write_arrays(folder / REWARD_FILE, arrays, {"model": reward.model, **header})
 
 
-def reward_checksum(path: Path) -> str:
-    """Of the reward's file, which `path` is or holds."""
-    file = path / REWARD_FILE if path.is_dir() else path
-    return hashlib.sha256(file.read_bytes()).hexdigest()[:16]
+def reward_checksum(folder: Path) -> str:
+    return hashlib.sha256((folder / REWARD_FILE).read_bytes()).hexdigest()[:16]
 
 
 def read_reward(path: Path) -> Reward:

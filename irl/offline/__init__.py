@@ -14,4 +14,5 @@ GRADIENT_STEPS = 30_000
 
 
 def find_offline_method(method: Any) -> tuple[str, Any]:
-    return look_up("offline method", method, OFFLINE_METHODS, __name__, ["problem", "start"])
+    offers = ["needs", "problem", "start"]
+    return look_up("offline method", method, OFFLINE_METHODS, __name__, offers)
