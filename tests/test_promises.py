@@ -3,10 +3,15 @@
 import inspect
 import json
 import shutil
+from contextlib import chdir
+from pathlib import Path
 
+import numpy as np
 import pytest
 import reference
+import released_unfinished as unfinished
 from released_files import RELEASED, STAGE, values
+from safetensors.numpy import load_file
 
 import onlooker
 from onlooker.cli import main
@@ -92,3 +97,18 @@ def test_a_newer_format_says_to_upgrade(name, file, read, tmp_path, monkeypatch)
         (files.write_json if is_json else files.write_arrays)(path, *contents)
     with pytest.raises(onlooker.OnlookerError, match="Upgrade Onlooker"):
         read(folder)
+
+
+@pytest.mark.parametrize("name", unfinished.WORK)
+@pytest.mark.parametrize("release", [path.parent.name for path in RELEASED.glob("*/unfinished")])
+def test_unfinished_work_ends_with_the_weights_that_its_release_gave(release, name, tmp_path):
+    with chdir(copied(release, tmp_path) / "unfinished"):
+        done = {path: path.stat().st_mtime_ns for path in Path(name).rglob("train-oracle*.json")}
+        result = unfinished.WORK[name][0](name, resume=True)
+        expected = {k: v for k, v in load_file(unfinished.WEIGHTS).items() if k.startswith(name)}
+        found = unfinished.weights(name)
+        assert done == {path: path.stat().st_mtime_ns for path in done}
+    assert not result.get("failures")
+    assert found.keys() == expected.keys()
+    for place, weights in expected.items():
+        np.testing.assert_allclose(found[place], weights, atol=2e-4, err_msg=place)
