@@ -14,8 +14,8 @@ import onlooker
 from onlooker.demos.folders import versions
 from onlooker.irl.envs.grid import DYNAMICS, GRID, REWARDS, START
 from onlooker.irl.learners.spi import SPI
+from onlooker.irl.methods.from_learner.lfl_tabular import TabularLfL, action_counts
 from onlooker.irl.methods.lfl_exact import exact_reward
-from onlooker.irl.methods.lfl_tabular import TabularLfL, action_counts
 from onlooker.irl.models.soft_mdp import SoftMDP
 from onlooker.irl.models.tabular import policy_table
 from onlooker.irl.scoring.intervals import mean_interval

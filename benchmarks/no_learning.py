@@ -13,7 +13,7 @@ from tools import save_result
 
 import onlooker
 from onlooker.irl.learners.ppo import PPO
-from onlooker.irl.methods.natgrad import NatGrad
+from onlooker.irl.methods.from_learner.natgrad import NatGrad
 from onlooker.irl.runtime import Runtime, limit_threads
 
 LEARNER = PPO(stage_steps=8192)

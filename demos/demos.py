@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from gymnasium import spaces
 
 from ..errors import OnlookerError
 from ..features import Transitions
+from .origin import Origin
 from .spaces import Choices, action_shape, clip_actions, describe, width
 
 COLUMNS = (
@@ -50,9 +52,13 @@ class Demos:
     feature_names: tuple[str, ...] = ()
     feature_map: str | None = None  # what computed the features; None for columns of a file
     task: str | None = None
+    env_kwargs: dict[str, Any] | None = None  # of that task; None where they are not known
+    time_limit: int | None = None
+    true_reward: str | None = None  # what stood in place of the task's own reward
     learner: str | None = None
     clipped: bool = False  # actions were logged after clipping, not as sampled
     notes: tuple[str, ...] = ()  # what had to be assumed in reading the data
+    sources: tuple[Path, ...] = ()  # where they were read from, which no command may overwrite
 
     def __post_init__(self) -> None:
         if not len(self.observations):
@@ -123,6 +129,10 @@ class Demos:
 
     def __repr__(self) -> str:
         return f"Demos(steps={self.steps}, episodes={self.episodes}, stages={self.stages})"
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.task, self.env_kwargs, self.time_limit, self.true_reward)
 
     @property
     def steps(self) -> int:

@@ -153,6 +153,32 @@ def unflatten(space: spaces.Space, rows: np.ndarray) -> Any:
     return rows.reshape(len(rows), *space.shape or ()).astype(space.dtype)
 
 
+def column_order(wanted: spaces.Space, given: spaces.Space) -> np.ndarray | None:
+    """The index that lays rows of `given` out as those of `wanted`, matching Dict keys by name.
+
+    None where they need no rearranging, or where the keys do not match.
+    """
+    ours, theirs = _keyed_columns(wanted), _keyed_columns(given)
+    sizes = [{key: len(columns) for key, columns in each.items()} for each in (ours, theirs)]
+    if list(ours) == list(theirs) or sizes[0] != sizes[1]:
+        return None
+    return np.concatenate([theirs[key] for key in ours])
+
+
+def leaves(space: spaces.Space, keys: tuple = ()) -> dict[tuple, spaces.Space]:
+    """The parts of nested Dicts and Tuples in the order of a flat row, by the keys to each."""
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        return {keys: space}
+    parts = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
+    return {path: leaf for k, part in parts for path, leaf in leaves(part, (*keys, k)).items()}
+
+
+def _keyed_columns(space: spaces.Space) -> dict[tuple, np.ndarray]:
+    parts = leaves(space)
+    edges = np.cumsum([0, *map(width, parts.values())])
+    return {key: np.arange(*span) for key, span in zip(parts, pairwise(edges), strict=True)}
+
+
 def is_single(space: spaces.Space, observation: Any) -> bool:
     """Whether this is one observation rather than a batch."""
     if isinstance(space, spaces.Dict) and isinstance(observation, dict):

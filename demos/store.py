@@ -19,6 +19,7 @@ TRANSITIONS = "transitions.safetensors"
 _OBSERVED = ("observations", "next_observations")
 _UNFINISHED = "The recording has not finished. These are the stages that it has so far."
 _PLAIN_FIELDS = ("feature_map", "task", "learner", "clipped")
+_ORIGIN_FIELDS = ("env_kwargs", "time_limit", "true_reward")  # which format version 1 lacks
 
 
 def stage_folders(folder: Path) -> list[Path]:
@@ -44,6 +45,7 @@ def writing_stage(folder: Path, index: int, demos: Demos) -> Iterator[Path]:
         columns |= pack_rows(name, columns[name], demos.observation_space)
     header = {
         **{name: getattr(demos, name) for name in (*_PLAIN_FIELDS, "feature_names", "notes")},
+        **{name: getattr(demos, name) for name in _ORIGIN_FIELDS},
         "observation_space": space_to_json(demos.observation_space),
         "action_space": space_to_json(demos.action_space),
     }
@@ -84,6 +86,7 @@ def read_store(folder: Path) -> Demos:
         return Demos(
             **columns,
             **{name: header[name] for name in _PLAIN_FIELDS},
+            **{name: header.get(name) for name in _ORIGIN_FIELDS},
             stage=np.repeat(np.arange(len(sizes)), sizes),
             observation_space=space,
             action_space=space_from_json(header["action_space"]),

@@ -14,9 +14,9 @@ from ..demos.load import ReadSettings
 from ..demos.store import writing_stage
 from ..errors import OnlookerError, unknown
 from .envs.task import Task, TaskSettings
+from .interop.onnx_policy import write_policy_onnx
+from .interop.onnx_reward import write_reward_onnx
 from .loading import holds_reward, load_policy, load_reward, name_of, open_demos, open_policy
-from .models.onnx_policy import write_policy_onnx
-from .models.onnx_reward import write_reward_onnx
 from .models.policy import Policy
 from .models.reward import Reward
 from .settings import as_json, configure
@@ -116,7 +116,7 @@ def _write_policy(
         source = load_policy(source, trust_pickle=trust_pickle)
     if format == "onnx":
         return write_policy_onnx(source, path)
-    from .models.sb3_write import write_sb3
+    from .interop.sb3_write import write_sb3
 
     return write_sb3(source, path)
 

@@ -15,11 +15,11 @@ from ..demos.store import stage_folders
 from ..errors import OnlookerError
 from ..features import feature_map
 from .envs.task import Task, TaskSettings
+from .interop.sb3_read import is_sb3_zip, read_sb3
 from .models.policy import Policy
 from .models.policy_files import POLICY_FILE, read_policy
 from .models.reward import Reward
 from .models.reward_files import REWARD_FILE, read_reward
-from .models.sb3_read import is_sb3_zip, read_sb3
 from .settings import configure
 
 log = logging.getLogger(__name__)

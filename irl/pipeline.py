@@ -31,8 +31,8 @@ from .learners.training import CHECKPOINT_FILE, EvaluationSettings, Training
 from .loading import load_reward, name_of, open_demos, open_expert, open_policy
 from .methods import DEFAULT_METHOD, find_method
 from .methods.base import Method, SimulationLog, Simulator, staged
-from .methods.bc import BC
-from .methods.suitability import learner_warnings
+from .methods.from_expert.bc import BC
+from .methods.from_learner.suitability import learner_warnings
 from .models.linear_reward import LinearReward
 from .models.policy import Policy
 from .models.policy_files import write_policy

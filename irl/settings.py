@@ -2,14 +2,88 @@
 
 import json
 import math
+import operator
 import types
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache, wraps
 from importlib import import_module
 from numbers import Integral, Real
-from typing import Any, NamedTuple, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    NamedTuple,
+    TypeVar,
+    Union,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
+
+from annotated_types import Ge, Gt, Le, Lt
 
 from ..errors import OnlookerError, import_named, unknown
+
+Count = Annotated[int, Gt(0)]
+Positive = Annotated[float, Gt(0)]
+NonNegative = Annotated[float, Ge(0)]
+Share = Annotated[float, Ge(0), Le(1)]
+Discount = Annotated[float, Ge(0), Lt(1)]  # for values that are solved for over an endless future
+Layers = tuple[Count, ...]
+# A class of the user's own. Text is read as module:Class, and that name is what is stored.
+UserClass = Annotated[Any, "module:Class"]
+
+_BOUNDS = {
+    Gt: ("gt", "above"),
+    Ge: ("ge", "at least"),
+    Lt: ("lt", "below"),
+    Le: ("le", "at most"),
+}
+_UNIONS = (types.UnionType, Union)
+
+T = TypeVar("T")
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def settings_class(cls: type[T]) -> type[T]:
+    """A frozen, keyword-only dataclass whose annotated bounds hold before its `__post_init__`."""
+    own = getattr(cls, "__post_init__", lambda self: None)
+
+    @wraps(own)
+    def checked(self: Any) -> None:
+        check_bounds(self)
+        own(self)
+
+    cls.__post_init__ = checked  # type: ignore[attr-defined]
+    return dataclass(frozen=True, kw_only=True)(cls)
+
+
+def check_bounds(settings: Any) -> None:
+    hints = _hints(type(settings))
+    for name in names(settings):
+        _check_value(name, getattr(settings, name), hints[name])
+
+
+def _check_value(name: str, value: Any, kind: Any) -> None:
+    origin, parts = get_origin(kind), get_args(kind)
+    if value is None:
+        return
+    if origin in _UNIONS:
+        _check_value(name, value, parts[0])
+    elif origin is tuple:
+        for item in value:
+            _check_value(name, item, parts[0])
+    elif origin is Annotated:
+        bounds = [(*_BOUNDS[type(each)], each) for each in parts[1:] if type(each) in _BOUNDS]
+        if not all(getattr(operator, test)(value, getattr(b, test)) for test, _, b in bounds):
+            allowed = " and ".join(f"{words} {getattr(b, test)}" for test, words, b in bounds)
+            raise OnlookerError(f"The setting {name} must be {allowed}, not {value}.")
+
+
+@cache
+def _hints(cls: type) -> dict[str, Any]:
+    return get_type_hints(cls, include_extras=True)
 
 
 class Entry(NamedTuple):
@@ -35,7 +109,7 @@ def look_up(
         name, chosen = chosen, import_named(chosen)
     else:
         cls = chosen if isinstance(chosen, type) else type(chosen)
-        name = f"{cls.__module__}:{cls.__name__}"
+        name = getattr(chosen, "listed_as", None) or f"{cls.__module__}:{cls.__name__}"
     if lacking := [each for each in offers if not hasattr(chosen, each)]:
         raise OnlookerError(
             f"{name} is no {what}: it lacks {' and '.join(lacking)}. Add that, or choose from: "
@@ -58,8 +132,22 @@ def names(target: Any) -> list[str]:
 
 
 def as_json(settings: Any) -> dict[str, Any]:
-    values = asdict(settings) if is_dataclass(settings) and not isinstance(settings, type) else {}
-    return json.loads(json.dumps(values, default=repr))
+    values = (
+        {} if isinstance(settings, type) else {n: getattr(settings, n) for n in names(settings)}
+    )
+    return json.loads(json.dumps(values, default=_as_text))
+
+
+def qualified_name(named: Any) -> str:
+    """module:name of a class or function, or of an object's class."""
+    named = named if hasattr(named, "__qualname__") else type(named)
+    return f"{named.__module__}:{named.__qualname__}"
+
+
+def _as_text(value: Any) -> Any:
+    if hasattr(value, "__qualname__"):
+        return qualified_name(value)
+    return as_json(value) if is_dataclass(value) else repr(value)
 
 
 def check_range(settings: Any, chosen: Iterable[str], low: float, high: float = math.inf) -> None:
@@ -105,17 +193,21 @@ def convert(name: str, value: Any, kind: Any) -> Any:
 def _fill(target: Any, given: Mapping[str, Any]) -> Any:
     cls = target if isinstance(target, type) else type(target)
     own = [name for name in names(target) if name in given]
-    if not own:
-        return target() if target is cls else target
-    hints = get_type_hints(cls)
+    if not own and target is not cls:
+        return target
     values = {} if target is cls else {name: getattr(target, name) for name in names(target)}
-    values |= {name: convert(f"The setting {name}", given[name], hints[name]) for name in own}
-    return cls(**values)
+    values |= {name: convert(f"The setting {name}", given[name], _hints(cls)[name]) for name in own}
+    check_bounds(filled := cls(**values))  # a plain dataclass does not check its own
+    return filled
 
 
 def _convert(value: Any, kind: Any) -> Any:
     origin, parts = get_origin(kind), get_args(kind)
-    if origin is types.UnionType:
+    if kind == UserClass:
+        return import_named(value) if isinstance(value, str) else value
+    if origin is Annotated:
+        return _convert(value, parts[0])
+    if origin in _UNIONS:
         return None if str(value).lower() in ("none", "null") else _convert(value, parts[0])
     if origin is tuple:
         items = value.strip("[]() ").replace(",", " ").split() if isinstance(value, str) else value
@@ -139,7 +231,7 @@ def _convert(value: Any, kind: Any) -> Any:
 
 def _in_words(kind: Any) -> str:
     origin, parts = get_origin(kind), get_args(kind)
-    if origin is types.UnionType:
+    if origin in (*_UNIONS, Annotated):
         return _in_words(parts[0])
     if origin is tuple:
         return f"a list, each item {_in_words(parts[0])}"

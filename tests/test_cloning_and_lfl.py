@@ -10,10 +10,10 @@ from scipy import stats
 from toys import CHOICE, SMALL_PPO, STAGE, TARGET
 
 import onlooker
-from onlooker.irl.methods.bc import BC
+from onlooker.irl.accel.likelihood import categorical_slopes, gaussian_slopes
 from onlooker.irl.methods.cloning import split_by_episode
-from onlooker.irl.methods.lfl import LfL
-from onlooker.irl.methods.likelihood import categorical_slopes, gaussian_slopes
+from onlooker.irl.methods.from_expert.bc import BC
+from onlooker.irl.methods.from_learner.lfl import LfL
 from onlooker.irl.runtime import Runtime
 
 

@@ -16,8 +16,8 @@ from onlooker import Demos, OnlookerError, Policy, export, load_demos, load_poli
 from onlooker.demos.spaces import flatten, unflatten, width
 from onlooker.features import Transitions, feature_map
 from onlooker.features.generic import Term, generic_terms
+from onlooker.irl.accel.network import Network
 from onlooker.irl.models.linear_reward import LinearReward
-from onlooker.irl.models.network import Network
 from onlooker.irl.models.network_reward import NetworkReward
 from onlooker.irl.models.normalizer import Normalizer
 from onlooker.irl.models.reward import LogProbabilityReward, RewardInputs

@@ -13,10 +13,10 @@ from toys import CLIFF, SLOPE, SMALL_PPO, STAGE, TARGET
 import onlooker
 from onlooker.irl.envs.grid import DYNAMICS, GRID, REWARDS, START
 from onlooker.irl.envs.task import Task
-from onlooker.irl.methods.adversarial import absorbed_share, with_absorption
-from onlooker.irl.methods.airl import AIRL, ShapedDiscriminator, Steps
-from onlooker.irl.methods.discriminator import absorbing_logit
-from onlooker.irl.methods.maxent_exact import loss, visit_shares
+from onlooker.irl.methods.from_expert.adversarial import absorbed_share, with_absorption
+from onlooker.irl.methods.from_expert.airl import AIRL, ShapedDiscriminator, Steps
+from onlooker.irl.methods.from_expert.discriminator import absorbing_logit
+from onlooker.irl.methods.from_expert.maxent_exact import loss, visit_shares
 from onlooker.irl.models.soft_mdp import SoftMDP
 from onlooker.irl.models.tabular import policy_table, tabular_policy
 

@@ -14,8 +14,12 @@ from toys import CHOICE, SMALL_PPO, TARGET
 import onlooker
 from onlooker import OnlookerError
 from onlooker.irl.envs.grid import DYNAMICS, GRID, REWARDS, START
+from onlooker.irl.methods.from_learner.lfl_tabular import (
+    TabularLfL,
+    action_counts,
+    counted_dynamics,
+)
 from onlooker.irl.methods.lfl_exact import exact_reward
-from onlooker.irl.methods.lfl_tabular import TabularLfL, action_counts, counted_dynamics
 from onlooker.irl.models.soft_mdp import SoftMDP
 from onlooker.irl.models.tabular import policy_table
 from onlooker.irl.scoring.starc import starc_distance

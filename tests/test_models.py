@@ -14,8 +14,9 @@ from toys import CHOICE, TARGET
 
 import onlooker
 from onlooker import OnlookerError
-from onlooker.irl.models import autograd, kernels
-from onlooker.irl.models.network import Network
+from onlooker.irl.accel import kernels
+from onlooker.irl.accel.network import Network
+from onlooker.irl.models import autograd
 from onlooker.irl.models.normalizer import Normalizer
 from onlooker.irl.models.policy_files import POLICY_FILE, read_policy, write_policy
 from onlooker.irl.models.reward import LogProbabilityReward

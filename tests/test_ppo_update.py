@@ -7,13 +7,14 @@ from gymnasium import spaces
 from toys import COUNTER
 
 from onlooker import Policy
+from onlooker.irl.accel import ppo_fused
+from onlooker.irl.accel.network import Network, Trainer
+from onlooker.irl.accel.ppo_fused import Samples, StepSettings
 from onlooker.irl.envs.rollout import Runner
 from onlooker.irl.envs.task import Task
-from onlooker.irl.learners import ppo_autograd, ppo_fused
+from onlooker.irl.learners import ppo_autograd
 from onlooker.irl.learners.advantages import generalized_advantages, running_returns
 from onlooker.irl.learners.ppo import PPO
-from onlooker.irl.learners.ppo_fused import Samples, StepSettings
-from onlooker.irl.models.network import Network, Trainer
 from onlooker.irl.runtime import Runtime
 
 ROWS, BATCH = 100, 48

@@ -10,12 +10,12 @@ from toys import CHOICE, SMALL_PPO, TARGET
 import onlooker
 from onlooker.features import Transitions
 from onlooker.features.generic import Term, generic_terms, term_values
-from onlooker.irl.methods.penalties import RidgePath, SparsePath
-from onlooker.irl.methods.policy_changes import policy_changes
+from onlooker.irl.methods.from_learner.penalties import RidgePath, SparsePath
+from onlooker.irl.methods.from_learner.policy_changes import policy_changes
+from onlooker.irl.methods.from_learner.step_fit import Steps, fit_steps
+from onlooker.irl.methods.from_learner.term_advantages import ValueBasis, term_advantages
+from onlooker.irl.methods.from_rankings.trex import ranking_slopes
 from onlooker.irl.methods.stages import candidate_terms, comparable_stages
-from onlooker.irl.methods.step_fit import Steps, fit_steps
-from onlooker.irl.methods.term_advantages import ValueBasis, term_advantages
-from onlooker.irl.methods.trex import ranking_slopes
 from onlooker.irl.models.normalizer import Normalizer
 
 WATCHED = {**SMALL_PPO, "n_steps": 512, "batch_size": 256, "learning_rate": 1e-3}

@@ -1,7 +1,7 @@
 """Stepping parallel environments with a policy, and keeping what happened."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -83,7 +83,7 @@ def as_demos(rollout: Rollout, task: Task, features: FeatureMap | None = None) -
         feature_map=features.name if features else None,
         observation_space=task.observation_space,
         action_space=task.action_space,
-        task=task.name,
+        **asdict(task.origin),
     )
 
 

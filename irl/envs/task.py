@@ -12,10 +12,11 @@ import mujoco
 import numpy as np
 
 from ...demos.layout import row_type
+from ...demos.origin import Origin
 from ...demos.spaces import ACTION_SPACES, space_to_json
 from ...errors import OnlookerError, import_named
 from ...features.base import Transitions, check_column
-from ..settings import check_positive
+from ..settings import as_json, check_positive
 from . import grid, small_tasks  # noqa: F401 (importing them registers their tasks)
 from .base import Envs
 from .batched import batched_form
@@ -66,6 +67,11 @@ class Task:
                 f"{name} has actions {self.action_space}. "
                 "Wrap it so that they are Box, Discrete or MultiDiscrete."
             )
+
+    @property
+    def origin(self) -> Origin:
+        env_kwargs = as_json(self.settings)["env_kwargs"]
+        return Origin(self.name, env_kwargs, self.time_limit, self.settings.true_reward)
 
     def make(self, **overrides: Any) -> gym.Env:
         """One plain Gymnasium environment."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..models.kernels import kernel
+from ..accel.kernels import kernel
 from ..models.normalizer import Normalizer
 
 _REWARD_LIMIT = 10.0

@@ -8,9 +8,9 @@ from typing import Protocol
 import numpy as np
 
 from ...errors import OnlookerError, unknown
+from ..accel.network import ACTIVATIONS
 from ..envs.rollout import Rollout, Runner
 from ..envs.task import Task
-from ..models.network import ACTIVATIONS
 from ..models.policy import Policy
 from ..runtime import Runtime
 from ..settings import check_layers, check_positive, check_range

@@ -10,8 +10,8 @@ import numpy as np
 
 from ...demos.spaces import width
 from ...errors import OnlookerError
+from ..accel.network import Network
 from ..envs.task import Task
-from ..models.network import Network
 from ..models.policy import Policy
 from ..runtime import Runtime
 from ..settings import check_positive

@@ -10,10 +10,10 @@ from gymnasium import spaces
 from ...demos.layout import row_type
 from ...demos.spaces import describe, width
 from ...errors import OnlookerError
+from ..accel.network import Network, Trainer, network_for
 from ..envs.actors import random_actor
 from ..envs.rollout import Rollout, Runner
 from ..envs.task import Task
-from ..models.network import Network, Trainer, network_for
 from ..models.normalizer import Normalizer
 from ..models.policy import Head, HeadedPolicy, Policy
 from ..runtime import Runtime

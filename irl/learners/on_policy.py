@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..accel.network import Network, network_for
+from ..accel.ppo_fused import Samples
 from ..envs.rollout import Rollout, Runner
 from ..envs.task import Task
-from ..models.network import Network, network_for
 from ..models.normalizer import Normalizer
 from ..models.policy import HeadedPolicy, Policy, cannot_train
 from ..runtime import Runtime
 from ..settings import check_positive, check_range
 from .advantages import ReturnScale, generalized_advantages
 from .base import Objective, SharedSettings, diverged
-from .ppo_fused import Samples
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..accel.ppo_fused import Samples, StepSettings, actor_gradient
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime
 from ..settings import check_positive, check_range
 from .base import check_on_cpu
 from .on_policy import OnPolicyAgent, OnPolicySettings, minibatches
-from .ppo_fused import Samples, StepSettings, actor_gradient
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..accel import ppo_fused
+from ..accel.ppo_fused import Samples, StepSettings
 from ..envs.rollout import Rollout
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime, limit_threads
 from ..settings import check_positive, check_range
-from . import ppo_fused
 from .on_policy import OnPolicyAgent, OnPolicySettings, minibatches
-from .ppo_fused import Samples, StepSettings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
+from ..accel.network import Network, Trainer
+from ..accel.ppo_fused import Samples, StepSettings
 from ..models import autograd
-from ..models.network import Network, Trainer
-from .ppo_fused import Samples, StepSettings
 
 
 def actor_loss(

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...demos.spaces import width
+from ..accel.network import network_for
 from ..envs.task import Task
-from ..models.network import network_for
 from ..models.normalizer import Normalizer
 from ..models.policy import Head, Policy
 from ..models.recurrent import RecurrentPolicy

@@ -14,13 +14,13 @@ from typing import ClassVar
 import numpy as np
 
 from ...demos.spaces import action_shape, clip_actions, flatten, width
+from ..accel.ppo_fused import Samples, StepSettings, actor_gradient
 from ..envs.task import Task
 from ..models.policy import HeadedPolicy, Policy, cannot_train
 from ..runtime import Runtime
 from ..settings import check_range
 from .base import check_on_cpu
 from .off_policy import CriticSettings, OffPolicyAgent
-from .ppo_fused import Samples, StepSettings, actor_gradient
 from .replay_buffer import Batch
 
 

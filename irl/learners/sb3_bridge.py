@@ -16,8 +16,8 @@ from torch import nn
 
 from ...demos.layout import Layout
 from ...demos.spaces import width
+from ..accel.network import Network
 from ..models.encoders import Encoder
-from ..models.network import Network
 from ..models.policy import Policy
 from ..runtime import Runtime
 from .base import diverged

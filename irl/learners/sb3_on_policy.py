@@ -10,12 +10,12 @@ import torch
 from gymnasium import spaces
 
 from ...errors import OnlookerError
+from ..accel.ppo_fused import Samples
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime
 from ..settings import check_positive, check_range
 from .on_policy import OnPolicyAgent, OnPolicySettings
-from .ppo_fused import Samples
 from .sb3_bridge import Mirror, build_model, model_state, restore_model, train
 
 

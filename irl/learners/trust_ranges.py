@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..models.kernels import kernel
+from ..accel.kernels import kernel
 
 _HALVINGS = 30
 _MOST_ACTIONS = 18

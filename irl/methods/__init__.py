@@ -5,18 +5,30 @@ from typing import Any
 from ..settings import Entry, look_up
 
 METHODS = {
-    "bc": Entry("bc:BC", "clone the last stage's policy; no reward"),
-    "lfl": Entry("lfl:LfL", "a log-probability reward, fitted to soft policy improvement"),
-    "lfl-tabular": Entry("lfl_tabular:TabularLfL", "lfl by maximum likelihood, for finite states"),
-    "natgrad": Entry("natgrad:NatGrad", "match the learner's natural-gradient steps"),
-    "logel": Entry("logel:LOGEL", "match the policy gradients of linear clones"),
-    "trex": Entry("trex:TREX", "a network that ranks later stages above earlier ones"),
-    "gail": Entry("gail:GAIL", "imitate an expert against a discriminator; no reward"),
-    "airl": Entry("airl:AIRL", "a reward from an expert, through a discriminator"),
-    "dagger": Entry("dagger:DAgger", "clone an expert that can be asked; no reward"),
-    "maxent": Entry("maxent:MaxEnt", "a linear reward that matches an expert's features"),
-    "drex": Entry("drex:DREX", "trex, on rollouts of the clone ranked by their noise"),
-    "logprob": Entry("logprob:LogProbability", "a control: the clone's own log-probability"),
+    "bc": Entry("from_expert.bc:BC", "clone the last stage's policy; no reward"),
+    "lfl": Entry(
+        "from_learner.lfl:LfL", "a log-probability reward, fitted to soft policy improvement"
+    ),
+    "lfl-tabular": Entry(
+        "from_learner.lfl_tabular:TabularLfL", "lfl by maximum likelihood, for finite states"
+    ),
+    "natgrad": Entry("from_learner.natgrad:NatGrad", "match the learner's natural-gradient steps"),
+    "logel": Entry("from_learner.logel:LOGEL", "match the policy gradients of linear clones"),
+    "trex": Entry(
+        "from_rankings.trex:TREX", "a network that ranks later stages above earlier ones"
+    ),
+    "gail": Entry("from_expert.gail:GAIL", "imitate an expert against a discriminator; no reward"),
+    "airl": Entry("from_expert.airl:AIRL", "a reward from an expert, through a discriminator"),
+    "dagger": Entry("from_expert.dagger:DAgger", "clone an expert that can be asked; no reward"),
+    "maxent": Entry(
+        "from_expert.maxent:MaxEnt", "a linear reward that matches an expert's features"
+    ),
+    "drex": Entry(
+        "from_rankings.drex:DREX", "trex, on rollouts of the clone ranked by their noise"
+    ),
+    "logprob": Entry(
+        "from_learner.logprob:LogProbability", "a control: the clone's own log-probability"
+    ),
 }
 DEFAULT_METHOD = "natgrad"
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...demos.demos import Demos
+from ..accel.likelihood import categorical_slopes, censoring, gaussian_slopes
 from ..models.normalizer import Normalizer
 from ..models.policy import Policy
-from .likelihood import categorical_slopes, censoring, gaussian_slopes
 
 # Exactly repeated actions would otherwise drive the standard deviation to zero.
 _LEAST_LOG_STD = -5.0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from .network import Network
+from ..accel.network import Network
 
 
 def forward(network: Network, parameters: torch.Tensor, inputs: torch.Tensor) -> torch.Tensor:

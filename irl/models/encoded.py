@@ -9,8 +9,8 @@ import torch
 from gymnasium import spaces
 
 from ...demos.layout import Layout
+from ..accel.network import Network, Trainer
 from .encoders import Encoder, RecurrentEncoder
-from .network import Network, Trainer
 
 
 class EncodedNetwork(Network):

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from . import kernels
-from .network import Network
+from ..accel import kernels
+from ..accel.network import Network
 
 
 class Ensemble:

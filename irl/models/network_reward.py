@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from ...demos.spaces import flatten
 from ...features import Transitions
-from .network import Network
+from ..accel.network import Network
 from .normalizer import Normalizer
 from .reward import Contents, Reward, RewardInputs
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.layout import Layout
-from .kernels import standardize
+from ..accel.kernels import standardize
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from scipy.special import log_softmax
 
+from ...demos.origin import Origin
 from ...demos.spaces import (
     Choices,
     clip_actions,
@@ -18,7 +19,7 @@ from ...demos.spaces import (
     width,
 )
 from ...errors import OnlookerError
-from .network import Network, network_for
+from ..accel.network import Network, network_for
 from .normalizer import Normalizer
 
 _SAC_LOG_STD = (-20, 2)
@@ -30,6 +31,8 @@ class Policy:
     The Gaussian's log standard deviations do not depend on the state; they are the network's
     extra parameters. Methods other than `predict` take flat raw observations, shape (N, width).
     """
+
+    origin = Origin()
 
     def __init__(
         self,

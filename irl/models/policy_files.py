@@ -1,5 +1,6 @@
 """Writing any policy, and reading it back."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.files import read_arrays, reading, write_arrays
+from ...demos.origin import Origin
 from ...demos.spaces import space_from_json, width
-from .network import Network, network_for
+from ..accel.network import Network, network_for
 from .normalizer import Normalizer
 from .policy import Head, HeadedPolicy, Policy
 from .recurrent import RecurrentPolicy
@@ -16,13 +18,19 @@ from .recurrent import RecurrentPolicy
 POLICY_FILE = "policy.safetensors"
 
 
-def write_policy(policy: Policy, folder: Path) -> None:
-    write_arrays(folder / POLICY_FILE, *policy.contents())
+def write_policy(policy: Policy, folder: Path, origin: Origin | None = None) -> None:
+    arrays, header = policy.contents()
+    write_arrays(
+        folder / POLICY_FILE, arrays, {**header, "origin": asdict(origin or policy.origin)}
+    )
 
 
 def read_policy(path: Path) -> Policy:
     with reading(path):
-        return policy_from_contents(*read_arrays(path))
+        arrays, header = read_arrays(path)
+        policy = policy_from_contents(arrays, header)
+        policy.origin = Origin(**header.get("origin", {}))
+        return policy
 
 
 def policy_from_contents(arrays: dict[str, np.ndarray], header: dict[str, Any]) -> Policy:

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.demos import Demos
+from ...demos.origin import Origin
 from ...demos.spaces import (
     action_shape,
     clip_actions,
@@ -57,6 +58,7 @@ class Reward:
     """A batched function of raw transitions. A subclass supplies `values`."""
 
     model: ClassVar[str]  # its name in a file
+    origin = Origin()
 
     def __init__(
         self,

@@ -1,11 +1,13 @@
 """Saving and loading every kind of reward."""
 
 import hashlib
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from ...demos.files import read_arrays, reading, write_arrays
+from ...demos.origin import Origin
 from ...demos.spaces import width
 from ...errors import OnlookerError
 from .linear_reward import LinearReward
@@ -19,14 +21,15 @@ _MODELS = {
 }
 
 
-def write_reward(reward: Reward, folder: Path) -> None:
+def write_reward(reward: Reward, folder: Path, origin: Origin | None = None) -> None:
     if type(reward) not in _MODELS.values():
         raise OnlookerError(
             f"A {type(reward).__name__} cannot be stored. "
             "Have the method return an onlooker.linear_reward."
         )
     arrays, header = reward.contents()
-    write_arrays(folder / REWARD_FILE, arrays, {"model": reward.model, **header})
+    header = {"model": reward.model, **header, "origin": asdict(origin or reward.origin)}
+    write_arrays(folder / REWARD_FILE, arrays, header)
 
 
 def reward_checksum(folder: Path) -> str:
@@ -37,6 +40,7 @@ def read_reward(path: Path) -> Reward:
     with reading(path):
         arrays, header = read_arrays(path)
         reward = _MODELS[header["model"]].from_contents(arrays, header)
+        reward.origin = Origin(**header.get("origin", {}))
         # One step shows whether the header fits the arrays.
         seen = np.zeros((1, width(reward.observation_space)), np.float32)
         step = reward.transitions(seen, [reward.action_space.sample()], seen, [False])

@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 
 from ...demos.spaces import space_from_json, space_to_json, width
 from ...features import Transitions
-from .network import Network
+from ..accel.network import Network
 from .normalizer import Normalizer
 from .policy import Policy
 from .reward import Contents, Reward

@@ -21,7 +21,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from ...errors import OnlookerError
-from ..models.kernels import adam_step
+from ..accel.kernels import adam_step
 from ..settings import check_positive, check_range
 from .base import Improver
 from .counted import CountedImprover, is_tabular

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..methods.bc import BC
+from ..methods.from_expert.bc import BC
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from ...errors import OnlookerError
 from ..envs.task import Task, TaskSettings
 from ..learners.training import EvaluationSettings
 from ..loading import load_reward, name_of, open_demos
-from ..methods.bc import BC
+from ..methods.from_expert.bc import BC
 from ..models.policy_files import write_policy
 from ..models.reward import Reward
 from ..reports.report import write_report

@@ -1,0 +1,1 @@
+"""The only hand-written backpropagation, each part tested against its twin in torch."""

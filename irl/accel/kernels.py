@@ -1,0 +1,121 @@
+"""The compiled loops between the matrix products of a network.
+
+NumPy's tanh alone takes longer than the product before it. These loops fuse it with the bias,
+and release the interpreter lock so that two networks can train side by side.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+from numpy.polynomial import Polynomial
+
+# NaN and infinity keep their meaning, so that a diverging run can still be noticed.
+_FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
+
+
+def kernel(function: Callable) -> Callable:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+    try:
+        return njit(cache=True, **options)(function)
+    except RuntimeError:  # no folder can take the cache, as in a read-only installation
+        return njit(**options)(function)
+
+
+def _tanh_fraction(terms: int) -> tuple[tuple[np.float32, ...], tuple[np.float32, ...]]:
+    """P and Q in tanh x ≈ x P(x²) / Q(x²), from Lambert's x / (1 + x² / (3 + x² / (5 + …)))."""
+    top, bottom = Polynomial([1.0]), Polynomial([2.0 * terms - 1])
+    for odd in range(2 * terms - 3, 0, -2):
+        top, bottom = bottom, odd * bottom + Polynomial([0, 1]) * top
+    scale = bottom.coef[0]
+    return tuple(np.float32(c / scale) for c in top.coef), tuple(
+        np.float32(c / scale) for c in bottom.coef
+    )
+
+
+_P, _Q = _tanh_fraction(13)
+_SATURATED = np.float32(8.0)
+_ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-30)
+
+
+@kernel
+def add_bias_tanh(values: np.ndarray, bias: np.ndarray) -> None:
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            values[row, column] += bias[column]
+    flat = values.reshape(-1)
+    for i in range(len(flat)):
+        x = flat[i]
+        x = _SATURATED if x > _SATURATED else x
+        x = -_SATURATED if x < -_SATURATED else x
+        s = x * x
+        p = _P[0] + s * (_P[1] + s * (_P[2] + s * (_P[3] + s * (_P[4] + s * (_P[5] + s * _P[6])))))
+        q = _Q[0] + s * (_Q[1] + s * (_Q[2] + s * (_Q[3] + s * (_Q[4] + s * (_Q[5] + s * _Q[6])))))
+        flat[i] = x * p / q
+
+
+@kernel
+def add_bias_relu(values: np.ndarray, bias: np.ndarray) -> None:
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            x = values[row, column] + bias[column]
+            values[row, column] = _ZERO if x < _ZERO else x
+
+
+@kernel
+def through_tanh(gradient: np.ndarray, output: np.ndarray) -> None:
+    flat, outputs = gradient.reshape(-1), output.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] *= _ONE - outputs[i] * outputs[i]
+
+
+@kernel
+def through_relu(gradient: np.ndarray, output: np.ndarray) -> None:
+    flat, outputs = gradient.reshape(-1), output.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = flat[i] if outputs[i] > _ZERO else _ZERO
+
+
+@kernel
+def sum_rows(values: np.ndarray, total: np.ndarray) -> None:
+    total[:] = 0
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            total[column] += values[row, column]
+
+
+@kernel
+def standardize(rows: np.ndarray, mean: np.ndarray, scale: np.ndarray, limit: float) -> np.ndarray:
+    result = np.empty(rows.shape, np.float32)
+    for row in range(rows.shape[0]):
+        for column in range(rows.shape[1]):
+            z = (rows[row, column] - mean[column]) * scale[column]
+            result[row, column] = limit if z > limit else -limit if z < -limit else z
+    return result
+
+
+@kernel
+def adam_step(
+    parameters: np.ndarray,
+    gradient: np.ndarray,
+    moments: np.ndarray,
+    step: int,
+    rate: float,
+    max_norm: float,
+) -> None:
+    """Clip the gradient's norm, then step as torch's Adam does with eps = 1e-5."""
+    squares = _ZERO
+    for i in range(len(gradient)):
+        squares += gradient[i] * gradient[i]
+    scale = np.float32(min(1.0, max_norm / (np.sqrt(squares) + 1e-6)))
+    size = np.float32(rate / (1 - 0.9**step))
+    correction = np.float32(1 / np.sqrt(1 - 0.999**step))
+    first, second = moments[0], moments[1]
+    for i in range(len(gradient)):
+        g = gradient[i] * scale
+        first[i] += np.float32(0.1) * (g - first[i])
+        second[i] += np.float32(0.001) * (g * g - second[i])
+        # A dead unit's moments would decay into subnormal numbers, which are very slow.
+        first[i] = _ZERO if abs(first[i]) < _TINY else first[i]
+        second[i] = _ZERO if second[i] < _TINY else second[i]
+        parameters[i] -= size * first[i] / (np.sqrt(second[i]) * correction + np.float32(1e-5))

@@ -1,0 +1,176 @@
+"""A multilayer perceptron on one flat parameter vector, with its backward pass written out."""
+
+import copy
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ...demos.layout import Layout
+from ...demos.spaces import width
+from ...errors import unknown
+from . import kernels
+
+ACTIVATIONS = {
+    "tanh": (kernels.add_bias_tanh, kernels.through_tanh),
+    "relu": (kernels.add_bias_relu, kernels.through_relu),
+}
+# Longer inputs go through in pieces that stay in the processor's cache.
+_CHUNK = 2048
+
+
+class Network:
+    """Layers of the given `sizes`, linear at the end, and `extra` free parameters after them."""
+
+    reserved = 0  # parameters before the layers', which belong to an encoder
+    memory = 0  # units of an encoder's GRU
+
+    def __init__(self, sizes: Sequence[int], activation: str = "tanh", extra: int = 0) -> None:
+        if activation not in ACTIVATIONS:
+            raise unknown("activation", activation, ACTIVATIONS)
+        self.sizes = tuple(sizes)
+        self.activation = activation
+        count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+        self.parameters = np.zeros(self.reserved + count + extra, np.float32)
+        self.layers, self.extra = self.split(self.parameters)
+
+    def split(self, flat: Any) -> tuple[list[tuple[Any, Any]], Any]:
+        """Views of an array or tensor: (weight (inputs, outputs), bias) per layer, and the rest."""
+        layers, start = [], self.reserved
+        for inputs, outputs in pairwise(self.sizes):
+            end = start + inputs * outputs
+            layers.append((flat[start:end].reshape(inputs, outputs), flat[end : end + outputs]))
+            start = end + outputs
+        return layers, flat[start:]
+
+    def initialize(self, rng: np.random.Generator, output_gain: float) -> "Network":
+        """Orthogonal weights, as in Stable-Baselines3."""
+        for index, (weight, _) in enumerate(self.layers):
+            q, r = np.linalg.qr(rng.standard_normal((max(weight.shape), min(weight.shape))))
+            q *= np.sign(np.diag(r))
+            gain = output_gain if index == len(self.layers) - 1 else math.sqrt(2)
+            weight[:] = gain * (q if q.shape == weight.shape else q.T)
+        return self
+
+    def copy(self) -> "Network":
+        return copy.copy(self)
+
+    def trainer(self, batch_size: int) -> "Trainer":
+        return Trainer(self, batch_size)
+
+    def encode(self, parameters: Any, inputs: Any) -> Any:
+        """The first layer's inputs, in torch, if the network had these `parameters`."""
+        return inputs
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default would turn the layers from views into copies.
+        return Network, (self.sizes, self.activation, len(self.extra)), self.parameters
+
+    def __setstate__(self, parameters: np.ndarray) -> None:
+        self.parameters[:] = parameters
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        """Outputs for float32 rows."""
+        if len(inputs) > _CHUNK:
+            starts = range(0, len(inputs), _CHUNK)
+            return np.concatenate([self(inputs[start : start + _CHUNK]) for start in starts])
+        weight, bias = self.layers[-1]
+        return self.last_hidden(inputs).dot(weight) + bias
+
+    def last_hidden(self, inputs: np.ndarray) -> np.ndarray:
+        activate = ACTIVATIONS[self.activation][0]
+        for weight, bias in self.layers[:-1]:
+            inputs = inputs.dot(weight)
+            activate(inputs, bias)
+        return inputs
+
+
+def network_for(
+    space: spaces.Space,
+    later_sizes: Sequence[int],
+    activation: str,
+    extra: int = 0,
+    appended: int = 0,
+    memory: int = 0,
+) -> Network:
+    """A network on observations and `appended` numbers, with an encoder if they call for one."""
+    if Layout.of(space).is_plain and not memory:
+        return Network((width(space) + appended, *later_sizes), activation, extra)
+    from ..models.encoded import EncodedNetwork  # which imports torch
+
+    return EncodedNetwork(space, later_sizes, activation, extra, appended, memory)
+
+
+class Trainer:
+    """Backpropagation and Adam for one network, in buffers that are allocated once."""
+
+    def __init__(self, network: Network, batch_size: int) -> None:
+        self.network = network
+        self.gradient = np.zeros_like(network.parameters)
+        self._layer_gradients, self.extra_gradient = network.split(self.gradient)
+        self.moments = np.zeros((2, len(self.gradient)), np.float32)
+        self.steps = 0
+        self._values = [np.empty((batch_size, size), np.float32) for size in network.sizes]
+        self._slopes = [np.empty((batch_size, size), np.float32) for size in network.sizes[1:]]
+
+    def forward(self, inputs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """The outputs for `inputs[rows]`. Overwrite them with ∂loss/∂output before `backward`."""
+        activate = ACTIVATIONS[self.network.activation][0]
+        rows = np.arange(len(inputs)) if rows is None else rows
+        self._rows = count = len(rows)
+        values = inputs.take(rows, axis=0, out=self._values[0][:count], mode="clip")
+        for (weight, bias), buffer in zip(self.network.layers[:-1], self._values[1:], strict=False):
+            values = np.matmul(values, weight, out=buffer[:count])
+            activate(values, bias)
+        weight, bias = self.network.layers[-1]
+        outputs = np.matmul(values, weight, out=self._slopes[-1][:count])
+        outputs += bias
+        return outputs
+
+    @property
+    def last_hidden(self) -> np.ndarray:
+        return self._values[-2][: self._rows]
+
+    def backward(self, hidden_slope: np.ndarray | None = None, weights: bool = True) -> None:
+        """`hidden_slope` is that of a second loss at `last_hidden`.
+
+        Without `weights` the gradient is left alone, and only `input_slope` is prepared.
+        """
+        through = ACTIVATIONS[self.network.activation][1]
+        count = self._rows
+        for index in reversed(range(len(self._slopes))):
+            slope, below = self._slopes[index][:count], self._values[index][:count]
+            if weights:
+                weight_gradient, bias_gradient = self._layer_gradients[index]
+                np.matmul(below.T, slope, out=weight_gradient)
+                kernels.sum_rows(slope, bias_gradient)
+            if index:
+                weight = self.network.layers[index][0]
+                slope = np.dot(slope, weight.T, out=self._slopes[index - 1][:count])
+                if hidden_slope is not None and index == len(self._slopes) - 1:
+                    slope += hidden_slope
+                through(slope, below)
+
+    def input_slope(self) -> np.ndarray:
+        """∂loss/∂(the first layer's inputs), after `backward`."""
+        return self._slopes[0][: self._rows] @ self.network.layers[0][0].T
+
+    def step(self, rate: float, max_norm: float = math.inf) -> None:
+        self.steps += 1
+        parameters = self.network.parameters
+        kernels.adam_step(parameters, self.gradient, self.moments, self.steps, rate, max_norm)
+
+    def state(self, name: str) -> dict[str, np.ndarray]:
+        return {
+            name: self.network.parameters,
+            f"{name}.moments": self.moments,
+            f"{name}.steps": np.array([self.steps]),
+        }
+
+    def restore(self, state: dict[str, np.ndarray], name: str) -> None:
+        self.network.parameters[:] = state[name]
+        self.moments[:] = state[f"{name}.moments"]
+        self.steps = state[f"{name}.steps"].item()

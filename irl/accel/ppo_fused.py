@@ -1,0 +1,159 @@
+"""PPO's minibatch epochs with the gradients written out. `ppo_autograd` is their reference."""
+
+import math
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+
+from .kernels import kernel
+from .network import Trainer
+
+
+class Samples(NamedTuple):
+    inputs: np.ndarray  # standardised observations
+    actions: np.ndarray  # as `Policy.targets` gives them
+    log_probabilities: np.ndarray
+    advantages: np.ndarray
+    returns: np.ndarray
+    clip_ranges: np.ndarray  # (N, 2) the least and greatest ratio that the update gains from
+
+
+class StepSettings(NamedTuple):
+    learning_rate: float
+    ent_coef: float
+    max_grad_norm: float
+    edges: np.ndarray  # `Policy.edges`
+
+
+def update(
+    actor: Trainer | None,
+    critic: Trainer,
+    samples: Samples,
+    minibatches: list[np.ndarray],
+    step: StepSettings,
+    threads: int,
+) -> None:
+    """The two networks share nothing, so a second thread changes the time and not the result."""
+
+    def train(trainer: Trainer, batches: Iterable[np.ndarray]) -> None:
+        for rows in batches:
+            if trainer is critic:
+                critic_gradient(trainer, samples, rows)
+            else:
+                actor_gradient(trainer, samples, rows, step)
+            trainer.step(step.learning_rate, step.max_grad_norm)
+
+    trainers = [critic] if actor is None else [actor, critic]
+    with ThreadPoolExecutor(min(threads, len(trainers))) as pool:
+        for job in [pool.submit(train, trainer, minibatches) for trainer in trainers]:
+            job.result()
+
+
+def actor_gradient(actor: Trainer, samples: Samples, rows: np.ndarray, step: StepSettings) -> None:
+    outputs = actor.forward(samples.inputs, rows)
+    shared = (
+        outputs,
+        samples.actions,
+        rows,
+        samples.log_probabilities,
+        _standardized(samples.advantages, rows),
+        samples.clip_ranges,
+        step.ent_coef,
+    )
+    if len(actor.extra_gradient):
+        _gaussian_slopes(*shared, actor.network.extra, actor.extra_gradient)
+    else:
+        _categorical_slopes(*shared, step.edges)
+    actor.backward()
+
+
+def critic_gradient(critic: Trainer, samples: Samples, rows: np.ndarray) -> None:
+    """Of ½ mean (V − return)²."""
+    _value_slopes(critic.forward(samples.inputs, rows), samples.returns, rows)
+    critic.backward()
+
+
+@kernel
+def _value_slopes(values: np.ndarray, returns: np.ndarray, rows: np.ndarray) -> None:
+    for i in range(len(rows)):
+        values[i, 0] = (values[i, 0] - returns[rows[i]]) / len(rows)
+
+
+@kernel
+def _standardized(advantages: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    chosen = advantages[rows].astype(np.float64)
+    if len(rows) == 1:
+        return chosen
+    chosen -= chosen.mean()
+    return chosen / (math.sqrt((chosen * chosen).sum() / (len(rows) - 1)) + 1e-8)
+
+
+@kernel
+def _surrogate_slope(log_ratio: float, advantage: float, clip_range: np.ndarray) -> float:
+    """∂/∂ ln π of −min(rA, clip(r)A)."""
+    ratio = math.exp(min(log_ratio, 20.0))
+    clipped = ratio > clip_range[1] if advantage > 0 else ratio < clip_range[0]
+    return 0.0 if clipped else -advantage * ratio
+
+
+@kernel
+def _gaussian_slopes(
+    means: np.ndarray,
+    actions: np.ndarray,
+    rows: np.ndarray,
+    old: np.ndarray,
+    advantages: np.ndarray,
+    clip_ranges: np.ndarray,
+    ent_coef: float,
+    log_std: np.ndarray,
+    log_std_gradient: np.ndarray,
+) -> None:
+    count, width = means.shape
+    precision = np.exp(-log_std)
+    constant = log_std.sum() + 0.5 * width * math.log(2 * math.pi)
+    log_std_gradient[:] = -ent_coef
+    for i in range(count):
+        log_probability = -constant
+        for j in range(width):
+            means[i, j] = (actions[rows[i], j] - means[i, j]) * precision[j]
+            log_probability -= 0.5 * means[i, j] * means[i, j]
+        log_ratio = log_probability - old[rows[i]]
+        slope = _surrogate_slope(log_ratio, advantages[i], clip_ranges[rows[i]]) / count
+        for j in range(width):
+            z = means[i, j]
+            log_std_gradient[j] += slope * (z * z - 1)
+            means[i, j] = slope * z * precision[j]
+
+
+@kernel
+def _categorical_slopes(
+    logits: np.ndarray,
+    actions: np.ndarray,
+    rows: np.ndarray,
+    old: np.ndarray,
+    advantages: np.ndarray,
+    clip_ranges: np.ndarray,
+    ent_coef: float,
+    edges: np.ndarray,
+) -> None:
+    count = len(logits)
+    for i in range(count):
+        log_ratio = -np.float64(old[rows[i]])
+        for choice in range(len(edges) - 1):
+            row = logits[i, edges[choice] : edges[choice + 1]]
+            largest, total = row.max(), 0.0
+            for j in range(len(row)):
+                total += math.exp(row[j] - largest)
+            row -= np.float32(largest + math.log(total))
+            log_ratio += row[actions[rows[i], choice]]
+        slope = _surrogate_slope(log_ratio, advantages[i], clip_ranges[rows[i]])
+        for choice in range(len(edges) - 1):
+            row, action = logits[i, edges[choice] : edges[choice + 1]], actions[rows[i], choice]
+            entropy = 0.0
+            for j in range(len(row)):
+                entropy -= math.exp(row[j]) * row[j]
+            for j in range(len(row)):
+                p = math.exp(row[j])
+                row[j] = (slope * ((j == action) - p) + ent_coef * p * (row[j] + entropy)) / count

@@ -1,0 +1,1 @@
+"""Policies and rewards in other tools' forms: Stable-Baselines3 and ONNX."""

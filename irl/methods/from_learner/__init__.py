@@ -1,0 +1,1 @@
+"""Methods that watch an agent while it learns."""

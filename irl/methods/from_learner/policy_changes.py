@@ -1,0 +1,122 @@
+"""How the policy changed from one stage to the next, measured from the logged actions."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ....demos.demos import Demos
+from ...accel.likelihood import gaussian_scores
+from ...models.policy import log_chances
+from ..cloning import Cloner, Examples
+
+_EPOCHS = 2
+_LEAST_UPDATES = 100
+_RATE = 3e-3
+_RIDGE = 1e-3
+
+Frame = tuple[np.ndarray, np.ndarray]  # a hidden layer's mean, and the matrix that whitens it
+
+
+class Residuals(NamedTuple):
+    """Logged actions as seen from a clone."""
+
+    basis: np.ndarray  # (N, B): 1, then whitened principal components of its last hidden layer
+    scores: np.ndarray  # (N, outputs): E[ε], or one-hot action − π
+    spreads: np.ndarray  # (N, outputs): E[ε²] − 1; no columns for discrete actions
+
+
+class Change(NamedTuple):
+    """Coordinates of a policy step, each in units of its own sampling noise."""
+
+    observed: np.ndarray  # (outputs · B + spreads,)
+    duals: np.ndarray  # (N, B): maps values on the earlier stage's steps to those coordinates
+    scores: np.ndarray
+    spreads: np.ndarray
+
+    def expected(self, advantages: np.ndarray) -> np.ndarray:
+        """The step that each column of centred advantages calls for, shape (coordinates, terms).
+
+        A natural-gradient step tilts the policy to π (1 + ηA), which moves the mean of any
+        function f of state and action by η E[fA].
+        """
+        rows = [(self.duals * score[:, None]).T @ advantages for score in self.scores.T]
+        return np.vstack([*rows, self.spreads.T @ advantages])
+
+
+def policy_changes(
+    demos: Demos, stages: Sequence[Demos], basis_size: int, seed: int
+) -> Iterator[Change]:
+    """One change per pair of consecutive stages.
+
+    Two networks would differ by their fitting errors as much as by the step. So one network is
+    fitted to both stages, and the step is the difference of two regressions of its residuals.
+    """
+    cloner = Cloner(demos, seed)
+    for index, (before, after) in enumerate(pairwise(map(cloner.examples, stages))):
+        both = Examples(*map(np.concatenate, zip(before, after, strict=True)))
+        train_briefly(cloner, both, _EPOCHS * (2 if index == 0 else 1))
+        frame = principal_directions(cloner.network.last_hidden(both.inputs[::2]), basis_size)
+        yield _change(residuals(cloner, both, frame), len(before.inputs))
+
+
+def train_briefly(cloner: Cloner, examples: Examples, epochs: float) -> None:
+    updates = max(int(epochs * len(examples.inputs) / cloner.batch_size), _LEAST_UPDATES)
+    batches = cloner.batches(np.arange(len(examples.inputs)))
+    for update in range(updates):
+        cloner.step(examples, next(batches), _RATE * (1 - update / updates))
+
+
+def principal_directions(hidden: np.ndarray, basis_size: int) -> Frame:
+    mean = hidden.mean(axis=0)
+    centred = hidden - mean
+    variances, directions = np.linalg.eigh((centred.T @ centred).astype(float) / len(hidden))
+    whiten = (directions / np.sqrt(np.abs(variances) + 1e-7))[:, ::-1][:, : basis_size - 1]
+    return mean, whiten.astype(np.float32)
+
+
+def residuals(cloner: Cloner, examples: Examples, frame: Frame) -> Residuals:
+    hidden = cloner.network.last_hidden(examples.inputs)
+    weight, bias = cloner.network.layers[-1]
+    outputs = hidden @ weight + bias
+    if choices := cloner.choices:
+        taken = choices.one_hot(choices.actions(examples.targets))
+        scores = taken - np.exp(log_chances(outputs, choices))
+        spreads = np.empty((len(scores), 0), np.float32)
+    else:
+        scores, spreads = examples.targets - outputs, np.empty_like(outputs)
+        gaussian_scores(scores, examples.censored, cloner.network.extra, spreads)
+    mean, whiten = frame
+    basis = np.hstack([np.ones((len(hidden), 1), np.float32), (hidden - mean) @ whiten])
+    return Residuals(basis, scores, spreads)
+
+
+def regress(seen: Residuals) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of the scores on the basis: the coefficients, their covariance, and what is left."""
+    count, size = seen.basis.shape
+    moments = (seen.basis.T @ seen.basis).astype(float) + _RIDGE * count * np.eye(size)
+    covariance = np.linalg.inv(moments)
+    coefficients = covariance @ (seen.basis.T @ seen.scores)
+    return coefficients, covariance, seen.scores - seen.basis @ coefficients.astype(np.float32)
+
+
+def _change(seen: Residuals, count: int) -> Change:
+    halves = [Residuals(*(c[rows] for c in seen)) for rows in (slice(count), slice(count, None))]
+    (first, first_noise, left), (second, second_noise, left_after) = map(regress, halves)
+    # A triangular whitening keeps the coordinates in the order of the basis.
+    whiten = np.linalg.cholesky(np.linalg.inv(first_noise + second_noise))
+    # The part of ε² that only reflects a shifted mean is no change of spread.
+    before, after = (
+        half.spreads - (half.scores**2 - rest**2)[:, : half.spreads.shape[1]]
+        for half, rest in zip(halves, (left, left_after), strict=True)
+    )
+    noise = np.sqrt(before.var(axis=0) / len(before) + after.var(axis=0) / len(after)) + 1e-9
+    unit = seen.scores.std(axis=0) + np.float32(1e-6)
+    spread_change = (after.mean(axis=0) - before.mean(axis=0)) / noise
+    return Change(
+        np.concatenate([(whiten.T @ (second - first) / unit).T.ravel(), spread_change]),
+        halves[0].basis @ (first_noise @ whiten).astype(np.float32),
+        left / unit,
+        (before - before.mean(axis=0)) / (noise * count),
+    )
