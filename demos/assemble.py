@@ -146,7 +146,8 @@ def _rows(name: str, values: Nested, space: spaces.Space, task: TaskLike | None)
     if not count:
         raise OnlookerError(f"{name} is empty. Give one row a step.")
     rows = _numbers(name, values, np.float32).reshape(count, -1)
-    if (choices := Choices.of(space)) and rows.shape[1] == len(choices.counts) < width(space):
+    choices = Choices.of_observations(space)
+    if choices and rows.shape[1] == len(choices.counts) < width(space):
         _refuse_outside(name, rows, choices, space)
         return choices.one_hot(rows)
     if rows.shape[1] != width(space):
@@ -191,7 +192,7 @@ def _actions(
         space = spaces.Discrete(settings.discrete_actions)
     if not isinstance(log.actions, np.ndarray) or not isinstance(space, ACTION_SPACES | None):
         raise OnlookerError(
-            "Its actions are not Box, Discrete or MultiDiscrete. Flatten them to one array."
+            "Its actions are not Box, Discrete, MultiDiscrete or MultiBinary. Flatten them."
         )
     actions = _numbers("actions", log.actions, np.float32).reshape(len(log.actions), -1)
     clipped = log.clipped if settings.clipped_actions is None else settings.clipped_actions

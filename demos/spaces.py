@@ -17,12 +17,15 @@ _VERSIONS = {
     "Reacher": {11: "Reacher-v4", 10: "Reacher-v5"},
 }
 
-ACTION_SPACES = spaces.Box | spaces.Discrete | spaces.MultiDiscrete
+ACTION_SPACES = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
 @dataclass(frozen=True, eq=False)
 class Choices:
-    """A Discrete space as one choice, or a MultiDiscrete as several, with their values in a row."""
+    """A Discrete space as one choice, or a MultiDiscrete as several, with their values in a row.
+
+    Each button of a MultiBinary action is a choice of two.
+    """
 
     counts: np.ndarray
     first: np.ndarray
@@ -31,6 +34,14 @@ class Choices:
 
     @classmethod
     def of(cls, space: spaces.Space) -> "Choices | None":
+        """The choices of an action space, if it is made of any."""
+        if isinstance(space, spaces.MultiBinary):
+            space = spaces.MultiDiscrete(np.full(space.shape, 2))
+        return cls.of_observations(space)
+
+    @classmethod
+    def of_observations(cls, space: spaces.Space) -> "Choices | None":
+        """Those that flat rows hold one-hot. MultiBinary observations keep one column a bit."""
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             return None
         single = isinstance(space, spaces.Discrete)
@@ -67,6 +78,11 @@ class Choices:
 def action_shape(space: spaces.Space) -> tuple[int, ...]:
     """Of one flat action."""
     return () if isinstance(space, spaces.Discrete) else (int(np.prod(space.shape or ())),)
+
+
+def action_width(space: spaces.Space) -> int:
+    """The outputs of a policy: one for each number of a Box, and for each value of a choice."""
+    return int(choices.edges[-1]) if (choices := Choices.of(space)) else width(space)
 
 
 def space_to_json(space: spaces.Space) -> dict[str, Any]:
@@ -117,7 +133,7 @@ def space_from_json(stored: dict[str, Any]) -> spaces.Space:
 
 
 def width(space: spaces.Space) -> int:
-    """Numbers in a flat observation, or outputs of a policy: a Discrete counts one per value."""
+    """Numbers in a flat observation: a Discrete counts one per value."""
     return int(spaces.flatdim(space))
 
 
@@ -131,7 +147,7 @@ def flatten(space: spaces.Space, observations: Any) -> np.ndarray:
     size = width(space)
     if array.ndim == 2 and array.shape[1] == size:
         return array
-    if choices := Choices.of(space):
+    if choices := Choices.of_observations(space):
         return choices.one_hot(array)
     if space.shape not in (array.shape, array.shape[1:]):
         raise OnlookerError(
@@ -148,7 +164,7 @@ def unflatten(space: spaces.Space, rows: np.ndarray) -> Any:
         pieces = np.split(rows, np.cumsum([width(part) for part in parts])[:-1], axis=1)
         values = tuple(map(unflatten, parts, pieces))
         return dict(zip(space, values, strict=True)) if isinstance(space, spaces.Dict) else values
-    if choices := Choices.of(space):
+    if choices := Choices.of_observations(space):
         rows = choices.best(rows)
     return rows.reshape(len(rows), *space.shape or ()).astype(space.dtype)
 
