@@ -1,0 +1,224 @@
+"""A torch module of the user's own: building it, storing it without pickle, and reading it back.
+
+A file holds the module's `state_dict`, the name of its class and its arguments as JSON. The class
+is never imported on the file's word: the user names it again. Torch is imported only when needed.
+"""
+
+import copy
+import enum
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from ...errors import OnlookerError, import_named
+from ..settings import qualified_name
+
+if TYPE_CHECKING:
+    from torch import nn
+
+_PREFIX = "network."
+
+
+class _Search(enum.Enum):
+    LOADED = "loaded"
+
+
+# In place of a class: look among those that this process has already defined.
+LOADED = _Search.LOADED
+
+
+@contextmanager
+def user_code(what: str) -> Iterator[None]:
+    """Report an exception of the user's code as theirs, with the original as its cause."""
+    try:
+        yield
+    except OnlookerError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise OnlookerError(
+            f"{what} raised {type(error).__name__}: {cause}. Fix it, and run again."
+        ) from error
+
+
+@contextmanager
+def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Torch draws from `seed` inside, and the caller's random numbers are left as they were."""
+    import torch
+
+    with torch.random.fork_rng([device] if device.startswith("cuda") else []):
+        torch.default_generator.manual_seed(seed % 2**63)
+        if device.startswith("cuda"):
+            with torch.cuda.device(device):
+                torch.cuda.manual_seed(seed % 2**63)
+        yield
+
+
+def build_network(
+    cls: Any,
+    observation_space: spaces.Space,
+    action_space: spaces.Space,
+    kwargs: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> "nn.Module":
+    """`cls(observation_space, action_space, **kwargs)`, with its first weights from `seed`."""
+    from torch import nn
+
+    if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
+        raise OnlookerError(
+            f"A network is given as a subclass of torch.nn.Module, and {qualified_name(cls)} is "
+            f"{'not one' if isinstance(cls, type) else 'no class'}. Pass the class itself, and "
+            "its arguments as a table of keywords."
+        )
+    arguments = _as_json(cls, kwargs)
+    keywords = "".join(f", {name}={value!r}" for name, value in arguments.items())
+    with seeded(seed), user_code(f"{cls.__name__}(observation_space, action_space{keywords})"):
+        return cls(observation_space, action_space, **arguments)
+
+
+def network_contents(
+    module: "nn.Module", kwargs: Mapping[str, Any] | None = None
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Copies of the module's tensors, and the header's `network` and `network_kwargs`."""
+    arrays = {}
+    for name, tensor in module.state_dict().items():
+        try:
+            arrays[_PREFIX + name] = tensor.detach().cpu().numpy().copy()
+            if arrays[_PREFIX + name].dtype.kind not in "biuf":
+                raise TypeError
+        except (AttributeError, TypeError, RuntimeError, ValueError) as error:
+            raise OnlookerError(
+                f"{type(module).__name__} cannot be stored: {name} in its state_dict is no dense "
+                "tensor of real numbers. Keep its state in float32 parameters and buffers."
+            ) from error
+    return arrays, {"network": _name(type(module)), "network_kwargs": _as_json(module, kwargs)}
+
+
+def restore_network(
+    arrays: Mapping[str, np.ndarray],
+    header: Mapping[str, Any],
+    observation_space: spaces.Space,
+    action_space: spaces.Space,
+    named: Any,
+) -> "nn.Module":
+    """The stored module, on the CPU and in eval mode.
+
+    `named` is its class, `module:Class`, an instance, a function of no arguments that makes one,
+    a list of these, or `LOADED`.
+    """
+    from torch import nn
+
+    stored = header["network"]
+    chosen = _choose(stored, named)
+    if isinstance(chosen, type):
+        module = build_network(chosen, observation_space, action_space, header["network_kwargs"])
+    else:
+        with seeded(0), user_code(f"Making a network with {qualified_name(chosen)}"):
+            module = copy.deepcopy(chosen) if isinstance(chosen, nn.Module) else chosen()
+    if not isinstance(module, nn.Module):
+        raise OnlookerError(f"{qualified_name(chosen)} made no torch.nn.Module. Name {stored}.")
+    load_weights(module.cpu(), arrays)
+    if _short(_name(type(module))) != _short(stored):
+        logging.getLogger(__name__).warning(
+            "The weights of %s were loaded into %s.", stored, _name(type(module))
+        )
+    return module.eval()
+
+
+def load_weights(module: "nn.Module", arrays: Mapping[str, np.ndarray]) -> None:
+    """Those that `network_contents` gave."""
+    import torch
+
+    own = {k.removeprefix(_PREFIX): a for k, a in arrays.items() if k.startswith(_PREFIX)}
+    try:
+        module.load_state_dict({name: torch.tensor(array) for name, array in own.items()})
+    except RuntimeError as error:
+        cause = str(error).splitlines()[1].strip().rstrip(". ")
+        raise OnlookerError(
+            f"The stored weights do not fit {type(module).__name__} ({cause}). Name the class as "
+            "it was in training, or pass an instance built with the same arguments."
+        ) from error
+
+
+def check_round_trip(
+    module: "nn.Module",
+    kwargs: Mapping[str, Any] | None,
+    observation_space: spaces.Space,
+    action_space: spaces.Space,
+    outputs: Callable[["nn.Module"], np.ndarray],
+) -> None:
+    """Refuse a module unless its class, `kwargs` and `state_dict` rebuild it.
+
+    `outputs` runs a module, in eval mode, on some fixed inputs.
+    """
+    arrays, header = network_contents(module, kwargs)
+    # From a seed that no training starts from, so that what the state_dict lacks comes out anew.
+    rebuilt = build_network(type(module), observation_space, action_space, kwargs, 2**62)
+    load_weights(rebuilt, arrays)
+    if not same_outputs(outputs(module), outputs(rebuilt.eval())):
+        raise OnlookerError(
+            f"{header['network']} cannot be stored: rebuilt from its arguments and its "
+            "state_dict, it gives other outputs. Register every tensor as a parameter or buffer, "
+            "keep layers in an nn.ModuleList, and draw no random numbers in eval mode."
+        )
+
+
+def same_outputs(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Up to the rounding of another machine or device."""
+    if ours.shape != theirs.shape:
+        return False
+    size = np.abs(ours[np.isfinite(ours)]).max(initial=0)
+    return np.allclose(ours, theirs, rtol=0, atol=1e-3 * size, equal_nan=True)
+
+
+def _choose(stored: str, named: Any) -> Any:
+    given = named if isinstance(named, list | tuple) else [] if named is None else [named]
+    given = [import_named(each) if isinstance(each, str) else each for each in given]
+    own = [each for each in given if each is not LOADED]
+    if len(given) == len(own) == 1:
+        return own[0]
+    known = own + (_defined_modules() if len(own) < len(given) else [])
+    matches = [each for each in known if _name(each) == stored]
+    matches += [each for each in own if _short(_name(each)) == _short(stored)]
+    if not matches:
+        raise OnlookerError(
+            f"This holds the weights of your own network, {stored}, and Onlooker imports no code "
+            f"on a file's word. Name the class again: --network {stored}, or in Python "
+            f"network={_short(stored)}."
+        )
+    return matches[0]
+
+
+def _defined_modules() -> list[type]:
+    """The subclasses of nn.Module. Of two with the same parent, the newer comes first."""
+    from torch import nn
+
+    found: list[type] = [nn.Module]
+    for cls in found:
+        found += reversed(cls.__subclasses__())
+    return found
+
+
+def _name(network: Any) -> str:
+    # A worker process runs the user's script under another name.
+    return qualified_name(network).replace("__mp_main__:", "__main__:")
+
+
+def _short(name: str) -> str:
+    return name.rpartition(":")[2].rpartition(".")[2]
+
+
+def _as_json(network: Any, kwargs: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The arguments as a file gives them back, so that training sees what loading will."""
+    try:
+        return json.loads(json.dumps(dict(kwargs or {}), default=np.generic.item))
+    except (TypeError, ValueError) as error:
+        raise OnlookerError(
+            f"{qualified_name(network)} cannot be stored with the arguments {kwargs}. Use only "
+            "numbers, text, lists and dicts, and turn them into objects in its constructor."
+        ) from error
