@@ -4,7 +4,7 @@ import copy
 import logging
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import gymnasium as gym
@@ -16,7 +16,7 @@ from ...demos.origin import Origin
 from ...demos.spaces import ACTION_SPACES, space_to_json
 from ...errors import OnlookerError, import_named
 from ...features.base import Transitions, check_column
-from ..settings import as_json, check_positive
+from ..settings import Count, as_json, settings_class
 from . import grid, small_tasks  # noqa: F401 (importing them registers their tasks)
 from .base import Envs
 from .batched import batched_form
@@ -27,20 +27,17 @@ FALLBACK_TIME_LIMIT = 1000
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_class
 class TaskSettings:
     env_kwargs: dict[str, Any] = field(default_factory=dict)  # passed to gymnasium.make
-    max_episode_steps: int | None = None  # by default the task's own limit
+    max_episode_steps: Count | None = None  # by default the task's own limit
     batched: bool = True  # false forces plain Gymnasium
     true_reward: str | None = None  # module:function, in place of the task's own reward
-
-    def __post_init__(self) -> None:
-        check_positive(self, ["max_episode_steps"])
 
 
 class Task:
     def __init__(self, name: str, settings: TaskSettings | None = None) -> None:
-        self.name = name
+        self.name = self.source = name
         self.settings = settings = settings or TaskSettings()
         self._own_reward: Callable[..., np.ndarray] | None = (
             import_named(settings.true_reward) if settings.true_reward else None
@@ -67,6 +64,16 @@ class Task:
                 f"{name} has actions {self.action_space}. "
                 "Wrap it so that they are Box, Discrete or MultiDiscrete."
             )
+
+    @classmethod
+    def of(cls, source: Any, settings: TaskSettings | None = None) -> "Task":
+        """The task that `source` stands for. A Task keeps the settings that are not given anew."""
+        if not isinstance(source, Task):
+            return cls(source, settings)
+        default = vars(TaskSettings())
+        given = {k: v for k, v in vars(settings or TaskSettings()).items() if v != default[k]}
+        merged = TaskSettings(**vars(source.settings) | given)
+        return source if merged == source.settings else cls(source.source, merged)
 
     @property
     def origin(self) -> Origin:
