@@ -1,9 +1,10 @@
-"""What the recorder and the trainer need from a learning algorithm."""
+"""What the recorder and the trainer need from a learning algorithm, and what ours share."""
 
+import logging
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Iterable
+from dataclasses import field, fields
+from typing import Any, Protocol, TypeVar, get_type_hints
 
 import numpy as np
 
@@ -13,38 +14,51 @@ from ..envs.rollout import Rollout, Runner
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import check_layers, check_positive, check_range
+from ..settings import Count, Layers, NonNegative, Share, names, settings_class
 
 STAGE_STEPS = 16_384
 
 # The rewards that an agent learns from, one per row of the rollout.
 Objective = Callable[[Rollout], np.ndarray]
 
+T = TypeVar("T")
+
 
 class Agent(Protocol):
     """A learner at work on one task."""
 
-    policy: Policy
+    @property
+    def policy(self) -> Policy:
+        """As it acts now. It is stored with each stage, and is the result of `train`."""
 
     def advance(
         self, runner: Runner, objective: Objective, remaining: float
     ) -> tuple[Rollout, np.ndarray, dict[str, float]]:
         """Act and learn for one update, with the share `remaining` of the budget still to come.
 
-        Returns what happened, the rewards learned from, and figures for the log.
+        `rollout = runner.collect(act, length)` takes `length` steps in each environment, where
+        `act(observations, step)` gives the actions for flat rows, and `length * n_envs` is the
+        learner's `update_steps`. The rewards to learn from are `objective(rollout)`.
+
+        Returns the rollout, those rewards, and metrics for the log, with the same keys each time.
         """
 
     def state(self) -> dict[str, np.ndarray]:
-        """Everything that `restore` needs to continue."""
+        """Everything that `restore` needs to continue. It is the checkpoint of each stage."""
 
-    def restore(self, state: dict[str, np.ndarray]) -> None: ...
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        """Continue from a `state`, in an agent that `Learner.start` has just made."""
 
 
 class Learner(Protocol):
-    """The settings of a learning algorithm."""
+    """A learning algorithm: a dataclass whose fields are its settings.
+
+    If it has a method `for_budget(steps)`, the learner which that returns is the one that starts.
+    """
 
     @property
-    def n_envs(self) -> int: ...
+    def n_envs(self) -> int:
+        """Environments that are stepped side by side."""
 
     @property
     def update_steps(self) -> int:
@@ -52,32 +66,32 @@ class Learner(Protocol):
 
     @property
     def steps_per_stage(self) -> int:
-        """A whole number of updates."""
+        """Environment steps between checkpoints: a whole number of updates."""
 
-    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> Agent: ...
+    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> Agent:
+        """A new agent, seeded by `runtime.seed`, that starts from the policy `init` if given.
+
+        It raises an `OnlookerError` for a task, a device or an `init` that it cannot use.
+        """
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_class
 class SharedSettings:
     """The settings that all our learners with networks have."""
 
-    n_envs: int = 16
-    stage_steps: int | None = None  # by default 16,384, rounded up to whole updates
-    learning_rate: float = 1e-3
+    n_envs: Count = 16
+    stage_steps: Count | None = None  # by default 16,384, rounded up to whole updates
+    learning_rate: NonNegative = 1e-3
     decay_learning_rate: bool = True  # linearly, to zero at the end of the budget
-    gamma: float = 0.99
-    net_arch: tuple[int, ...] = (64, 64)  # hidden layers of actor and critic
+    gamma: Share = 0.99
+    net_arch: Layers = (64, 64)  # hidden layers of actor and critic
     activation: str = "tanh"
     norm_obs: bool = True
-    norm_reward: bool = True  # divide rewards by the running spread of the discounted return
+    norm_reward: bool = True  # divide rewards by the running standard deviation of the return
 
     def __post_init__(self) -> None:
-        check_positive(self, ["n_envs", "stage_steps"])
-        check_range(self, ["learning_rate"], 0)
-        check_range(self, ["gamma"], 0, 1)
         if self.activation not in ACTIVATIONS:
             raise unknown("activation", self.activation, ACTIVATIONS)
-        check_layers(self)
         if self.steps_per_stage % self.update_steps:
             raise OnlookerError(
                 f"stage_steps={self.stage_steps} is not a whole number of updates. "
@@ -100,6 +114,42 @@ class SharedSettings:
 
     def rate(self, remaining: float) -> float:
         return self.learning_rate * (remaining if self.decay_learning_rate else 1.0)
+
+
+def fields_from(source: Any, without: Iterable[str] = ()) -> Callable[[type[T]], type[T]]:
+    """A decorator, to go under `settings_class`, that copies the fields of the class `source`.
+
+    Settings stay flat, and `part_of` gathers them again. The class's own declarations win.
+    """
+    hints = get_type_hints(source, include_extras=True)
+    copied = [each for each in fields(source) if each.name not in without]
+
+    def decorate(cls: type[T]) -> type[T]:
+        own = cls.__annotations__
+        for each in copied:
+            if each.name not in own:
+                default = {"default": each.default, "default_factory": each.default_factory}
+                setattr(cls, each.name, field(**default))  # type: ignore[call-overload]
+        cls.__annotations__ = {each.name: hints[each.name] for each in copied} | own
+        return cls
+
+    return decorate
+
+
+def part_of(settings: Any, cls: type[T], **changes: Any) -> T:
+    """A `cls` with the values that `settings` has under the same names."""
+    shared = {name: getattr(settings, name) for name in names(cls) if name in names(settings)}
+    return cls(**shared | changes)
+
+
+def warn_unused(settings: Any, unused: Iterable[str], reason: str) -> None:
+    """Point out those of the `unused` settings that were changed from their defaults."""
+    for each in fields(settings):
+        default = each.default_factory() if callable(each.default_factory) else each.default
+        if each.name in unused and getattr(settings, each.name) != default:
+            logging.getLogger(__name__).warning(
+                "The setting %s has no effect %s.", each.name, reason
+            )
 
 
 def diverged(settings: object) -> OnlookerError:

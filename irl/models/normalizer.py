@@ -9,10 +9,19 @@ from gymnasium import spaces
 from ...demos.layout import Layout
 from ..accel.kernels import standardize
 
+_CHUNK_ROWS, _CHUNK_NUMBERS = 65_536, 2**22
+# Variation below this share of the mean, or below the floor, is float32's rounding.
+_RESOLUTION, _FLOOR = 1e-7, 1e-15
+_ORDINARY_SIZES = (1e-3, 100.0)
+
 
 @dataclass(frozen=True, eq=False)
 class Normalizer:
-    """Standardises rows and clips them to ±`limit`, as Stable-Baselines3's VecNormalize does."""
+    """Standardises rows and clips them to ±`limit`, as Stable-Baselines3's VecNormalize does.
+
+    A `unit_free` one keeps `epsilon` below a hundredth of each variance, so that small units are
+    standardised too. Those of other tools and of the first file format add it as it is.
+    """
 
     mean: np.ndarray
     variance: np.ndarray
@@ -20,10 +29,11 @@ class Normalizer:
     limit: float = 10.0
     epsilon: float = 1e-8
     adapts: np.ndarray | None = None  # the columns that are updated and clipped, if not all
+    unit_free: bool = False
 
     @classmethod
     def identity(cls, width: int) -> "Normalizer":
-        return cls(np.zeros(width), np.ones(width))
+        return cls(np.zeros(width), np.ones(width), unit_free=True)
 
     @classmethod
     def for_space(cls, space: spaces.Space) -> "Normalizer":
@@ -32,22 +42,45 @@ class Normalizer:
         if layout.is_plain:
             return cls.identity(len(layout.plain))
         variance = np.where(layout.pixels, 255.0**2, 1)
-        return cls(np.zeros(len(variance)), variance, adapts=layout.plain)
+        return cls(np.zeros(len(variance)), variance, adapts=layout.plain, unit_free=True)
 
     @classmethod
     def fit(cls, rows: np.ndarray, start: "Normalizer | None" = None) -> "Normalizer":
         normalizer = start or cls.identity(rows.shape[1])
-        for first in range(0, len(rows), 65_536):
-            normalizer = normalizer.updated(rows[first : first + 65_536])
+        chunk = min(_CHUNK_ROWS, _CHUNK_NUMBERS // max(rows.shape[1], 1) + 1)
+        for first in range(0, len(rows), chunk):
+            normalizer = normalizer.updated(rows[first : first + chunk])
         return normalizer
+
+    @property
+    def constant(self) -> np.ndarray:
+        """Which columns have not moved, but for rounding."""
+        return np.sqrt(self.variance) <= np.maximum(_RESOLUTION * np.abs(self.mean), _FLOOR)
 
     @cached_property
     def scale(self) -> np.ndarray:
-        return 1 / np.sqrt(self.variance + self.epsilon)
+        if not self.unit_free:
+            return 1 / np.sqrt(self.variance + self.epsilon)
+        if_constant = self.epsilon * np.maximum(self.mean**2, 1)
+        if_moving = np.minimum(self.epsilon, self.variance / 100)
+        return 1 / np.sqrt(self.variance + np.where(self.constant, if_constant, if_moving))
 
     def without_constants(self) -> "Normalizer":
-        """A number that never moved in the data must not be magnified once it does."""
-        return replace(self, variance=np.where(self.variance > 1e-12, self.variance, 1))
+        """A number that never moved in the data must not be magnified once it does.
+
+        Its unit is taken to be 1, unless its value and the other columns are far from that size.
+        """
+        constant = self.constant
+        moving = np.sqrt(self.variance[~constant])
+        size = np.maximum(np.abs(self.mean), np.median(moving) if len(moving) else 0)
+        least, most = _ORDINARY_SIZES
+        unit = np.where((size > most) | ((size > _FLOOR) & (size < least)), size, 1)
+        return replace(self, variance=np.where(constant, unit**2, self.variance))
+
+    def rearranged(self, order: np.ndarray) -> "Normalizer":
+        """For `rows[:, order]`."""
+        adapts = None if self.adapts is None else self.adapts[order]
+        return replace(self, mean=self.mean[order], variance=self.variance[order], adapts=adapts)
 
     def updated(self, rows: np.ndarray) -> "Normalizer":
         total = self.count + len(rows)
@@ -73,10 +106,13 @@ class Normalizer:
         named = {"mean": self.mean, "variance": self.variance, "constants": constants}
         if self.adapts is not None:
             named["adapts"] = self.adapts
+        if self.unit_free:
+            named["unit_free"] = np.ones(1, bool)
         return {f"{prefix}.{name}": array for name, array in named.items()}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], prefix: str) -> "Normalizer":
         count, limit, epsilon = arrays[f"{prefix}.constants"].tolist()
         mean, variance = arrays[f"{prefix}.mean"], arrays[f"{prefix}.variance"]
-        return cls(mean, variance, count, limit, epsilon, arrays.get(f"{prefix}.adapts"))
+        adapts, unit_free = arrays.get(f"{prefix}.adapts"), f"{prefix}.unit_free" in arrays
+        return cls(mean, variance, count, limit, epsilon, adapts, unit_free)
