@@ -9,6 +9,7 @@ from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ...features import Transitions
 from ...features.generic import Term
+from .endings import Endings
 from .reward import Contents, Reward, RewardInputs
 
 
@@ -26,10 +27,19 @@ class LinearReward(Reward):
         total = np.zeros(len(sampled_actions))
         for term, weight in zip(self.terms, self.weights, strict=True):
             total += weight * term.values(steps, features)
-        return total
+        return self.with_endings(total, steps)
+
+    def set_endings(self, endings: Endings, shift: float = 0.0) -> None:
+        """The constant is the weight of `alive`, which a terminating step must then earn too."""
+        if Term("alive") not in self.terms:
+            self.terms, self.weights = [*self.terms, Term("alive")], np.append(self.weights, 0)
+        is_alive = np.arange(len(self.terms)) == self.terms.index(Term("alive"))
+        self.weights = self.weights + shift * is_alive
+        self.endings = endings.scaled(1, self.weights @ is_alive)
 
     def contents(self) -> Contents:
-        return {"weights": self.weights}, {"inputs": self.inputs.to_json(), "terms": self.terms}
+        arrays = {"weights": self.weights, **self.ending_arrays()}
+        return arrays, {"inputs": self.inputs.to_json(), "terms": self.terms}
 
     @classmethod
     def from_contents(cls, arrays: dict[str, np.ndarray], header: dict) -> Self:
@@ -40,7 +50,7 @@ class LinearReward(Reward):
 def linear_reward(demos: Demos, weights: np.ndarray) -> Reward:
     """A reward with a weight for each column of `demos.features`, or else of the next observation.
 
-    It is the kind that a method of your own can return, since `recover` can store it.
+    A method of your own can return it, and `recover` stores it.
     """
     kind, columns = "linear", demos.next_observations
     if demos.features is not None:

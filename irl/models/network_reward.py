@@ -4,17 +4,15 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from gymnasium import spaces
 
-from ...demos.spaces import flatten
 from ...features import Transitions
 from ..accel.network import Network
 from .normalizer import Normalizer
-from .reward import Contents, Reward, RewardInputs
+from .reward import Contents, Reward, RewardInputs, action_rows
 
 
 class NetworkReward(Reward):
-    """Shifted by a constant, and zero on a terminating step."""
+    """Shifted by a constant. Without `endings`, a terminating step earns zero."""
 
     model = "network"
 
@@ -41,9 +39,7 @@ class NetworkReward(Reward):
             return features
         if state_only:
             return steps.next_observations.astype(np.float32)
-        actions = steps.actions
-        if not isinstance(inputs.action_space, spaces.Box):
-            actions = flatten(inputs.action_space, actions)
+        actions = action_rows(inputs.action_space, steps.actions)
         return np.hstack([steps.next_observations, actions], dtype=np.float32)
 
     def values(
@@ -51,11 +47,14 @@ class NetworkReward(Reward):
     ) -> np.ndarray:
         rows = self.normalizer(self.rows(self.inputs, steps, features, self.state_only))
         mean = np.mean([network(rows)[:, 0] for network in self.networks], axis=0)
-        return np.where(steps.terminated, 0, mean + self.shift)
+        if self.endings is None:
+            return np.where(steps.terminated, 0, mean + self.shift)
+        return self.with_endings(mean + self.shift, steps)
 
     def contents(self) -> Contents:
         parameters = np.stack([network.parameters for network in self.networks])
-        return {"parameters": parameters, **self.normalizer.arrays("rows")}, {
+        arrays = {"parameters": parameters, **self.normalizer.arrays("rows")}
+        return arrays | self.ending_arrays(), {
             "inputs": self.inputs.to_json(),
             "sizes": self.networks[0].sizes,
             "activation": self.networks[0].activation,

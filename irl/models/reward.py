@@ -8,8 +8,10 @@ from gymnasium import spaces
 from ...demos.demos import Demos
 from ...demos.origin import Origin
 from ...demos.spaces import (
+    Choices,
     action_shape,
     clip_actions,
+    column_order,
     describe,
     flatten,
     space_from_json,
@@ -17,6 +19,7 @@ from ...demos.spaces import (
 )
 from ...errors import OnlookerError
 from ...features import FEATURE_MAPS, FeatureMap, Transitions
+from .endings import Endings
 from .policy import Policy
 from .policy_files import policy_from_contents
 
@@ -57,8 +60,10 @@ class RewardInputs(NamedTuple):
 class Reward:
     """A batched function of raw transitions. A subclass supplies `values`."""
 
-    model: ClassVar[str]  # its name in a file
+    model: ClassVar[str] = "custom"  # its name in a file
     origin = Origin()
+    shift = 0.0  # added to every step, by the kinds of reward that are known only up to a constant
+    endings: Endings | None = None
 
     def __init__(
         self,
@@ -73,6 +78,10 @@ class Reward:
         self.feature_source = feature_source
         # Only built-in maps are taken on a file's word. The user names any other again.
         self.feature_map: FeatureMap | None = FEATURE_MAPS.get(feature_source or "")
+
+    def __repr__(self) -> str:
+        both = map(describe, (self.observation_space, self.action_space))
+        return f"{type(self).__name__}({', '.join(both)})"
 
     @property
     def inputs(self) -> RewardInputs:
@@ -113,19 +122,19 @@ class Reward:
         self, observations: Any, actions: Any, next_observations: Any, terminated: Any
     ) -> tuple[Transitions, np.ndarray]:
         """The arguments as flat rows with clipped actions, and the actions as they were given."""
-        seen = flatten(self.observation_space, observations)
-        reached = flatten(self.observation_space, next_observations)
-        count, sampled = len(seen), np.asarray(actions)
+        obs = flatten(self.observation_space, observations)
+        next_obs = flatten(self.observation_space, next_observations)
+        count, sampled = len(obs), np.asarray(actions)
         ended = np.asarray(terminated, bool).ravel()
         shape = (count, *action_shape(self.action_space))
-        if sampled.size != np.prod(shape) or len(reached) != count or len(ended) != count:
+        if sampled.size != np.prod(shape) or len(next_obs) != count or len(ended) != count:
             raise OnlookerError(
                 f"{count} observations need actions of shape {shape}, and {count} next "
-                f"observations and flags, not {sampled.shape}, {len(reached)} and {len(ended)}."
+                f"observations and flags, not {sampled.shape}, {len(next_obs)} and {len(ended)}."
             )
         sampled = sampled.reshape(shape)
         clipped = clip_actions(self.action_space, sampled)
-        return Transitions(seen, clipped, reached, ended, {}), sampled
+        return Transitions(obs, clipped, next_obs, ended, {}), sampled
 
     def on_steps(self, steps: Transitions, sampled_actions: np.ndarray) -> np.ndarray:
         """The reward of steps that carry the task's info, from which the features are computed."""
@@ -153,12 +162,31 @@ class Reward:
     ) -> np.ndarray:
         raise NotImplementedError
 
+    def set_endings(self, endings: Endings, shift: float = 0.0) -> None:
+        """From now on a terminating step earns what another would, and its ending's value too."""
+        self.endings = endings
+        self.shift += shift
+
+    def with_endings(self, values: np.ndarray, steps: Transitions) -> np.ndarray:
+        return values if self.endings is None else values + self.endings(steps)
+
+    def ending_arrays(self) -> dict[str, np.ndarray]:
+        return {} if self.endings is None else self.endings.arrays()
+
+    def for_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> "Reward":
+        """The same reward for rows of these spaces, whose Dict keys are matched by name."""
+        order = column_order(self.observation_space, observation_space)
+        return self if order is None else ReorderedReward(self, observation_space, order)
+
     def summary(self) -> dict[str, Any]:
-        return {
+        summary: dict[str, Any] = {
             "model": self.model,
             "observation_space": describe(self.observation_space),
             "action_space": describe(self.action_space),
         }
+        if self.endings is not None:
+            summary["ending_values"] = sorted({*self.endings.values.tolist(), self.endings.other})
+        return summary
 
     def contents(self) -> Contents:
         """Arrays and a JSON header from which `from_contents` makes the same reward."""
@@ -169,8 +197,41 @@ class Reward:
         raise NotImplementedError
 
 
+class ReorderedReward(Reward):
+    """Another reward, for observations whose Dict keys come in another order."""
+
+    def __init__(self, reward: Reward, observation_space: spaces.Space, order: np.ndarray) -> None:
+        super().__init__(observation_space, *reward.inputs[1:])
+        self.reward, self.order = reward, order
+        self.feature_map, self.origin = reward.feature_map, reward.origin
+
+    def features_of(self, steps: Transitions) -> np.ndarray | None:
+        self.reward.feature_map = self.feature_map
+        return self.reward.features_of(self._reordered(steps))
+
+    def values(
+        self, steps: Transitions, sampled_actions: np.ndarray, features: np.ndarray | None
+    ) -> np.ndarray:
+        return self.reward.values(self._reordered(steps), sampled_actions, features)
+
+    def for_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> Reward:
+        return self.reward.for_spaces(observation_space, action_space)
+
+    def summary(self) -> dict[str, Any]:
+        return self.reward.summary()
+
+    def contents(self) -> Contents:
+        return self.reward.contents()
+
+    def _reordered(self, steps: Transitions) -> Transitions:
+        return steps._replace(
+            observations=steps.observations[:, self.order],
+            next_observations=steps.next_observations[:, self.order],
+        )
+
+
 class LogProbabilityReward(Reward):
-    """ln π(a|s) + shift of the sampled action, and zero on a terminating step."""
+    """ln π(a|s) + shift of the sampled action. Without `endings`, a terminating step earns zero."""
 
     model = "log-probability"
 
@@ -181,19 +242,27 @@ class LogProbabilityReward(Reward):
 
     @classmethod
     def shifted(cls, policy: Policy, observations: np.ndarray, actions: np.ndarray) -> Self:
-        """Positive on 99% of these steps: a mostly negative reward pays the agent to fall."""
+        """Positive on 99% of these steps: a mostly negative reward favours falling."""
         return cls(policy, -float(np.percentile(policy.log_probability(observations, actions), 1)))
 
     def values(
         self, steps: Transitions, sampled_actions: np.ndarray, features: np.ndarray | None
     ) -> np.ndarray:
         shifted = self.policy.log_probability(steps.observations, sampled_actions) + self.shift
-        return np.where(steps.terminated, 0, shifted)
+        if self.endings is None:
+            return np.where(steps.terminated, 0, shifted)
+        return self.with_endings(shifted, steps)
 
     def contents(self) -> Contents:
         arrays, header = self.policy.contents()
-        return arrays, {"policy": header, "shift": self.shift}
+        return arrays | self.ending_arrays(), {"policy": header, "shift": self.shift}
 
     @classmethod
     def from_contents(cls, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> Self:
         return cls(policy_from_contents(arrays, header["policy"]), header["shift"])
+
+
+def action_rows(space: spaces.Space, actions: np.ndarray) -> np.ndarray:
+    """Flat actions as a network reads them: choices are one-hot, and buttons are 0 or 1."""
+    choices = Choices.of_observations(space)
+    return choices.one_hot(actions) if choices else actions.astype(np.float32, copy=False)

@@ -50,18 +50,20 @@ class TabularReward(Reward):
     def values(
         self, steps: Transitions, sampled_actions: np.ndarray, features: np.ndarray | None
     ) -> np.ndarray:
-        return self.table[table_index(steps, self.action_space)]
+        return self.with_endings(self.table[table_index(steps, self.action_space)], steps)
 
     def summary(self) -> dict[str, Any]:
         return {**super().summary(), "state_rewards": self.table.mean(axis=1).round(2).tolist()}
 
     def contents(self) -> Contents:
-        return {"table": self.table}, {
+        return {"table": self.table, **self.ending_arrays()}, {
             "observation_space": space_to_json(self.observation_space),
             "action_space": space_to_json(self.action_space),
         }
 
     @classmethod
     def from_contents(cls, arrays: dict[str, np.ndarray], header: dict[str, Any]) -> Self:
-        seen, taken = (space_from_json(header[k]) for k in ("observation_space", "action_space"))
-        return cls(seen, taken, arrays["table"])
+        states, actions = (
+            space_from_json(header[k]) for k in ("observation_space", "action_space")
+        )
+        return cls(states, actions, arrays["table"])
