@@ -7,7 +7,6 @@ from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from scipy import stats
 
 from onlooker.irl.envs.batched import BatchedEnvs
-from onlooker.irl.envs.plain import PlainEnvs
 from onlooker.irl.envs.task import Task, TaskSettings
 
 CHANGED = {
@@ -44,9 +43,9 @@ def compare_episodes(task, episodes):
         actions = rng.uniform(space.low, space.high, (2, *space.shape)).astype(np.float32)
         step = batch.step(actions)
         for index, twin in enumerate(twins):
-            seen, reward, terminated, truncated, info = twin.step(actions[index])
+            obs, reward, terminated, truncated, info = twin.step(actions[index])
             assert info.keys() == step.info.keys()
-            theirs.append([*seen, reward, terminated, truncated, *info.values()])
+            theirs.append([*obs, reward, terminated, truncated, *info.values()])
             columns = step.rewards, step.terminated, step.truncated, *map(step.info.get, info)
             ours.append([*step.next_observations[index], *(column[index] for column in columns)])
             if terminated or truncated:
@@ -100,6 +99,7 @@ gym.register(
     [
         ("Hopper-v5", {"batched": False}),
         ("Hopper-v5", {"env_kwargs": {"xml_file": "hopper.xml"}}),
+        ("Hopper-v5", {"env_kwargs": {"max_geom": 50}}),
         ("Hopper-v4", {}),
         ("Ant-v5", {}),
         ("OwnHopper-v0", {}),
@@ -108,4 +108,4 @@ gym.register(
 )
 def test_what_the_batch_cannot_match_goes_through_gymnasium(name, settings):
     envs = Task(name, TaskSettings(**settings)).open(1, np.random.SeedSequence(0))
-    assert isinstance(envs, PlainEnvs)
+    assert not isinstance(envs, BatchedEnvs)

@@ -5,6 +5,7 @@ import pytest
 from gymnasium import spaces
 from toys import COUNTER, TARGET
 
+from onlooker import OnlookerError
 from onlooker.irl.envs.actors import idle_actor, random_actor
 from onlooker.irl.envs.rollout import Runner
 from onlooker.irl.envs.task import Task, TaskSettings
@@ -13,9 +14,9 @@ from onlooker.irl.runtime import Runtime
 from onlooker.irl.scoring.returns import run_episodes
 
 
-def second_stops_early(seen, _step=None):
+def second_stops_early(obs, _step=None):
     """The first environment runs into the limit of 4 steps; the second terminates after 2."""
-    return np.array([[-3.0], [3.0 if seen[1, 0] == 1 else -3.0]], np.float32)
+    return np.array([[-3.0], [3.0 if obs[1, 0] == 1 else -3.0]], np.float32)
 
 
 @pytest.fixture
@@ -77,9 +78,32 @@ def test_a_users_reward_replaces_the_tasks():
 
 
 def test_random_actions_cover_the_space():
-    seen = np.zeros((500, 1))
-    assert set(random_actor(spaces.Discrete(3, start=-1), 0)(seen, None)) == {-1, 0, 1}
-    actions = random_actor(spaces.Box(2, 4, (1,)), 0)(seen, None)
+    obs = np.zeros((500, 1))
+    assert set(random_actor(spaces.Discrete(3, start=-1), 0)(obs, None)) == {-1, 0, 1}
+    actions = random_actor(spaces.Box(2, 4, (1,)), 0)(obs, None)
     assert [actions.min(), actions.max()] == pytest.approx([2, 4], abs=0.05)
-    unbounded = random_actor(spaces.Box(-np.inf, np.inf, (1,)), 0)(seen, None)
+    unbounded = random_actor(spaces.Box(-np.inf, np.inf, (1,)), 0)(obs, None)
     assert unbounded.std() == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_random_actions_take_their_unit_from_each_bound(unit):
+    low, high = [-unit, unit, -np.inf, -np.inf], [unit, np.inf, -unit, np.finfo(np.float32).max]
+    space = spaces.Box(np.float32(low), np.float32(high))
+    actions = random_actor(space, 0)(np.zeros(4000), None) / [unit, unit, unit, 1]
+    assert actions.mean(axis=0) == pytest.approx([0, 2, -2, 0], abs=0.06)
+    assert actions.std(axis=0) == pytest.approx([3**-0.5, 1, 1, 1], abs=0.06)
+
+
+def test_random_whole_numbers_are_equally_likely():
+    actions = random_actor(spaces.Box(0, 2, (1,), int), 0)(np.zeros(3000), None)
+    assert np.unique(actions, return_counts=True)[1] == pytest.approx([1000] * 3, rel=0.1)
+
+
+def test_an_actor_may_reuse_its_buffer_but_not_miss_an_environment():
+    buffer = np.zeros((2, 1))
+    with Runner(Task(COUNTER), 2, 0) as runner:
+        rollout = runner.collect(lambda *_: np.subtract(buffer, 1, out=buffer), 2)
+        assert rollout.sampled_actions.ravel().tolist() == [-1, -2, -1, -2]
+        with pytest.raises(OnlookerError, match=r"shape \(1, 1\).*take \(2, 1\)"):
+            runner.collect(lambda *_: np.zeros((1, 1)), 1)

@@ -5,20 +5,23 @@ import os
 import shutil
 import sys
 
+import gymnasium as gym
 import imageio.v3 as iio
 import numpy as np
-import painted  # noqa: F401 - registers its tasks in this process alone
+import painted
 import pytest
 
 from onlooker import OnlookerError
 from onlooker.irl.envs.task import Task, TaskSettings
 from onlooker.irl.scoring.video import write_video
 
+gym.register("Local-v0", painted.Painted, max_episode_steps=8)  # in this process alone
+
 
 def film(path, name="Painted-v0", force=False, **settings):
     task = Task(name, TaskSettings(**settings))
     size = task.action_space.shape or ()
-    write_video(task, {"policy": lambda seen, _: np.ones((1, *size), int)}, path, 0, force)
+    write_video(task, {"policy": lambda obs, _: np.ones((1, *size), int)}, path, 0, force)
 
 
 @pytest.fixture
@@ -29,8 +32,8 @@ def headless(monkeypatch):
 
 def test_actors_play_side_by_side_from_the_same_start(tmp_path):
     actors = {
-        "policy": lambda seen, _: np.full((1, 1), 9.0),  # clipped to 1
-        "expert": lambda seen, _: np.where(seen < 60, 0.4, 0.0),
+        "policy": lambda obs, _: np.full((1, 1), 9.0),  # clipped to 1
+        "expert": lambda obs, _: np.where(obs < 60, 0.4, 0.0),
     }
     path = tmp_path / "new" / "both.mp4"
     write_video(Task("Painted-v0"), actors, path, 3, False)
@@ -46,6 +49,21 @@ def test_actors_play_side_by_side_from_the_same_start(tmp_path):
     labels = frames[0, :30, :80] > 150, frames[0, :30, 255:335] > 150
     assert labels[0].any() and labels[1].any() and (labels[0] != labels[1]).any()
     assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        gym.wrappers.ClipAction(gym.make("Painted-v0")),
+        lambda: gym.make("Local-v0"),
+        gym.make_vec("Painted-v0", 2),
+    ],
+    ids=["object", "factory", "vector"],
+)
+def test_a_task_without_an_id_is_filmed(tmp_path, source):
+    film(tmp_path / "a.gif", source)
+    frames = iio.imread(tmp_path / "a.gif", index=None).astype(int)
+    assert frames[:, 55, 125, 0] == pytest.approx([0, 100, 200], abs=8)
 
 
 def test_force_replaces_a_file_with_a_gif_drawn_by_pygame(tmp_path, headless):

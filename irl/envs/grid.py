@@ -1,6 +1,6 @@
 """The 5 × 5 grid of Jacq et al. (2019), small enough that everything about it can be computed.
 
-A step pays the reward of the cell that it starts in. Walls clamp, and every action in the centre
+A step's reward is that of the cell that it starts in. Walls clamp, and every action in the centre
 or in the goal leads back to the start. State 5 · row + column is the cell (row, column).
 """
 
@@ -35,9 +35,9 @@ class GridEnv(gym.Env):
         self.observation_space = spaces.Discrete(len(SUCCESSORS))
         self.action_space = spaces.Discrete(len(MOVES))
         self._state = START
-        # As Gymnasium's tabular tasks list them: (chance, next state, reward, terminated).
+        # As Gymnasium's tabular tasks list them: (probability, next state, reward, terminated).
         self.P = [
-            [[(1.0, reached, reward, False)] for reached, reward in zip(*rows, strict=True)]
+            [[(1.0, state, reward, False)] for state, reward in zip(*rows, strict=True)]
             for rows in zip(SUCCESSORS.tolist(), REWARDS.tolist(), strict=True)
         ]
         self.initial_state_distrib = np.eye(len(SUCCESSORS))[START]

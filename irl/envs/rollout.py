@@ -15,12 +15,24 @@ from .base import Step
 from .task import Task
 
 _MOST_ENVS = 50
-_STRETCH = 25
+_MOST_PROCESSES = 8
+_STEPS_AT_ONCE = 25
 
 
 @dataclass(frozen=True)
 class Rollout:
-    """T steps of each of `n_envs` environments as flat rows, one environment after the other."""
+    """T steps of each of `n_envs` environments, as N = n_envs · T flat rows.
+
+    Row i · T + t is step t of environment i, so `column.reshape(n_envs, T)` parts them again.
+
+    Attributes:
+        transitions: observations, actions as the task got them, next_observations (those before
+            any reset), terminated, and the numbers in info.
+        sampled_actions: The actions before clipping, whose likelihood a policy gradient needs.
+        truncated: (N,) whether a limit ended the episode, so that its value goes on.
+        true_rewards: (N,) the task's rewards, for logs. A learner trains on its objective's.
+        episode: (N,) an id for each episode, which it keeps from one rollout to the next.
+    """
 
     n_envs: int
     transitions: Transitions
@@ -29,11 +41,15 @@ class Rollout:
     true_rewards: np.ndarray
     episode: np.ndarray
 
+    def __repr__(self) -> str:
+        return f"Rollout(n_envs={self.n_envs}, steps={len(self)})"
+
     def __len__(self) -> int:
         return len(self.episode)
 
     @property
     def ended(self) -> np.ndarray:
+        """(N,) whether the step is the last of its episode."""
         return self.transitions.terminated | self.truncated
 
     @staticmethod
@@ -48,13 +64,13 @@ class Rollout:
             )
             for key in set().union(*(each.info for each in steps))
         }
-        seen, taken, reached, ended = (
+        obs, actions, next_obs, terminated = (
             join_rows([s[:4][i] for s in steps], n_envs) for i in range(4)
         )
         rest = ("sampled_actions", "truncated", "true_rewards", "episode")
         return Rollout(
             n_envs,
-            Transitions(seen, taken, reached, ended, info),
+            Transitions(obs, actions, next_obs, terminated, info),
             *(join_rows([getattr(part, name) for part in parts], n_envs) for name in rest),
         )
 
@@ -88,22 +104,36 @@ def as_demos(rollout: Rollout, task: Task, features: FeatureMap | None = None) -
 
 
 class Runner:
-    """Environments in the middle of their episodes, which continue from one rollout to the next."""
+    """`n_envs` environments of `task`, whose episodes continue from one rollout to the next.
+
+    One that ends is reset at once, so every row of a rollout is a real step. Use it in a `with`
+    block, which closes the environments.
+    """
 
     def __init__(
         self,
         task: Task,
         n_envs: int,
-        seed: np.random.SeedSequence,
+        seed: int | np.random.SeedSequence,
         threads: int = 1,
         first_episode: int = 0,
     ) -> None:
         self.task = task
         self.n_envs = n_envs
         self._envs = task.open(n_envs, seed, threads)
-        self._observations = self._envs.reset()
+        try:
+            self._observations = self._envs.reset()
+        except BaseException:
+            self.close()
+            raise
+        self._action_shape = (n_envs, *action_shape(task.action_space))
         self._episodes = first_episode + np.arange(n_envs)
         self._last: Step | None = None
+
+    @property
+    def observations(self) -> np.ndarray:
+        """The flat rows to act on next, shape (n_envs, width)."""
+        return self._observations
 
     @property
     def starts(self) -> np.ndarray:
@@ -112,34 +142,54 @@ class Runner:
         return np.ones(self.n_envs, bool) if last is None else last.terminated | last.truncated
 
     def collect(self, act: Callable[[np.ndarray, int], np.ndarray], length: int) -> Rollout:
-        """Take `length` steps with the unclipped actions `act(observations, step index)`."""
+        """Take `length` steps with the unclipped actions `act(observations, step index)`.
+
+        `act` gets `observations`, which it must not change. It returns one flat action a row:
+        shape (n_envs,) for a Discrete space, and otherwise (n_envs, numbers in an action).
+        """
         space = self.task.action_space
-        seen, sampled, steps = [], [], []
+        obs, sampled, steps = [], [], []
         for index in range(length):
             self._check(self._observations, "an observation")
-            actions = act(self._observations, index)
+            actions = np.array(act(self._observations, index))  # `act` may reuse its buffer
+            if actions.shape != self._action_shape:
+                actions = self._reshaped(actions)
             step = self._envs.step(clip_actions(space, actions))
-            seen.append(self._observations)
+            obs.append(self._observations)
             sampled.append(actions)
             steps.append(step)
             self._observations, self._last = step.observations, step
-        return self._assemble(_rows(seen, self.task.row_type), _rows(sampled), steps)
+        return self._assemble(_rows(obs, self.task.row_type), _rows(sampled), steps)
+
+    def close(self) -> None:
+        self._envs.close()
 
     def __enter__(self) -> "Runner":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._envs.close()
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Runner({self.task.name!r}, n_envs={self.n_envs})"
+
+    def _reshaped(self, actions: np.ndarray) -> np.ndarray:
+        if actions.shape[:1] != (self.n_envs,) or actions.size != np.prod(self._action_shape):
+            raise OnlookerError(
+                f"The actions have the shape {actions.shape}, but {self.n_envs} environments of "
+                f"{self.task.name} take {self._action_shape}. Return one action for each."
+            )
+        return actions.reshape(self._action_shape)
 
     def _assemble(
         self, observations: np.ndarray, sampled: np.ndarray, steps: list[Step]
     ) -> Rollout:
-        reached, rewards, terminated, truncated, infos, _ = zip(*steps, strict=True)
+        next_obs, rewards, terminated, truncated, infos, _ = zip(*steps, strict=True)
         absent = np.full(self.n_envs, np.nan)
         transitions = Transitions(
             observations,
             clip_actions(self.task.action_space, sampled),
-            _rows(reached, self.task.row_type),
+            _rows(next_obs, self.task.row_type),
             _rows(terminated),
             {key: _rows([i.get(key, absent) for i in infos]) for key in set().union(*infos)},
         )
@@ -161,7 +211,7 @@ class Runner:
         if not np.isfinite(values).all():
             raise OnlookerError(
                 f"The task {self.task.name} returned NaN or infinity in {what}. "
-                "Mend the environment."
+                "Fix the environment."
             )
 
 
@@ -183,11 +233,12 @@ def play(
     """
     # Two keys set these start states apart from those of any training with the same seed.
     seed = np.random.SeedSequence(runtime.seed, spawn_key=(0, 0))
-    runner = Runner(task, min(episodes, _MOST_ENVS), seed, runtime.threads)
+    most = _MOST_PROCESSES if task.in_processes else _MOST_ENVS
+    runner = Runner(task, min(episodes, most), seed, runtime.threads)
     finished = 0
     with limit_threads(1), runner, progress(label, episodes) as advance:
         while finished < episodes:
-            rollout = runner.collect(lambda seen, _: actor(seen, runner.starts), _STRETCH)
+            rollout = runner.collect(lambda obs, _: actor(obs, runner.starts), _STEPS_AT_ONCE)
             wanted = rollout.episode < episodes
             ended = int((rollout.ended & wanted).sum())
             finished += ended

@@ -14,9 +14,9 @@ Outcome = tuple[Any, float, bool, bool, dict[str, Any]]
 class NavigationEnv(gym.Env):
     """A red, a green and a blue landmark lie in a room, and `goal` names one of them.
 
-    The picture is centred on the agent, one pixel a cell. Reaching the named landmark pays 1, any
-    other −1, and either ends the episode. Any other step costs 0.05, so only success has a
-    positive return.
+    The picture is centred on the agent, one pixel a cell. Reaching the named landmark gives a
+    reward of 1, any other −1, and either ends the episode. Any other step costs 0.05, so only
+    success has a positive return.
     """
 
     ROOM, VIEW, WALL = 5, 9, 64
@@ -33,26 +33,26 @@ class NavigationEnv(gym.Env):
         self._position, self._landmarks = places[0], places[1:]
         self._goal = int(self.np_random.integers(3))
         margin = self.VIEW // 2
-        self._world = np.full((self.ROOM + 2 * margin,) * 2 + (3,), self.WALL, np.uint8)
-        floor = self._world[margin:-margin, margin:-margin]
+        self._canvas = np.full((self.ROOM + 2 * margin,) * 2 + (3,), self.WALL, np.uint8)
+        floor = self._canvas[margin:-margin, margin:-margin]
         floor[:] = 0
         floor[*self._landmarks.T, range(3)] = 255
         return self._observation(), {}
 
     def step(self, action: int) -> Outcome:
         self._position = (self._position + MOVES[action]).clip(0, self.ROOM - 1)
-        reached = (self._position == self._landmarks).all(axis=1)
-        reward = 2.0 * reached[self._goal] - 1 if reached.any() else -0.05
-        return self._observation(), reward, bool(reached.any()), False, {}
+        arrived = (self._position == self._landmarks).all(axis=1)
+        reward = 2.0 * arrived[self._goal] - 1 if arrived.any() else -0.05
+        return self._observation(), reward, bool(arrived.any()), False, {}
 
     def _observation(self) -> dict[str, Any]:
         top, left = self._position
-        view = self._world[top : top + self.VIEW, left : left + self.VIEW]
+        view = self._canvas[top : top + self.VIEW, left : left + self.VIEW]
         return {"goal": self._goal, "image": view.copy()}
 
 
 class MemoryEnv(gym.Env):
-    """The first observation shows a cue of ±1. The sixth and last action pays its product with it.
+    """The first observation shows a cue of ±1. The sixth and last reward is cue × action.
 
     The best return is 1, and without a memory it is 0 on average.
     """
@@ -71,12 +71,12 @@ class MemoryEnv(gym.Env):
     def step(self, action: np.ndarray) -> Outcome:
         self._age += 1
         ended = self._age == self.LENGTH
-        seen = np.array([0, self._age / self.LENGTH], np.float32)
-        return seen, ended * self._cue * float(action[0]), ended, False, {}
+        obs = np.array([0, self._age / self.LENGTH], np.float32)
+        return obs, ended * self._cue * float(action[0]), ended, False, {}
 
 
 class GraphEnv(gym.Env):
-    """Are the two marked nodes of a random graph linked? A right answer pays 1; half are."""
+    """Are the two marked nodes of a random graph linked? Half are. A right answer earns 1."""
 
     def __init__(self, padded_size: int = 10) -> None:
         self._size = padded_size
@@ -98,11 +98,11 @@ class GraphEnv(gym.Env):
         kinds[marked] = 0, 1
         nodes = np.eye(3, dtype=np.float32)[kinds] * mask[:, None]
         self._linked = adjacency[*marked]
-        self._seen = {"adjacency": adjacency, "mask": mask.astype(np.int8), "nodes": nodes}
-        return self._seen, {}
+        self._obs = {"adjacency": adjacency, "mask": mask.astype(np.int8), "nodes": nodes}
+        return self._obs, {}
 
     def step(self, action: int) -> Outcome:
-        return self._seen, float(action == self._linked), True, False, {}
+        return self._obs, float(action == self._linked), True, False, {}
 
 
 def discrete_pendulum(**arguments: Any) -> gym.Env:

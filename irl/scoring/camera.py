@@ -20,6 +20,7 @@ import numpy as np
 from ...demos.spaces import clip_actions, flatten
 from ...errors import OnlookerError
 from ..envs.task import Task
+from ..envs.vector import env_actions
 
 _FALLBACK_FPS = 30
 
@@ -35,6 +36,7 @@ class Camera:
         self.steps = 0
         self.ended = False
         self._name = task.name
+        request = _packed(task, seed)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"],
@@ -43,9 +45,7 @@ class Camera:
             stderr=self._log,
             env=_child_variables(backend),
         )
-        assert env.spec is not None
-        # The spec goes along, since the task may be registered in this process alone.
-        self._write(cloudpickle.dumps((task, gym.spec(env.spec.id), seed)))
+        self._write(request)
 
     def send(self, actions: np.ndarray, draw: bool) -> None:
         self.steps += 1
@@ -61,7 +61,7 @@ class Camera:
                 raise _CannotDraw(cause) from None
             raise OnlookerError(
                 f"The task {self._name} failed at step {self.steps} of the video: {cause}. "
-                "Mend the environment, or drop --video."
+                "Fix the environment, or drop --video."
             ) from None
         if frame is not None:
             self.frame = frame
@@ -98,6 +98,8 @@ def open_cameras(task: Task, count: int, seed: int, stack: ExitStack) -> list[Ca
                 "Give it the render mode rgb_array, or drop --video."
             )
         uses_mujoco = isinstance(getattr(env.unwrapped, "model", None), mujoco.MjModel)
+        # What a vector environment runs cannot be seen, but MuJoCo's tasks offer depth images.
+        uses_mujoco |= "depth_array" in env.metadata["render_modes"]
         for backend in _backends() if uses_mujoco else [None]:
             with ExitStack() as attempt:
                 cameras = [
@@ -121,6 +123,16 @@ def last_words(log: IO[bytes], status: int) -> str:
     if status < 0 or not lines:
         return f"it crashed with status {status}"
     return lines[-1].strip().rstrip(".")
+
+
+def _packed(task: Task, seed: int) -> bytes:
+    try:
+        return cloudpickle.dumps((task, seed))
+    except Exception as error:
+        raise OnlookerError(
+            f"A video is drawn in another process, and {task.name} cannot be sent there ({error}). "
+            "Define its factory in a module, or drop --video."
+        ) from error
 
 
 def _backends() -> list[str | None]:
@@ -148,7 +160,7 @@ def _cannot_draw(name: str, cause: str, uses_mujoco: bool) -> OnlookerError:
             "In Onlooker's checkout, run: pip install '.[video]'"
         )
     if not uses_mujoco:
-        remedy = "Mend its render method, or drop --video."
+        remedy = "Fix its render method, or drop --video."
     elif chosen := os.environ.get("MUJOCO_GL"):
         remedy = f"Unset MUJOCO_GL={chosen}, or install that backend (Debian: libosmesa6, libegl1)."
     else:
@@ -170,20 +182,19 @@ def _serve() -> None:
 
 
 def _play(requests: IO[bytes], answers: IO[bytes]) -> None:
-    task, spec, seed = pickle.load(requests)
-    gym.registry.setdefault(spec.id, spec)
+    task, seed = pickle.load(requests)
     env = task.make(render_mode="rgb_array")
     space = task.action_space
     observation, ended, draw = env.reset(seed=seed)[0], False, True
     while True:
-        seen = flatten(task.observation_space, observation).astype(np.float32)
-        pickle.dump((seen, ended, _drawn(env) if draw or ended else None), answers)
+        obs = flatten(task.observation_space, observation).astype(np.float32)
+        pickle.dump((obs, ended, _drawn(env) if draw or ended else None), answers)
         answers.flush()
         try:
             actions, draw = pickle.load(requests)
         except EOFError:
             return env.close()
-        shaped = clip_actions(space, actions).reshape(1, *space.shape).astype(space.dtype)
+        shaped = env_actions(space, clip_actions(space, actions))
         observation, _, terminated, truncated, _ = env.step(shaped[0])
         ended = bool(terminated or truncated)
 

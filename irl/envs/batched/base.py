@@ -1,0 +1,79 @@
+"""What the batched tasks share: stepping, the time limit and resets."""
+
+import copy
+from typing import Any
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+from ....errors import OnlookerError
+from ..base import Step
+
+_NO_STAGE = mujoco.mjtStage.mjSTAGE_NONE.value
+
+Outcome = tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]  # rewards, terminated, info
+
+
+class BatchedEnvs:
+    """A family of tasks adds `observe`, `advance` and `scatter`."""
+
+    def __init__(
+        self, env: Any, count: int, limit: int, seed: np.random.SeedSequence, threads: int
+    ) -> None:
+        self.count = count
+        self.env = env
+        self.batch = Batch(lean_model(env.model), count, min(threads, count))
+        self.qpos, self.qvel, self.ctrl = map(self.batch.bind, ("qpos", "qvel", "ctrl"))
+        self.rng = np.random.default_rng(seed)
+        self.never = np.zeros(count, bool)
+        self._limit = limit
+        self._ages = np.zeros(count, np.int64)
+
+    def reset(self) -> np.ndarray:
+        self._restart(np.arange(self.count))
+        return self.observe()
+
+    def step(self, actions: np.ndarray) -> Step:
+        self.ctrl[:] = actions
+        try:
+            rewards, terminated, info = self.advance(np.square(actions).sum(axis=1))
+        except SimulationError as error:
+            raise OnlookerError(f"The simulation failed: {error}") from error
+        self._ages += 1
+        truncated = self._ages >= self._limit
+        next_obs = obs = self.observe()
+        ended = (terminated | truncated).nonzero()[0]
+        if len(ended):
+            self._restart(ended)
+            obs = self.observe()
+        return Step(next_obs, rewards, terminated, truncated, info, obs)
+
+    def close(self) -> None:
+        self.env.close()
+
+    def observe(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def advance(self, effort: np.ndarray) -> Outcome:
+        """Simulate one step of the task; `effort` is ‖a‖²."""
+        raise NotImplementedError
+
+    def scatter(self, ids: np.ndarray) -> None:
+        """Draw the start states of these simulations."""
+        raise NotImplementedError
+
+    def _restart(self, ids: np.ndarray) -> None:
+        self._ages[ids] = 0
+        self.batch.reset(ids, stage=_NO_STAGE)
+        self.scatter(ids)
+
+
+def lean_model(model: mujoco.MjModel) -> mujoco.MjModel:
+    """A copy without the bookkeeping that one small body does not need. Its steps are the same."""
+    lean = copy.copy(model)
+    bits = mujoco.mjtDisableBit
+    lean.opt.disableflags |= bits.mjDSBL_ISLAND.value | bits.mjDSBL_SENSOR.value
+    if not (lean.geom_contype[:, None] & lean.geom_conaffinity).any() and not lean.npair:
+        lean.opt.disableflags |= bits.mjDSBL_CONTACT.value
+    return lean
