@@ -207,7 +207,8 @@ def is_single(space: spaces.Space, observation: Any) -> bool:
 def clip_actions(space: spaces.Space, actions: np.ndarray) -> np.ndarray:
     """Flat sampled actions as the environment receives them."""
     if isinstance(space, spaces.Box):
-        return np.minimum(np.maximum(actions, space.low.ravel()), space.high.ravel())
+        clipped = np.minimum(np.maximum(actions, space.low.ravel()), space.high.ravel())
+        return clipped if space.low.dtype.kind == "f" else np.rint(clipped)
     return actions
 
 
