@@ -56,7 +56,7 @@ def test_actors_play_side_by_side_from_the_same_start(tmp_path):
     [
         gym.wrappers.ClipAction(gym.make("Painted-v0")),
         lambda: gym.make("Local-v0"),
-        gym.make_vec("Painted-v0", 2),
+        Task.vector(lambda n, seed: gym.make_vec("Painted-v0", n, "async")),
     ],
     ids=["object", "factory", "vector"],
 )

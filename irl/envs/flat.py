@@ -21,7 +21,8 @@ class RowWriter:
     def __init__(self, space: spaces.Space) -> None:
         parts = leaves(space)
         starts = np.cumsum([0, *map(width, parts.values())]).tolist()
-        self.width, self.type = starts[-1], row_type(space)
+        self.width: int = starts[-1]
+        self.type: Any = row_type(space)
         self._leaves = [
             (keys, leaf, slice(starts[i], starts[i + 1]), _counts(leaf))
             for i, (keys, leaf) in enumerate(parts.items())

@@ -78,7 +78,8 @@ def _is_as_registered(env: Any, env_kwargs: dict[str, Any]) -> bool:
     if digest(_without(made.kwargs)) != digest(_without(listed.kwargs | env_kwargs)):
         return False
     with gym.make(listed, disable_env_checker=True, **_without(env_kwargs)) as fresh:
-        return digest(recipe(env)) == digest(recipe(fresh))
+        expected = digest(recipe(fresh))
+    return digest(recipe(env)) == expected
 
 
 def _constants(base: Any) -> dict[str, Any]:

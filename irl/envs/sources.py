@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 import mujoco
 from gymnasium.envs.registration import EnvSpec
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from ...errors import OnlookerError, import_named
 from .layers import layers
@@ -65,7 +65,7 @@ class Source:
             raise OnlookerError(f"Cannot make {subject}: {cause}. {self._remedy()}") from error
         if isinstance(made, VectorEnv if self.sized else gym.Env | VectorEnv):
             if mode or (self.is_object and made.render_mode == "human"):
-                set_render_mode(made, mode)
+                made = _with_render_mode(made, mode)
         elif self.sized or not hasattr(made, "_source"):  # the latter is a Task
             wanted = "gymnasium.vector.VectorEnv" if self.sized else "gymnasium.Env"
             raise OnlookerError(
@@ -147,14 +147,17 @@ def check_distinct(envs: list[Any]) -> None:
         )
 
 
-def set_render_mode(env: Any, mode: str | None) -> None:
-    base = layers(env)[-1]
-    if is_pool(base):
-        base._render_mode = mode
-        return
-    if hasattr(base, "set_attr"):
-        base.set_attr("render_mode", mode)
-    base.render_mode = mode
+def _with_render_mode(env: Any, mode: str | None) -> Any:
+    *wrappers, base = layers(env)
+    if isinstance(base, AsyncVectorEnv) and mode:  # its environments are out of reach
+        base.close()
+        base = SyncVectorEnv(base.env_fns, autoreset_mode=base.autoreset_mode)
+        if wrappers:
+            wrappers[-1].env = base
+    for inner in base.envs if isinstance(base, SyncVectorEnv) else []:
+        inner.unwrapped.render_mode = mode
+    setattr(base, "_render_mode" if is_pool(base) else "render_mode", mode)
+    return env if wrappers else base
 
 
 def _make_registered(task_id: str, /, **arguments: Any) -> gym.Env:
