@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.wrappers.vector import NormalizeReward, TransformReward
+from gymnasium.wrappers.vector import DictInfoToList, NormalizeReward, TransformReward
 from test_tasks import lengths, roll, table
 from toys import COUNTER, Counter
 
@@ -163,6 +163,7 @@ def test_vector_wrappers_apply_and_those_with_a_memory_get_their_own_resets(capl
     scaled = Task(NormalizeReward(SyncVectorEnv([counter] * 2)))
     assert (table(roll(scaled))[:, :-1] == table(roll(Task(COUNTER)))[:, :-1]).all()
     assert "slow" in caplog.text
+    assert_counts(Task(DictInfoToList(SyncVectorEnv([counter]))))
 
 
 def test_a_longer_time_limit_holds_or_is_refused():

@@ -18,6 +18,7 @@ from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from ...errors import OnlookerError
 from .base import Step
 from .flat import FlatVectorEnv, RowWriter
+from .info import numbers_in, stack_numbers
 from .layers import layers
 from .limits import Limit
 from .pool import is_pool
@@ -240,6 +241,8 @@ def _first(step: Step, count: int) -> Step:
 
 def _numbers(info: Mapping[str, Any], count: int) -> dict[str, np.ndarray]:
     """The keys with one number a slot. Gymnasium marks the slots that have `key` in `_key`."""
+    if isinstance(info, list):  # from DictInfoToList
+        return stack_numbers([numbers_in(each) for each in info])
     return {
         key: np.where(info.get(f"_{key}", True), values.astype(np.float64), np.nan)
         for key, values in info.items()
