@@ -98,8 +98,8 @@ class FlatVectorEnv(SyncVectorEnv):
 
     def __init__(self, envs: Sequence[gym.Env], observation_space: spaces.Space) -> None:
         writer = RowWriter(observation_space)
-        bounds = (0, 255) if writer.type is np.uint8 else (-np.inf, np.inf)
-        space = spaces.Box(*bounds, (writer.width,), writer.type)
+        low, high = (0, 255) if writer.type is np.uint8 else (-np.inf, np.inf)
+        space = spaces.Box(low, high, (writer.width,), writer.type)
         self._rows: np.ndarray = np.empty((len(envs), writer.width), writer.type)
         makers = [partial(FlatEnv, env, writer, space, self._rows[i]) for i, env in enumerate(envs)]
         super().__init__(makers, copy=False, autoreset_mode=AutoresetMode.DISABLED)
