@@ -74,7 +74,7 @@ def test_divergence_keeps_a_checkpoint_that_resumes_exactly(
     def spoiled(self, number):
         step(self, number)
         if number == 200:
-            self.reward_block.v.parameters *= 1e4
+            self.reward_block.v.flat.detach().mul_(1e4)
 
     with monkeypatch.context() as patch:
         patch.setattr(KLACImprover, "step", spoiled)

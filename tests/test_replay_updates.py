@@ -1,160 +1,148 @@
-"""The replay learners' written-out gradients against their losses in torch, and the buffer."""
+"""The replay learners' losses against the first release's gradients, and what they share."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
-import torch
+from first_gradients import LEARNER_RATE, LEARNERS, agent_of, assert_same_step, stored
 from gymnasium import spaces
-from torch.nn.functional import huber_loss
-from toys import COUNTER, DIALS, LAMPS, TARGET
+from meta_device import READ_BACK, meta_device
+from quick import quick, score, train
+from toys import CHOICE, COUNTER, DIALS, TARGET, Target
 
 from onlooker.irl.envs.rollout import Runner
-from onlooker.irl.envs.task import Task
-from onlooker.irl.learners.ddpg import DDPG
-from onlooker.irl.learners.double_dqn import DoubleDQN
-from onlooker.irl.learners.joint_ddpg import JointDDPG
-from onlooker.irl.learners.replay_actor_critic import OffPolicyAC, ReplayA2C
+from onlooker.irl.envs.task import Task, TaskSettings
+from onlooker.irl.learners import find_learner
 from onlooker.irl.learners.replay_buffer import ReplayBuffer
-from onlooker.irl.models import autograd
 from onlooker.irl.runtime import Runtime
+from onlooker.irl.settings import configure
 
-GAMMA, PENALTY, ENTROPY = 0.9, 0.1, 0.2
-
-
-class Stepped:
-    """An agent with unlike networks and targets, after one gradient step of size zero."""
-
-    def __init__(self, learner, task, **settings):
-        shared = {"n_envs": 2, "train_freq": 32, "batch_size": 24, "net_arch": (8, 6)}
-        learner = learner(gamma=GAMMA, critic_penalty=PENALTY, **shared, **settings)
-        self.agent = agent = learner.start(task := Task(task), Runtime(), None)
-        rng = np.random.default_rng(0)
-        with Runner(task, 2, np.random.SeedSequence(0)) as runner:
-            agent.advance(runner, lambda rollout: rollout.true_rewards, 1.0)
-        agent.replay._columns["terminated"][::3] = True
-        for network in [*(t.network for t in agent.trainers.values()), *agent.targets.values()]:
-            network.parameters += rng.normal(0, 0.3, len(network.parameters))
-        agent._gradient_step(np.random.default_rng(1), 0.0)
-        self.rng = np.random.default_rng(1)
-        self.batch = [torch.as_tensor(column) for column in agent._batch(self.rng)]
-        self.weights = {
-            name: torch.tensor(trainer.network.parameters, requires_grad=True)
-            for name, trainer in agent.trainers.items()
-        }
-
-    def network(self, name, *inputs, frozen=False):
-        weights = self.weights[name].detach() if frozen else self.weights[name]
-        return autograd.forward(self.agent.trainers[name].network, weights, torch.cat(inputs, 1))
-
-    def target(self, name, *inputs):
-        return torch.as_tensor(self.agent.targets[name](torch.cat(inputs, 1).numpy()))
-
-    def backed_up(self, next_values):
-        return self.batch[2] + GAMMA * ~self.batch[4] * next_values
-
-    def code(self, outputs):
-        if not (choices := self.agent.policy.choices):
-            return outputs.tanh()
-        noisy = outputs + torch.as_tensor(self.rng.gumbel(size=outputs.shape)).float()
-        return torch.cat([noisy[:, columns].softmax(1) for columns in choices.columns], 1)
-
-    def actor_cost(self, outputs):
-        saturation = 1e-3 * outputs.square().sum(1).mean()
-        if not (choices := self.agent.policy.choices):
-            return saturation
-        parts = [torch.distributions.Categorical(logits=outputs[:, c]) for c in choices.columns]
-        return saturation - ENTROPY * sum(part.entropy() for part in parts).mean()
-
-    def check(self, name, loss):
-        (expected,) = torch.autograd.grad(loss, self.weights[name], retain_graph=True)
-        assert expected.abs().max() > 1e-3
-        found = self.agent.trainers[name].gradient
-        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4 * expected.abs().max())
+FOR_ANY_ACTIONS = ["ddpg", "joint-ddpg", "recurrent-ddpg", "off-policy-ac", "replay-a2c"]
+FOR_BOX, FOR_DISCRETE = [*FOR_ANY_ACTIONS, "sac", "td3"], [*FOR_ANY_ACTIONS, "dqn", "double-dqn"]
 
 
-def critic_loss(values, targets, weights=1):
-    errors = huber_loss(values, targets.detach(), reduction="none")
-    return (weights * (errors + PENALTY * values.square())).mean()
+class Rescaled(Target):
+    """Target, with its observations, actions and rewards in other units."""
+
+    def __init__(self, units=(1, 1, 1)):
+        super().__init__()
+        self.units = np.float32(units)
+        self.observation_space = spaces.Box(-self.units[0], self.units[0], (2,))
+        self.action_space = spaces.Box(-self.units[1], self.units[1], (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed)[0] * self.units[0], {}
+
+    def step(self, action):
+        obs, reward, *rest = super().step((action / self.units[1]).clip(-1, 1))
+        return obs * self.units[0], reward * float(self.units[2]), *rest
 
 
-def test_double_dqn():
-    step = Stepped(DoubleDQN, DIALS)
-    seen, taken, _, reached, _ = step.batch
-    best = step.network("critic", reached).argmax(1, keepdim=True)
-    assert (best[:, 0] != step.target("critic", reached).argmax(1)).any()
-    targets = step.backed_up(step.target("critic", reached).gather(1, best))
-    step.check("critic", critic_loss(step.network("critic", seen).gather(1, taken), targets))
+class Buttons(Target):
+    """Each button earns 1 if it is pressed just when its number is positive."""
+
+    def __init__(self):
+        super().__init__()
+        self.action_space = spaces.MultiBinary(2)
+
+    def step(self, action):
+        reward = float((action == (self.seen > 0)).sum())
+        return self.reset()[0], reward, False, False, {}
 
 
-@pytest.mark.parametrize("task", [TARGET, DIALS, LAMPS])
-def test_ddpg(task):
-    step = Stepped(DDPG, task, ent_coef=ENTROPY)
-    seen, taken, _, reached, _ = step.batch
-    next_values = step.target("critic", reached, step.code(step.target("actor", reached)))
-    step.check(
-        "critic", critic_loss(step.network("critic", seen, taken), step.backed_up(next_values))
+gym.register("ReplayRescaled-v0", Rescaled, max_episode_steps=10)
+gym.register("ReplayButtons-v0", Buttons, max_episode_steps=10)
+
+
+def true_rewards(rollout):
+    return rollout.true_rewards
+
+
+def trained(name, task, objective=true_rewards, updates=3, **changes):
+    task = Task.of(task)
+    (learner,) = configure(quick(name, gradient_steps=2, **changes), find_learner(name)[1])
+    agent = learner.start(task, Runtime(), None)
+    with Runner(task, learner.n_envs, np.random.SeedSequence(0)) as runner:
+        for _ in range(updates):
+            agent.advance(runner, objective, 0.5)
+    return agent
+
+
+@pytest.mark.parametrize("case", LEARNERS)
+def test_a_loss_has_the_gradient_that_was_derived_by_hand(case):
+    agent = agent_of(case)
+    agent.restore(stored(case, "before"))
+    agent.learn(np.random.default_rng(1), LEARNER_RATE)
+    assert_same_step(agent.state(), case)
+
+
+@pytest.mark.parametrize("case", LEARNERS)
+def test_every_tensor_of_a_step_is_on_the_device(case):
+    with meta_device():
+        agent = agent_of(case, "meta")
+        agent.restore(stored(case, "before"))
+        agent.learn(np.random.default_rng(1), LEARNER_RATE)
+    assert all(each.flat.is_meta and each.steps for each in agent.networks.optimizers.values())
+    assert (agent.policy.network.parameters == READ_BACK).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "task"), [*((n, TARGET) for n in FOR_BOX), *((n, DIALS) for n in FOR_DISCRETE)]
+)
+def test_an_objective_that_relabels_replaces_the_stored_rewards(name, task):
+    def rewards(steps, sampled):
+        assert steps.terminated.shape == (len(sampled),)
+        moved = (steps.observations - steps.next_observations)[:, 0]
+        return moved * ((steps.actions + sampled) @ np.arange(1, sampled.shape[1] + 1))
+
+    def stale(rollout):
+        return np.zeros(len(rollout))
+
+    stale.relabel = rewards
+    relabelled, direct = (
+        trained(name, task, objective, norm_reward=False).policy.network.parameters
+        for objective in (stale, lambda each: rewards(each.transitions, each.sampled_actions))
     )
-    outputs = step.network("actor", seen)
-    gain = step.network("critic", seen, step.code(outputs)).mean()
-    step.check("actor", step.actor_cost(outputs) - gain)
+    np.testing.assert_allclose(relabelled, direct, atol=1e-4)
 
 
-@pytest.mark.parametrize("alternate", [False, True])
-@pytest.mark.parametrize("task", [TARGET, DIALS])
-def test_joint_ddpg(task, alternate):
-    step = Stepped(JointDDPG, task, ent_coef=ENTROPY, critic_weight=3, alternate=alternate)
-    seen, taken, _, reached, _ = step.batch
-
-    def trunk(name):
-        features = seen
-        for weight, bias in step.agent.policy.network.split(step.weights[name])[0][:-1]:
-            features = (features @ weight + bias).relu()
-        return features
-
-    next_features = torch.as_tensor(step.agent.targets["actor"].last_hidden(reached.numpy()))
-    next_values = step.target("critic", next_features, step.code(step.target("actor", reached)))
-    values = step.network("critic", trunk("trunk" if alternate else "actor"), taken)
-    critic = critic_loss(values, step.backed_up(next_values))
-    outputs = step.network("actor", seen)
-    gain = step.network("critic", trunk("actor").detach(), step.code(outputs), frozen=True).mean()
-    actor = step.actor_cost(outputs) - gain
-    step.check("critic", critic)
-    step.check("actor", actor if alternate else actor + 3 * critic)
-    if alternate:
-        step.check("trunk", 3 * critic)
+@pytest.mark.parametrize("units", [(1e-9, 1e9, 1e-9), (1e9, 1e-9, 1e9)])
+@pytest.mark.parametrize("name", FOR_BOX)
+def test_units_do_not_matter(name, units):
+    obs, found = np.random.default_rng(0).uniform(-1, 1, (20, 2)), []
+    for each in ((1, 1, 1), units):
+        task = Task("ReplayRescaled-v0", TaskSettings(env_kwargs={"units": each}))
+        found.append(trained(name, task).policy.act(obs * each[0]) / each[1])
+    assert found[0].std() > 0.005
+    np.testing.assert_allclose(found[1], found[0], atol=0.1 * np.abs(found[0]).max())
 
 
-@pytest.mark.parametrize("learner", [OffPolicyAC, ReplayA2C])
-def test_the_replay_actor_critics(learner):
-    step = Stepped(learner, TARGET, ent_coef=ENTROPY, max_ratio=1.2)
-    seen, kept, _, reached, _ = step.batch
-    taken, behaviour = kept[:, :1], kept[:, 1]
-    now, entropy = autograd.log_probability_and_entropy(
-        step.agent.policy.network, step.weights["actor"], seen, taken
-    )
-    ratios = (now.detach() - behaviour).exp().clamp(max=1.2)
-    assert 0 < (ratios == 1.2).sum() < len(ratios)
-    if learner is ReplayA2C:
-        targets, values = (
-            step.backed_up(step.target("critic", reached)),
-            step.network("critic", seen),
-        )
-        step.check("critic", critic_loss(values, targets, ratios[:, None]))
-        advantages = (targets - values).detach()[:, 0]
-    else:
-        here, there = (step.network("actor", x).detach().clamp(-1, 1) for x in (seen, reached))
-        values = step.network("critic", seen, taken.clamp(-1, 1))
-        step.check(
-            "critic", critic_loss(values, step.backed_up(step.target("critic", reached, there)))
-        )
-        advantages = (values - step.network("critic", seen, here)).detach()[:, 0]
-    advantages = (advantages - advantages.mean()) / advantages.std()
-    step.check("actor", -(ratios * advantages * now).mean() - ENTROPY * entropy.mean())
+@pytest.mark.parametrize("name", FOR_DISCRETE)
+def test_buttons_are_learned(name, tmp_path):
+    train("ReplayButtons-v0", tmp_path, name, 1024)
+    assert score("ReplayButtons-v0", tmp_path) > 15  # guessing scores 10
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "unused", "others"),
+    [
+        ("ddpg", CHOICE, {"action_noise": 0.5}, {"ent_coef": 0.1}),
+        ("recurrent-ddpg", TARGET, {"ent_coef": 0.1}, {"action_noise": 0.5}),
+        ("joint-ddpg", TARGET, {"critic_weight": 2}, {"alternate": True}),
+        ("double-dqn", CHOICE, {"tau": 0.5}, {"target_update_interval": 128}),
+        ("dqn", CHOICE, {"target_update_interval": 8}, {"tau": 0.5}),
+        ("replay-a2c", CHOICE, {"log_std_init": 0}, {}),
+    ],
+)
+def test_a_setting_without_effect_is_pointed_out(name, task, unused, others, caplog):
+    trained(name, task, updates=0, **others)
+    assert not caplog.messages
+    trained(name, task, updates=0, **others, **unused)
+    assert [f"{next(iter(unused))} has no effect" in each for each in caplog.messages] == [True]
 
 
 def ages(size, limit):
     """A buffer of Counter's steps, whose observation is the age. It is cut at the age `limit`."""
-    task = Task(COUNTER)
-    task.time_limit = limit
+    task = Task(COUNTER, TaskSettings(max_episode_steps=limit))
     buffer = ReplayBuffer(spaces.Box(0, 99, (1,)), 2, size)
     with Runner(task, 2, np.random.SeedSequence(0)) as runner:
         for _ in range(8):
@@ -173,8 +161,8 @@ def test_the_ring_keeps_the_newest_steps_and_a_time_limit_is_not_terminal():
 def test_a_window_stays_in_its_episode_and_counts_steps_with_a_warm_memory():
     windows, counted = ages(size=80, limit=10).windows(np.random.default_rng(0), 200, 4)
     found = {
-        (int(seen[0]), *seen[mask].astype(int).tolist())
-        for seen, mask in zip(windows.observations[..., 0], counted, strict=True)
+        (int(obs[0]), *obs[mask].astype(int).tolist())
+        for obs, mask in zip(windows.observations[..., 0], counted, strict=True)
     }
     later = {(first, first + 2, first + 3) for first in range(1, 7)}
     assert found == {(0, 0, 1, 2, 3), *later, (7, 9)}

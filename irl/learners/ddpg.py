@@ -3,92 +3,72 @@
 The critic is fitted to y = r + γ Q̄(s′, π̄(s′)). Then the actor ascends mean Q(s, π(s)).
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+import torch
 
-from ...demos.spaces import width
+from ...demos.spaces import action_width
 from ..envs.task import Task
 from ..models.policy import HeadedPolicy, Policy
 from ..runtime import Runtime
-from ..settings import check_positive, check_range
-from .base import check_on_cpu
-from .off_policy import CriticSettings, OffPolicyAgent, check_bounded, headed_policy
+from ..settings import NonNegative, Positive, settings_class
+from .base import warn_unused
+from .off_policy import OffPolicySettings, ReplayAgent, check_bounded, headed_policy
+from .replay_networks import Trained, TrainedNetworks, critic_losses, new_critic, td_targets
 from .smooth_actions import Relaxed, Squashed
 
 
-@dataclass(frozen=True, kw_only=True)
-class DDPG(CriticSettings):
-    action_noise: float = 0.2  # Box: of exploration, as a share of half the range
-    ent_coef: float = 0.003  # discrete
-    exploration_fraction: float = 0.2  # discrete: of the budget, until the logits count fully
+@settings_class
+class DDPG(OffPolicySettings):
+    critic_penalty: NonNegative = 0.001  # times mean Q², beside the critic's Huber loss
+    max_grad_norm: Positive = 10.0
+    action_noise: NonNegative = 0.2  # Box: of exploration, as a share of half the range
+    ent_coef: NonNegative = 0.003  # discrete
+    exploration_fraction: Positive = 0.2  # discrete: of the budget, until the logits count fully
 
-    def __post_init__(self) -> None:
-        check_positive(self, ["exploration_fraction"])
-        check_range(self, ["action_noise", "ent_coef"], 0)
-        super().__post_init__()
-
-    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "DeterministicAgent":
+    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "DDPGAgent":
         return DDPGAgent(self, task, runtime, init)
 
+    def smooth_actions(self, policy: Policy) -> Relaxed | Squashed:
+        if policy.choices:
+            warn_unused(self, ["action_noise"], "with discrete actions")
+            return Relaxed(policy, self.ent_coef, self.exploration_fraction)
+        assert isinstance(policy, HeadedPolicy)
+        warn_unused(self, ["ent_coef", "exploration_fraction"], "with Box actions")
+        return Squashed(policy, self.action_noise)
 
-class DeterministicAgent(OffPolicyAgent):
-    """How all the DDPG learners act."""
 
+class DDPGAgent(ReplayAgent):
     settings: DDPG
 
     def __init__(self, settings: DDPG, task: Task, runtime: Runtime, init: Policy | None) -> None:
-        check_on_cpu(settings, runtime)
-        check_bounded(settings, task, allow_discrete=True)
-        super().__init__(settings, self._new_policy(settings, task, runtime), runtime, init)
-        self.actions: Relaxed | Squashed
-        if choices := self.policy.choices:
-            self.actions = Relaxed(choices, settings.ent_coef, settings.exploration_fraction)
-        else:
-            assert isinstance(self.policy, HeadedPolicy)
-            self.actions = Squashed(self.policy.head, settings.action_noise)
+        super().__init__(settings, new_actor(settings, task, runtime.seed), runtime, init)
+        self.exploration = self.actions = settings.smooth_actions(self.policy)
+        critic = new_critic(settings, self.policy, action_width(task.action_space), runtime.seed)
+        self.actor = Trained(self.policy.network, runtime.device)
+        self.critic = Trained(critic, runtime.device)
+        self.networks = TrainedNetworks(
+            self.step, settings.gradient_steps, settings.tau, actor=self.actor, critic=self.critic
+        )
 
-    def _new_policy(self, settings: DDPG, task: Task, runtime: Runtime) -> Policy:
-        new = headed_policy(settings, task, runtime, width(task.action_space))
-        if new.choices:  # the largest of logits + Gumbel noise is a categorical sample
-            return Policy(new.observation_space, new.action_space, new.network, new.normalizer)
-        return new
+    def step(self, rng: np.random.Generator, rate: float) -> None:
+        settings, actor, critic, batch = self.settings, self.actor, self.critic, self.sample(rng)
+        obs, next_obs = batch.observations, batch.next_observations
 
-    def _explore(
-        self, seen: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        return self.actions.explore(self.policy.outputs(seen), rng, progress)
+        next_actions = self.actions.codes(actor.target(next_obs), rng)
+        y = td_targets(batch, critic.target(torch.cat([next_obs, next_actions], 1)), settings.gamma)
+        q = critic(torch.cat([obs, batch.actions], 1))
+        critic_loss = critic_losses(q, y, settings.critic_penalty).mean()
+        critic.optimizer.minimize(critic_loss, rate, settings.max_grad_norm)
 
-    def _code(self, actions: np.ndarray) -> np.ndarray:
-        return self.actions.of_actions(actions)
-
-    def _actor_slopes(
-        self, states: np.ndarray, outputs: np.ndarray, rng: np.random.Generator
-    ) -> np.ndarray:
-        """Per row, of the actor's loss. It comes through the critic's action input alone."""
-        critic, code = self.trainers["critic"], self.actions.of_outputs(outputs, rng)
-        critic.forward(np.hstack([states, code]))[:] = 1
-        critic.backward(weights=False)
-        return self.actions.slopes(outputs, code, critic.input_slope()[:, -code.shape[1] :])
+        outputs = actor(obs)
+        q = critic.frozen(torch.cat([obs, self.actions.codes(outputs, rng)], 1))
+        actor_loss = (self.actions.penalty(outputs) - q).mean()
+        actor.optimizer.minimize(actor_loss, rate, settings.max_grad_norm)
 
 
-class DDPGAgent(DeterministicAgent):
-    def __init__(self, settings: DDPG, task: Task, runtime: Runtime, init: Policy | None) -> None:
-        super().__init__(settings, task, runtime, init)
-        self.actor = self._add("actor", self.policy.network, with_target=True)
-        critic = self._new_critic(width(task.action_space))
-        self.critic = self._add("critic", critic, with_target=True)
-
-    def _gradient_step(self, rng: np.random.Generator, rate: float) -> None:
-        batch, limit = self._batch(rng), self.settings.max_grad_norm
-        next_code = self.actions.of_outputs(self.targets["actor"](batch.next_observations), rng)
-        next_values = self.targets["critic"](np.hstack([batch.next_observations, next_code]))
-        values = self.critic.forward(np.hstack([batch.observations, batch.actions]))
-        values[:] = self.settings.critic_slopes(values, self._backed_up(batch, next_values))
-        self.critic.backward()
-        self.critic.step(rate, limit)
-
-        outputs = self.actor.forward(batch.observations)
-        outputs[:] = self._actor_slopes(batch.observations, outputs, rng) / len(outputs)
-        self.actor.backward()
-        self.actor.step(rate, limit)
+def new_actor(settings: OffPolicySettings, task: Task, seed: int) -> Policy:
+    check_bounded(settings, task, allow_discrete=True)
+    new = headed_policy(settings, task, seed, action_width(task.action_space))
+    if new.choices:  # the largest of logits + Gumbel noise is a categorical sample
+        return Policy(new.observation_space, new.action_space, new.network, new.normalizer)
+    return new

@@ -1,58 +1,54 @@
 """Double Q-learning (van Hasselt, Guez and Silver, 2016): y = r + γ Q̄(s′, argmax Q(s′, ·))."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import check_positive
-from .base import check_on_cpu
-from .off_policy import CriticSettings
-from .q_learning import QAgent, QSettings
+from ..settings import Count, NonNegative, Positive, settings_class
+from .base import fields_from, warn_unused
+from .off_policy import OffPolicySettings, ReplayAgent
+from .q_learning import EpsilonGreedy, EpsilonSchedule, check_target_interval, new_q_policy
+from .replay_networks import Trained, TrainedNetworks, critic_losses, td_targets
 
 
-@dataclass(frozen=True, kw_only=True)
-class DoubleDQN(QSettings, CriticSettings):
-    target_update_interval: int | None = None  # steps between whole copies, in place of tau
-
-    def __post_init__(self) -> None:
-        check_positive(self, ["target_update_interval"])
-        super().__post_init__()
+@settings_class
+@fields_from(EpsilonSchedule)
+class DoubleDQN(OffPolicySettings):
+    critic_penalty: NonNegative = 0.001  # times mean Q², beside the Huber loss
+    max_grad_norm: Positive = 10.0
+    target_update_interval: Count | None = None  # steps between whole copies, in place of tau
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "DoubleDQNAgent":
-        check_on_cpu(self, runtime)
         return DoubleDQNAgent(self, task, runtime, init)
 
 
-class DoubleDQNAgent(QAgent):
+class DoubleDQNAgent(ReplayAgent):
     settings: DoubleDQN
 
     def __init__(
         self, settings: DoubleDQN, task: Task, runtime: Runtime, init: Policy | None
     ) -> None:
-        super().__init__(settings, task, runtime, init)
-        self.critic = self._add("critic", self.policy.network, with_target=True)
+        super().__init__(settings, new_q_policy(settings, task, runtime.seed), runtime, init)
+        if settings.target_update_interval:
+            warn_unused(settings, ["tau"], "with target_update_interval")
+            check_target_interval(settings, settings.target_update_interval)
+        tau = 0.0 if settings.target_update_interval else settings.tau
+        self.exploration = EpsilonGreedy(settings, self.policy)
+        self.critic = Trained(self.policy.network, runtime.device)
+        self.networks = TrainedNetworks(self.step, settings.gradient_steps, tau, critic=self.critic)
 
-    def _learn(self, rng: np.random.Generator, rate: float) -> None:
-        super()._learn(rng, rate)
-        interval, stride = self.settings.target_update_interval, self.settings.update_steps
-        if interval and self._updates * stride % interval < stride:
-            self.targets["critic"].parameters[:] = self.critic.network.parameters
+    def step(self, rng: np.random.Generator, rate: float) -> None:
+        settings, critic, batch = self.settings, self.critic, self.sample(rng)
+        best = critic.frozen(batch.next_observations).argmax(1, keepdim=True)
+        y = td_targets(
+            batch, critic.target(batch.next_observations).gather(1, best), settings.gamma
+        )
+        q = critic(batch.observations).gather(1, batch.actions)
+        loss = critic_losses(q, y, settings.critic_penalty).mean()
+        critic.optimizer.minimize(loss, rate, settings.max_grad_norm)
 
-    def _move_targets(self) -> None:
-        if not self.settings.target_update_interval:
-            super()._move_targets()
-
-    def _gradient_step(self, rng: np.random.Generator, rate: float) -> None:
-        batch = self._batch(rng)
-        best = self.critic.network(batch.next_observations).argmax(axis=1, keepdims=True)
-        next_values = np.take_along_axis(self.targets["critic"](batch.next_observations), best, 1)
-        values = self.critic.forward(batch.observations)
-        taken = np.take_along_axis(values, batch.actions, 1)
-        slopes = self.settings.critic_slopes(taken, self._backed_up(batch, next_values))
-        values[:] = 0
-        np.put_along_axis(values, batch.actions, slopes, 1)
-        self.critic.backward()
-        self.critic.step(rate, self.settings.max_grad_norm)
+    def learn(self, rng: np.random.Generator, rate: float) -> None:
+        super().learn(rng, rate)
+        if (interval := self.settings.target_update_interval) and self.has_passed(interval):
+            self.critic.move_target(1.0)

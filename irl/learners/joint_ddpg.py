@@ -4,77 +4,113 @@ The actor's loss never reaches the trunk through the critic's state input, where
 inflate Q, and never moves the critic's head.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from ...demos.spaces import width
+from ...demos.spaces import action_width
 from ...errors import OnlookerError
 from ..accel.network import Network
 from ..envs.task import Task
+from ..models.modules import FlatAdam
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import check_positive
-from .ddpg import DDPG, DeterministicAgent
+from ..settings import Positive, settings_class
+from .base import fields_from, part_of, warn_unused
+from .ddpg import DDPG, new_actor
+from .off_policy import OffPolicySettings, ReplayAgent
 from .replay_buffer import Batch
+from .replay_networks import Trained, TrainedNetworks, critic_losses, td_targets
 
 
-@dataclass(frozen=True, kw_only=True)
-class JointDDPG(DDPG):
+@settings_class
+@fields_from(DDPG)
+class JointDDPG(OffPolicySettings):
     alternate: bool = False  # an actor's step and then a critic's, in place of one on their sum
-    critic_weight: float = 10.0  # of the critic's loss in that sum
+    critic_weight: Positive = 10.0  # of the critic's loss in that sum
 
     def __post_init__(self) -> None:
-        check_positive(self, ["critic_weight"])
+        super().__post_init__()
         if not self.net_arch:
             raise OnlookerError("A shared trunk needs a hidden layer. Give net_arch one.")
-        super().__post_init__()
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "JointDDPGAgent":
-        return JointDDPGAgent(self, task, runtime, init, self.batch_size)
+        return JointDDPGAgent(self, task, runtime, init)
 
 
-class JointDDPGAgent(DeterministicAgent):
-    settings: JointDDPG
+class Examples(NamedTuple):
+    batch: Batch[Tensor]
+    next_features: Tensor  # the target trunk's
+    weights: Tensor | float = 1.0  # of each row's losses
+
+
+class SharedTrunk:
+    """The actor, the critic's head, and their step on the examples that `draw` gives."""
 
     def __init__(
-        self, settings: JointDDPG, task: Task, runtime: Runtime, init: Policy | None, rows: int
+        self,
+        settings: JointDDPG,
+        policy: Policy,
+        runtime: Runtime,
+        draw: Callable[[np.random.Generator], Examples],
     ) -> None:
-        super().__init__(settings, task, runtime, init)
-        network, units = self.policy.network, settings.net_arch[-1]
-        head = Network((units + width(task.action_space), units, 1), settings.activation)
+        self.settings, self.ddpg, self._draw = settings, part_of(settings, DDPG), draw
+        self.actions, units = self.ddpg.smooth_actions(policy), settings.net_arch[-1]
+        head = Network((units + action_width(policy.action_space), units, 1), settings.activation)
         head.initialize(np.random.default_rng([runtime.seed, 0, 1]), output_gain=0.01)
-        self.actor = self._add("actor", network, with_target=True, rows=rows)
-        self.critic = self._add("critic", head, with_target=True, rows=rows)
-        # With an optimiser of its own, the critic's step cannot move the actor's head by momentum.
-        self.trunk = self._add("trunk", network, False, rows) if settings.alternate else self.actor
-
-    def _gradient_step(self, rng: np.random.Generator, rate: float) -> None:
-        settings = self.settings
-        batch, next_features, weights = self._examples(rng)
-        weight, bias = self.targets["actor"].layers[-1]
-        next_code = self.actions.of_outputs(next_features @ weight + bias, rng)
-        next_values = self.targets["critic"](np.hstack([next_features, next_code]))
-
-        outputs = self.actor.forward(batch.observations)
-        slopes = self._actor_slopes(self.actor.last_hidden, outputs, rng)
-        outputs[:] = weights * slopes / len(outputs)
-        if settings.alternate:
-            self.actor.backward()
-            self.actor.step(rate, settings.max_grad_norm)
-            self.trunk.forward(batch.observations)[:] = 0
-
-        features = self.trunk.last_hidden
-        values = self.critic.forward(np.hstack([features, batch.actions]))
-        values[:] = weights * settings.critic_slopes(values, self._backed_up(batch, next_values))
-        self.critic.backward()
-        self.trunk.backward(
-            settings.critic_weight * self.critic.input_slope()[:, : features.shape[1]]
+        self.actor = Trained(policy.network, runtime.device)
+        self.critic = Trained(head, runtime.device)
+        self.networks = TrainedNetworks(
+            self.step, settings.gradient_steps, settings.tau, actor=self.actor, critic=self.critic
         )
-        self.critic.step(rate, settings.max_grad_norm)
-        self.trunk.step(rate, settings.max_grad_norm)
+        self._trunk_optimizer = self.actor.optimizer
+        if settings.alternate:
+            warn_unused(settings, ["critic_weight"], "with alternate, but on max_grad_norm's clip")
+            # With the actor's, the critic's step would move the actor's head by momentum.
+            self._trunk_optimizer = FlatAdam(self.actor.module.flat)
+            self.networks.optimizers["trunk"] = self._trunk_optimizer
 
-    def _examples(self, rng: np.random.Generator) -> tuple[Batch, np.ndarray, np.ndarray | float]:
-        """A batch, the target trunk's features of its next states, and each row's weight."""
-        batch = self._batch(rng)
-        return batch, self.targets["actor"].last_hidden(batch.next_observations), 1.0
+    def step(self, rng: np.random.Generator, rate: float) -> None:
+        settings, actor, critic = self.settings, self.actor, self.critic
+        (batch, next_features, weights), limit = self._draw(rng), self.ddpg.max_grad_norm
+        next_actions = self.actions.codes(actor.target.head(next_features), rng)
+        next_q = critic.target(torch.cat([next_features, next_actions], 1))
+        y = td_targets(batch, next_q, settings.gamma)
+
+        def critic_loss(features: Tensor) -> Tensor:
+            q = critic(torch.cat([features, batch.actions], 1))
+            return (weights * critic_losses(q, y, self.ddpg.critic_penalty)).mean()
+
+        layers = actor.module.weights()
+        features = layers.hidden(batch.observations)
+        outputs = layers.head(features)
+        q = critic.frozen(torch.cat([features.detach(), self.actions.codes(outputs, rng)], 1))
+        actor_loss = (weights * (self.actions.penalty(outputs) - q)).mean()
+
+        if settings.alternate:
+            actor.optimizer.minimize(actor_loss, rate, limit)
+            loss = settings.critic_weight * critic_loss(actor.module.hidden(batch.observations))
+        else:
+            loss = actor_loss + settings.critic_weight * critic_loss(features)
+        loss.backward()
+        # The weight balances the two losses in the trunk. The head has only the one.
+        assert critic.module.flat.grad is not None
+        critic.module.flat.grad /= settings.critic_weight
+        critic.optimizer.step(rate, limit)
+        self._trunk_optimizer.step(rate, limit)
+
+
+class JointDDPGAgent(ReplayAgent):
+    def __init__(
+        self, settings: JointDDPG, task: Task, runtime: Runtime, init: Policy | None
+    ) -> None:
+        super().__init__(settings, new_actor(settings, task, runtime.seed), runtime, init)
+        self.trunk = SharedTrunk(settings, self.policy, runtime, self._examples)
+        self.exploration, self.networks = self.trunk.actions, self.trunk.networks
+
+    def _examples(self, rng: np.random.Generator) -> Examples:
+        batch = self.sample(rng)
+        return Examples(batch, self.trunk.actor.target.hidden(batch.next_observations))

@@ -1,146 +1,210 @@
 """What the learners share that keep their steps in a replay buffer."""
 
 import logging
-from dataclasses import dataclass
-from typing import ClassVar
+import math
+from collections.abc import Callable
+from typing import Annotated, ClassVar, Protocol
 
 import numpy as np
+import torch
+from annotated_types import Ge, Gt, Le
 from gymnasium import spaces
+from torch import Tensor
 
-from ...demos.layout import row_type
-from ...demos.spaces import describe, width
-from ...errors import OnlookerError
-from ..accel.network import Network, Trainer, network_for
+from ...demos.layout import Layout
+from ...demos.spaces import clip_actions, describe
+from ...errors import OnlookerError, unknown
+from ...features import Transitions
+from ..accel.network import ACTIVATIONS
 from ..envs.actors import random_actor
 from ..envs.rollout import Rollout, Runner
 from ..envs.task import Task
+from ..models.networks import network_for
 from ..models.normalizer import Normalizer
 from ..models.policy import Head, HeadedPolicy, Policy
 from ..runtime import Runtime
-from ..settings import check_positive, check_range
+from ..settings import Count, Layers, NonNegative, Share, settings_class
 from .advantages import ReturnScale
-from .base import Objective, SharedSettings, diverged
+from .base import STAGE_STEPS, Objective, diverged, warn_unused
 from .replay_buffer import Batch, ReplayBuffer
 
-MOST_REPLAY_GIGABYTES = 16
+Tau = Annotated[float, Gt(0), Le(1)]
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class OffPolicySettings(SharedSettings):
+@settings_class
+class OffPolicySettings:
     starts_from_clone: ClassVar[bool] = False
 
-    n_envs: int = 8
+    n_envs: Count = 8
+    stage_steps: Count | None = None  # by default 16,384, rounded up to whole updates
+    learning_rate: NonNegative = 1e-3
+    decay_learning_rate: bool = True  # linearly, to zero at the end of the budget
+    gamma: Share = 0.99
+    net_arch: Layers = (64, 64)  # hidden layers of actor and critic
     activation: str = "relu"
-    train_freq: int = 8  # steps of each environment between updates
-    gradient_steps: int = 16  # in each update
-    batch_size: int = 128
-    buffer_size: int = 200_000
-    learning_starts: int = 1024  # steps before the first update
-    tau: float = 0.01  # a target's move toward its network, each gradient step
+    norm_obs: bool = True
+    norm_reward: bool = True  # divide rewards by the running standard deviation of the return
+    train_freq: Count = 8  # steps of each environment between updates
+    gradient_steps: Count = 16  # in each update
+    batch_size: Count = 128
+    buffer_size: Count = 200_000
+    learning_starts: Annotated[int, Ge(0)] = 1024  # steps before the first update
+    tau: Tau = 0.01  # a target's move toward its network, each gradient step
 
     def __post_init__(self) -> None:
-        check_positive(self, ["train_freq", "gradient_steps", "batch_size", "buffer_size", "tau"])
-        check_range(self, ["learning_starts"], 0)
-        check_range(self, ["tau"], 0, 1)
-        super().__post_init__()
+        if self.activation not in ACTIVATIONS:
+            raise unknown("activation", self.activation, ACTIVATIONS)
+        if self.steps_per_stage % self.update_steps:
+            raise OnlookerError(
+                f"stage_steps={self.stage_steps} is not a whole number of updates. "
+                f"Choose a multiple of {self.update_steps}."
+            )
 
     @property
-    def steps_per_env(self) -> int:
-        return self.train_freq
+    def update_steps(self) -> int:
+        return self.n_envs * self.train_freq
+
+    @property
+    def steps_per_stage(self) -> int:
+        return self.stage_steps or math.ceil(STAGE_STEPS / self.update_steps) * self.update_steps
+
+    def rate(self, remaining: float) -> float:
+        return self.learning_rate * (remaining if self.decay_learning_rate else 1.0)
 
 
-@dataclass(frozen=True, kw_only=True)
-class CriticSettings(OffPolicySettings):
-    """For our own critics, whose loss is mean Huber(Q − y) + `critic_penalty` · mean Q²."""
+class Exploration(Protocol):
+    """How an agent acts while it learns. A code is what the replay keeps of an action."""
 
-    critic_penalty: float = 0.001
-    max_grad_norm: float = 10.0
+    def explore(
+        self, obs: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Actions and their codes, when the share `progress` of the budget is spent."""
 
-    def __post_init__(self) -> None:
-        check_positive(self, ["max_grad_norm"])
-        check_range(self, ["critic_penalty"], 0)
-        super().__post_init__()
+    def encode(self, actions: np.ndarray) -> np.ndarray: ...
 
-    def critic_slopes(self, values: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return ((values - targets).clip(-1, 1) + 2 * self.critic_penalty * values) / len(values)
+    def decode(self, codes: np.ndarray) -> np.ndarray: ...
 
 
-class OffPolicyAgent:
-    """Acts, keeps the steps and learns from them. A subclass explores and takes gradient steps.
+class Networks(Protocol):
+    """An agent's networks, targets and optimisers."""
 
-    Until `learning_starts` the policy `init` plays, or else a random one. If `init` is of the
+    def train(self, rng: np.random.Generator, rate: float) -> None:
+        """The gradient steps of one update, after which the agent's policy is up to date."""
+
+    def state(self) -> dict[str, np.ndarray]: ...
+
+    def restore(self, state: dict[str, np.ndarray]) -> None: ...
+
+
+class ReplayAgent:
+    """Acts, keeps the steps and samples them. A subclass supplies `exploration` and `networks`.
+
+    Until `learning_starts` the policy `init` acts, or else a random one. If `init` is of the
     agent's own kind and shape, its weights are taken over as well.
+
+    If the objective has a method `relabel(transitions, sampled_actions)`, as one that changes
+    during training does, it gives the rewards of each sampled batch in place of the stored ones.
     """
 
+    exploration: Exploration
+    networks: Networks
+    warms_up: ClassVar[bool] = True  # if not, the agent explores from the first step
+
     def __init__(
-        self,
-        settings: OffPolicySettings,
-        policy: Policy,
-        runtime: Runtime,
-        init: Policy | None,
+        self, settings: OffPolicySettings, policy: Policy, runtime: Runtime, init: Policy | None
     ) -> None:
-        self.settings, self.runtime = settings, runtime
-        self.policy = init.copy() if init and _same_kind(init, policy) else policy
-        if init and self.policy is policy:
+        self.settings, self.runtime, space = settings, runtime, policy.observation_space
+        self._policy = init.copy() if init and _same_kind(init, policy) else policy
+        fresh = self._policy is policy
+        if init and fresh:
             log.warning(
                 "%s cannot take over the weights of this --init. It only plays the first %d steps.",
                 type(settings).__name__,
                 settings.learning_starts,
             )
-        _check_memory(policy.observation_space, settings.buffer_size)
-        self.replay = ReplayBuffer(policy.observation_space, settings.n_envs, settings.buffer_size)
-        self.trainers: dict[str, Trainer] = {}
-        self.targets: dict[str, Network] = {}
-        self._adapts_normalizer = settings.norm_obs and self.policy is policy
+        if not fresh:
+            warn_unused(settings, ["norm_obs"], "with --init, whose scaling is kept")
+        elif not Layout.of(space).plain.any():
+            warn_unused(settings, ["norm_obs"], "on images and graphs")
+        self.replay = ReplayBuffer(space, settings.n_envs, settings.buffer_size)
+        self._adapts_normalizer = settings.norm_obs and fresh
         self._first_actor = init and init.actor(True, runtime.seed)
         self._return_scale = ReturnScale(settings.n_envs, settings.gamma, settings.norm_reward)
+        self._relabel: Callable[[Transitions, np.ndarray], np.ndarray] | None = None
         self._updates = 0
+
+    @property
+    def policy(self) -> Policy:
+        return self._policy
 
     def advance(
         self, runner: Runner, objective: Objective, remaining: float
     ) -> tuple[Rollout, np.ndarray, dict[str, float]]:
-        settings = self.settings
+        settings, policy = self.settings, self._policy
         rng = np.random.default_rng([self.runtime.seed, self._updates])
-        coded = []
+        codes = []
 
-        def act(seen: np.ndarray, _: int) -> np.ndarray:
-            actions, code = self._act(seen, runner.starts, rng, 1 - remaining)
-            coded.append(code)
+        def act(obs: np.ndarray, _: int) -> np.ndarray:
+            actions, code = self._act(obs, runner.starts, rng, 1 - remaining)
+            codes.append(code)
             return actions
 
         rollout = runner.collect(act, settings.train_freq)
         rewards = objective(rollout)
-        self.replay.add(rollout, np.array(coded), rewards)
+        self._relabel = getattr(objective, "relabel", None)
+        self.replay.add(rollout, np.array(codes), rewards)
         self._return_scale.observe(rewards, rollout.ended)
         if self._adapts_normalizer:
-            self.policy.normalizer = self.policy.normalizer.updated(
-                rollout.transitions.observations
-            )
+            policy.normalizer = policy.normalizer.updated(rollout.transitions.observations)
         self._updates += 1
         if not self._is_starting:
-            self._learn(rng, settings.rate(remaining))
-        if not np.isfinite(self.policy.network.parameters).all():
+            self.learn(rng, settings.rate(remaining))
+        if not np.isfinite(policy.network.parameters).all():
             raise diverged(settings)
         return rollout, rewards, {}
 
+    def learn(self, rng: np.random.Generator, rate: float) -> None:
+        self.networks.train(rng, rate)
+
+    def sample(self, rng: np.random.Generator) -> Batch[Tensor]:
+        return self.on_device(self.scaled(self.replay.sample(rng, self.settings.batch_size)))
+
+    def scaled(self, batch: Batch[np.ndarray]) -> Batch[np.ndarray]:
+        """Network inputs in place of observations; scaled rewards and flags as one column."""
+        obs, codes, rewards, next_obs, terminated = batch
+        if self._relabel:
+            sampled = self.exploration.decode(codes)
+            actions = clip_actions(self._policy.action_space, sampled)
+            rewards = self._relabel(Transitions(obs, actions, next_obs, terminated, {}), sampled)
+        obs, next_obs = map(self._policy.normalizer, (obs, next_obs))
+        return Batch(
+            obs, codes, self._return_scale(rewards)[:, None], next_obs, terminated[:, None]
+        )
+
+    def on_device(self, batch: Batch[np.ndarray]) -> Batch[Tensor]:
+        return Batch(*(torch.from_numpy(column).to(self.runtime.device) for column in batch))
+
+    def has_passed(self, interval: int) -> bool:
+        """Whether the last update's steps reached a multiple of `interval`."""
+        stride = self.settings.update_steps
+        return self._updates * stride % interval < stride
+
     def state(self) -> dict[str, np.ndarray]:
-        state = {f"{name}.target": target.parameters for name, target in self.targets.items()}
-        for name, trainer in self.trainers.items():
-            state |= trainer.state(name)
-        state |= self.policy.normalizer.arrays("observations")
-        returns = self._return_scale.spread.arrays("returns")
-        return {"updates": np.array([self._updates]), **state, **returns, **self.replay.state()}
+        return {
+            "updates": np.array([self._updates]),
+            **self.networks.state(),
+            **self._policy.normalizer.arrays("observations"),
+            **self._return_scale.spread.arrays("returns"),
+            **self.replay.state(),
+        }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        for name, trainer in self.trainers.items():
-            trainer.restore(state, name)
-        for name, target in self.targets.items():
-            target.parameters[:] = state[f"{name}.target"]
         self._updates = state["updates"].item()
+        self.networks.restore(state)
+        self._policy.normalizer = Normalizer.from_arrays(state, "observations")
         self._return_scale.spread = Normalizer.from_arrays(state, "returns")
-        self.policy.normalizer = Normalizer.from_arrays(state, "observations")
         self.replay.restore(state)
 
     @property
@@ -148,72 +212,24 @@ class OffPolicyAgent:
         return self._updates * self.settings.update_steps < self.settings.learning_starts
 
     def _act(
-        self, seen: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
+        self, obs: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The actions, and what the replay keeps of them."""
-        if not self._is_starting:
-            return self._explore(seen, starts, rng, progress)
-        actions = (self._first_actor or random_actor(self.policy.action_space, rng))(seen, starts)
-        return actions if self.policy.choices else actions.astype(np.float32), self._code(actions)
-
-    def _learn(self, rng: np.random.Generator, rate: float) -> None:
-        for _ in range(self.settings.gradient_steps):
-            self._gradient_step(rng, rate)
-            self._move_targets()
-
-    def _move_targets(self) -> None:
-        for name, target in self.targets.items():
-            gap = self.trainers[name].network.parameters - target.parameters
-            target.parameters += np.float32(self.settings.tau) * gap
-
-    def _add(self, name: str, network: Network, with_target: bool, rows: int = 0) -> Trainer:
-        self.trainers[name] = network.trainer(rows or self.settings.batch_size)
-        if with_target:
-            self.targets[name] = network.copy()
-        return self.trainers[name]
-
-    def _new_critic(self, action_width: int) -> Network:
-        settings, rng = self.settings, np.random.default_rng([self.runtime.seed, 0, 1])
-        space, sizes = self.policy.observation_space, (*settings.net_arch, 1)
-        critic = network_for(space, sizes, settings.activation, appended=action_width)
-        return critic.initialize(rng, output_gain=0.01)
-
-    def _batch(self, rng: np.random.Generator) -> Batch:
-        return self._scaled(self.replay.sample(rng, self.settings.batch_size))
-
-    def _scaled(self, batch: Batch) -> Batch:
-        """Network inputs in place of observations; rewards and flags as one column."""
-        seen, reached = (
-            self.policy.normalizer(rows.reshape(-1, rows.shape[-1])).reshape(rows.shape)
-            for rows in (batch.observations, batch.next_observations)
-        )
-        rewards = self._return_scale(batch.rewards).reshape(-1, 1)
-        return Batch(seen, batch.actions, rewards, reached, batch.terminated.reshape(-1, 1))
-
-    def _backed_up(self, batch: Batch, next_values: np.ndarray) -> np.ndarray:
-        return batch.rewards + self.settings.gamma * np.where(batch.terminated, 0, next_values)
-
-    def _explore(
-        self, seen: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        raise NotImplementedError
-
-    def _code(self, actions: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
-
-    def _gradient_step(self, rng: np.random.Generator, rate: float) -> None:
-        raise NotImplementedError
+        if not (self.warms_up and self._is_starting):
+            return self.exploration.explore(obs, starts, rng, progress)
+        actions = (self._first_actor or random_actor(self._policy.action_space, rng))(obs, starts)
+        codes = self.exploration.encode(actions)
+        return actions if self._policy.choices else actions.astype(np.float32), codes
 
 
 def headed_policy(
-    settings: SharedSettings, task: Task, runtime: Runtime, outputs: int, spread: bool = False
+    settings: OffPolicySettings, task: Task, seed: int, outputs: int, with_std: bool = False
 ) -> HeadedPolicy:
     """A new policy whose outputs are action values, or are squashed into the actions' bounds."""
-    seen, taken = task.observation_space, task.action_space
-    network = network_for(seen, (*settings.net_arch, outputs), settings.activation)
-    network.initialize(np.random.default_rng(runtime.seed), output_gain=0.01)
-    head = Head.squashing(taken, spread)
-    return HeadedPolicy(seen, taken, network, Normalizer.for_space(seen), head)
+    both = task.observation_space, task.action_space
+    network = network_for(both[0], (*settings.net_arch, outputs), settings.activation)
+    network.initialize(np.random.default_rng(seed), output_gain=0.01)
+    head = Head.squashing(both[1], with_std)
+    return HeadedPolicy(*both, network, Normalizer.for_space(both[0]), head)
 
 
 def check_bounded(settings: object, task: Task, allow_discrete: bool) -> None:
@@ -224,26 +240,18 @@ def check_bounded(settings: object, task: Task, allow_discrete: bool) -> None:
                 f"{name} needs Box actions, but {task.name} has {describe(space)}. "
                 "Use --learner double-dqn, ddpg or ppo."
             )
-    elif not space.is_bounded():
+    # Some tasks write the largest float32 in place of infinity.
+    elif not (space.high.astype(float) - space.low < np.finfo(np.float32).max).all():
         raise OnlookerError(
             f"{name} squashes actions into their bounds, and {task.name} has none. "
             "Bound its actions, or use --learner ppo."
         )
 
 
-def _check_memory(space: spaces.Space, steps: int) -> None:
-    step_bytes = 2 * width(space) * np.dtype(row_type(space)).itemsize
-    if steps > (most := MOST_REPLAY_GIGABYTES * 2**30 // step_bytes):
-        raise OnlookerError(
-            f"A replay buffer of {steps:,} such observations needs over {MOST_REPLAY_GIGABYTES} "
-            f"GB. Set buffer_size to at most {most}."
-        )
-
-
 def _same_kind(one: Policy, other: Policy) -> bool:
-    def kind(policy: Policy) -> tuple:
+    def shape(policy: Policy) -> tuple:
         network, head = policy.network, getattr(policy, "head", Head())
-        shape = network.sizes, network.activation, network.reserved
-        return type(policy), shape, list(head.low), list(head.high), head.mean_limit
+        layers = network.sizes, network.activation, network.reserved
+        return layers, list(head.low), list(head.high), head.mean_limit
 
-    return kind(one) == kind(other)
+    return type(one) is type(other) and shape(one) == shape(other)

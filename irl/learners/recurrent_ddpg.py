@@ -1,75 +1,96 @@
 """DDPG with a GRU over observations and previous actions, trained on masked windows.
 
 The GRU is part of a trunk that the critic shares. A critic of the bare observation could not tell
-the actor which action its memory calls for.
+the actor which action its memory calls for. The losses are those of `joint_ddpg`.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+import torch
 
-from ...demos.spaces import width
-from ..accel.network import network_for
+from ...demos.spaces import action_width
 from ..envs.task import Task
+from ..models.networks import network_for
 from ..models.normalizer import Normalizer
 from ..models.policy import Head, Policy
 from ..models.recurrent import RecurrentPolicy
 from ..runtime import Runtime
-from ..settings import check_positive
-from .ddpg import DDPG
-from .joint_ddpg import JointDDPG, JointDDPGAgent
+from ..settings import Count, settings_class
+from .base import fields_from, part_of
+from .joint_ddpg import Examples, JointDDPG, SharedTrunk
+from .off_policy import OffPolicySettings, ReplayAgent, Tau, check_bounded
 from .replay_buffer import Batch
+from .smooth_actions import Relaxed, Squashed
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecurrentDDPG(JointDDPG):
-    batch_size: int = 32  # windows
-    gradient_steps: int = 8
-    tau: float = 0.02
-    window: int = 8  # steps; the memory learns to reach back this far
-    memory_units: int = 32
+@settings_class
+@fields_from(JointDDPG)
+class RecurrentDDPG(OffPolicySettings):
+    batch_size: Count = 32  # windows
+    gradient_steps: Count = 8
+    tau: Tau = 0.02
+    window: Count = 8  # steps; the memory learns to reach back this far
+    memory_units: Count = 32
 
     def __post_init__(self) -> None:
-        check_positive(self, ["window", "memory_units"])
-        super().__post_init__()
+        part_of(self, JointDDPG)  # which checks the settings that they share
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "RecurrentDDPGAgent":
-        return RecurrentDDPGAgent(self, task, runtime, init, self.batch_size * self.window)
+        return RecurrentDDPGAgent(self, task, runtime, init)
 
 
-class RecurrentDDPGAgent(JointDDPGAgent):
-    settings: RecurrentDDPG
-    policy: RecurrentPolicy
-    _state: np.ndarray | None = None
+class _WithMemory:
+    """Explores as `actions` does, and carries the policy's state from step to step."""
 
-    def _new_policy(self, settings: DDPG, task: Task, runtime: Runtime) -> Policy:
-        assert isinstance(settings, RecurrentDDPG)
-        seen, taken = task.observation_space, task.action_space
-        sizes = (*settings.net_arch, width(taken))
-        network = network_for(seen, sizes, settings.activation, 0, sizes[-1], settings.memory_units)
-        network.initialize(np.random.default_rng(runtime.seed), output_gain=0.01)
-        normalizer = Normalizer.for_space(seen)
-        return RecurrentPolicy(seen, taken, network, normalizer, Head.squashing(taken))
+    def __init__(self, policy: RecurrentPolicy, actions: Relaxed | Squashed, n_envs: int) -> None:
+        self._policy, self._actions, self._state = policy, actions, policy.blank_state(n_envs)
+        self.encode, self.decode = actions.encode, actions.decode
 
-    def _explore(
-        self, seen: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
+    def explore(
+        self, obs: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        state = self.policy.blank_state(len(seen)) if self._state is None else self._state
-        outputs, memory = self.policy.remember(seen, state, starts)
-        actions, code = self.actions.explore(outputs, rng, progress)
-        self._state = np.hstack([self.policy.encode(actions), memory])
-        return actions, code
+        outputs, memory = self._policy.remember(obs, self._state, starts)
+        codes = self._actions.noisy_codes(outputs, rng, progress)
+        actions = self.decode(codes)
+        self._state = np.hstack([self.encode(actions), memory])
+        return actions, codes
 
-    def _examples(self, rng: np.random.Generator) -> tuple[Batch, np.ndarray, np.ndarray]:
+
+class RecurrentDDPGAgent(ReplayAgent):
+    settings: RecurrentDDPG
+
+    def __init__(
+        self, settings: RecurrentDDPG, task: Task, runtime: Runtime, init: Policy | None
+    ) -> None:
+        super().__init__(settings, _new_actor(settings, task, runtime.seed), runtime, init)
+        assert isinstance(self.policy, RecurrentPolicy)
+        self.trunk = SharedTrunk(part_of(settings, JointDDPG), self.policy, runtime, self._examples)
+        self.exploration = _WithMemory(self.policy, self.trunk.actions, settings.n_envs)
+        self.networks = self.trunk.networks
+
+    def _examples(self, rng: np.random.Generator) -> Examples:
         count, length = self.settings.batch_size, self.settings.window
         windows, counted = self.replay.windows(rng, count, length)
-        batch, choices = self._scaled(windows), self.policy.choices
-        codes = batch.actions.reshape(count * length, -1)
-        taken = choices.one_hot(choices.best(codes)) if choices else codes
+        rows = self.scaled(Batch(*(c.reshape(count * length, *c.shape[2:]) for c in windows)))
+        choices = self.policy.choices
+        taken = choices.one_hot(choices.best(rows.actions)) if choices else rows.actions
         previous = np.pad(taken.reshape(count, length, -1), [(0, 0), (1, 0), (0, 0)])
-        seen = np.concatenate([batch.observations[:, :1], batch.next_observations], axis=1)
-        inputs = np.concatenate([seen, previous], axis=2)
-        features = self.targets["actor"].last_hidden(inputs).reshape(count, length + 1, -1)
-        weights = (counted / counted.mean()).astype(np.float32).reshape(-1, 1)
-        batch = batch._replace(observations=inputs[:, :-1], actions=codes)
-        return batch, features[:, 1:].reshape(count * length, -1), weights
+        first, later = rows.observations[::length, None], rows.next_observations
+        obs = np.concatenate([first, later.reshape(count, length, -1)], axis=1)
+        # A window's inputs with one step more, whose features are those of the next states.
+        batch = self.on_device(rows._replace(observations=np.concatenate([obs, previous], axis=2)))
+        features = self.trunk.actor.target.hidden(batch.observations).view(count, length + 1, -1)
+        weights = torch.from_numpy(counted / counted.mean()).float().reshape(-1, 1)
+        return Examples(
+            batch._replace(observations=batch.observations[:, :-1]),
+            features[:, 1:].flatten(0, 1),
+            weights.to(self.runtime.device),
+        )
+
+
+def _new_actor(settings: RecurrentDDPG, task: Task, seed: int) -> RecurrentPolicy:
+    check_bounded(settings, task, allow_discrete=True)
+    both = task.observation_space, task.action_space
+    sizes = (*settings.net_arch, action_width(both[1]))
+    network = network_for(both[0], sizes, settings.activation, 0, sizes[-1], settings.memory_units)
+    network.initialize(np.random.default_rng(seed), output_gain=0.01)
+    return RecurrentPolicy(*both, network, Normalizer.for_space(both[0]), Head.squashing(both[1]))

@@ -1,142 +1,195 @@
 """Two actor-critics that learn from replay.
 
-The replay keeps ln b(a|s) of the policy that acted. The actor ascends mean(ρ A ∇ ln π) with an
-entropy bonus, where A is standardised and ρ = min(π/b, `max_ratio`).
+The replay keeps ln b(a|s) of the policy that acted. The actor ascends mean(ρ A ln π) with an
+entropy bonus, where A is standardised and ρ = min(π/b, `max_ratio`) is held constant.
 
     OffPolicyAC   Q(s, a) is fitted to r + γ Q̄(s′, mode of π), and A = Q(s, a) − Q(s, mode of π)
     ReplayA2C     V(s) is fitted to y = r + γ V̄(s′) with the weights ρ, and A = y − V(s)
 """
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
+import torch
+from annotated_types import Ge, Le
+from gymnasium import spaces
+from torch import Tensor
+from torch.nn.functional import one_hot
 
-from ...demos.spaces import action_shape, clip_actions, flatten, width
-from ..accel.ppo_fused import Samples, StepSettings, actor_gradient
+from ...demos.spaces import action_width
 from ..envs.task import Task
-from ..models.policy import HeadedPolicy, Policy, cannot_train
+from ..models.action_units import ActionUnits
+from ..models.policy import Policy, cannot_train
 from ..runtime import Runtime
-from ..settings import check_range
-from .base import check_on_cpu
-from .off_policy import CriticSettings, OffPolicyAgent
+from ..settings import Count, NonNegative, Positive, settings_class
+from .base import fields_from, part_of, warn_unused
+from .off_policy import OffPolicySettings, ReplayAgent, Tau
 from .replay_buffer import Batch
+from .replay_networks import Trained, TrainedNetworks, critic_losses, new_critic, td_targets
+from .smooth_actions import log_softmax
+
+_HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _ActorCriticSettings(CriticSettings):
+@settings_class
+class OffPolicyAC(OffPolicySettings):
     starts_from_clone: ClassVar[bool] = True
 
     activation: str = "tanh"
-    gradient_steps: int = 8
-    buffer_size: int = 20_000
-    tau: float = 0.05
-    actor_rate: float = 0.3  # as a share of learning_rate
-    max_ratio: float = 2.0
-    ent_coef: float = 0.02
-    log_std_init: float = -0.5
+    gradient_steps: Count = 8
+    buffer_size: Count = 20_000
+    tau: Tau = 0.05
+    critic_penalty: NonNegative = 0.001  # times the mean squared value, beside the Huber loss
+    max_grad_norm: Positive = 10.0
+    actor_rate: NonNegative = 0.3  # as a share of learning_rate
+    max_ratio: Annotated[float, Ge(1)] = 2.0
+    ent_coef: NonNegative = 0.02
+    log_std_init: Annotated[float, Ge(-20), Le(20)] = -0.5
 
-    def __post_init__(self) -> None:
-        check_range(self, ["max_ratio"], 1)
-        check_range(self, ["ent_coef", "actor_rate"], 0)
-        check_range(self, ["log_std_init"], -20, 20)
-        super().__post_init__()
-
-
-@dataclass(frozen=True, kw_only=True)
-class OffPolicyAC(_ActorCriticSettings):
-    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "OffPolicyACAgent":
-        return OffPolicyACAgent(self, task, runtime, init, width(task.action_space))
+    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "ActorCriticAgent":
+        return ActorCriticAgent(self, task, runtime, init, learns_q=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReplayA2C(_ActorCriticSettings):
-    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "ReplayA2CAgent":
-        return ReplayA2CAgent(self, task, runtime, init, 0)
+@settings_class
+@fields_from(OffPolicyAC)
+class ReplayA2C(OffPolicySettings):
+    starts_from_clone: ClassVar[bool] = True
+
+    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "ActorCriticAgent":
+        return ActorCriticAgent(self, task, runtime, init, learns_q=False)
 
 
-class _ActorCriticAgent(OffPolicyAgent):
-    settings: _ActorCriticSettings
+class _Sampling:
+    """A code is the sampled action, in the `units` that the policy learns in, and then ln b."""
+
+    def __init__(self, policy: Policy, units: ActionUnits) -> None:
+        self._policy, self.units = policy, units
+
+    def explore(
+        self, obs: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        sampled = self._policy.act(obs, self._policy.noise(rng, len(obs)))
+        codes = np.column_stack([sampled, self._policy.log_probability(obs, sampled)])
+        return self.units.actions(sampled), codes.astype(np.float32)
+
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        raise NotImplementedError("Only the policy acts, so that ln b is known.")
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        choices, sampled = self._policy.choices, codes[:, :-1]
+        return choices.actions(choices.indices(sampled)) if choices else self.units.actions(sampled)
+
+
+class ActorCriticAgent(ReplayAgent):
+    exploration: _Sampling
+    warms_up = False
 
     def __init__(
         self,
-        settings: _ActorCriticSettings,
+        settings: OffPolicyAC | ReplayA2C,
         task: Task,
         runtime: Runtime,
         init: Policy | None,
-        critic_action_width: int,
+        learns_q: bool,
     ) -> None:
-        check_on_cpu(settings, runtime)
-        if isinstance(init, HeadedPolicy):
+        if init and type(init) is not Policy:
             raise cannot_train()
-        policy = init or Policy.create(
-            task.observation_space,
-            task.action_space,
-            np.random.default_rng(runtime.seed),
-            settings.net_arch,
-            settings.activation,
-            settings.log_std_init,
-        )
+        self._own = own = part_of(settings, OffPolicyAC)
+        both = task.observation_space, task.action_space
+        units = ActionUnits.of(task.action_space, init)
+        init = init and units.inverse.policy(init.for_spaces(*both))
+        rng = np.random.default_rng(runtime.seed)
+        policy = init or Policy.create(*both, rng, own.net_arch, own.activation, own.log_std_init)
+        if init or policy.discrete:
+            warn_unused(own, ["log_std_init"], "with --init" if init else "with discrete actions")
         super().__init__(settings, policy, runtime, init)
-        self.actor = self._add("actor", self.policy.network, with_target=False)
-        self.critic = self._add("critic", self._new_critic(critic_action_width), with_target=True)
+        self.exploration = _Sampling(self._policy, units)
+        self._counts = policy.choices.counts.tolist() if policy.choices else []
+        self._critic_loss = self._q_loss if learns_q else self._v_loss
+        critic = new_critic(own, policy, learns_q * action_width(both[1]), runtime.seed)
+        self.actor = Trained(self._policy.network, runtime.device, with_target=False)
+        self.critic = Trained(critic, runtime.device)
+        self.networks = TrainedNetworks(
+            self.step, own.gradient_steps, own.tau, actor=self.actor, critic=self.critic
+        )
+        self._set_units(units)
 
-    def _act(
-        self, seen: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The policy plays from the first step, so every stored probability is the true one."""
-        actions = self.policy.act(seen, self.policy.noise(rng, len(seen)))
-        behaviour = self.policy.log_probability(seen, actions)
-        return actions, np.column_stack([actions, behaviour]).astype(np.float32)
+    def step(self, rng: np.random.Generator, rate: float) -> None:
+        settings, batch = self._own, self._sample(rng)
+        actions, log_behaviour = batch.actions[:, :-1], batch.actions[:, -1]
+        layers = self.actor.module.weights()
+        outputs = layers(batch.observations)
+        log_pi, entropy = self._log_probability_and_entropy(outputs, layers.log_std, actions)
+        rho = (log_pi.detach() - log_behaviour).exp().clamp(max=settings.max_ratio)
 
-    def _gradient_step(self, rng: np.random.Generator, rate: float) -> None:
-        settings, policy = self.settings, self.policy
-        raw = self.replay.sample(rng, settings.batch_size)
-        actions = raw.actions[:, :-1].reshape(-1, *action_shape(policy.action_space))
-        now = policy.log_probability(raw.observations, actions)
-        behaviour = np.maximum(raw.actions[:, -1], now - math.log(settings.max_ratio))
-        batch = self._scaled(raw)._replace(actions=actions)
-        advantages = self._critic_gradient(batch, np.exp(now - behaviour)[:, None])[:, 0]
-        self.critic.step(rate, settings.max_grad_norm)
+        critic_loss, advantages = self._critic_loss(batch, outputs.detach(), rho)
+        self.critic.optimizer.minimize(critic_loss, rate, settings.max_grad_norm)
 
-        unclipped, rows = np.tile([0.0, np.inf], (len(now), 1)), np.arange(len(now))
-        targets = np.ascontiguousarray(policy.targets(actions))
-        samples = Samples(batch.observations, targets, behaviour, advantages, now, unclipped)
-        step = StepSettings(rate, settings.ent_coef, settings.max_grad_norm, policy.edges)
-        actor_gradient(self.actor, samples, rows, step)
-        self.actor.step(rate * settings.actor_rate, settings.max_grad_norm)
+        if len(advantages) > 1:
+            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        actor_loss = -(rho * advantages * log_pi).mean() - settings.ent_coef * entropy
+        self.actor.optimizer.minimize(
+            actor_loss, rate * settings.actor_rate, settings.max_grad_norm
+        )
 
-    def _critic_gradient(self, batch: Batch, ratios: np.ndarray) -> np.ndarray:
-        """Returns the advantages."""
-        raise NotImplementedError
+    def _q_loss(self, batch: Batch[Tensor], outputs: Tensor, rho: Tensor) -> tuple[Tensor, Tensor]:
+        """Of OffPolicyAC, with the advantages."""
+        obs, next_obs, critic = batch.observations, batch.next_observations, self.critic
+        next_q = critic.target(torch.cat([next_obs, self._mode(self.actor.frozen(next_obs))], 1))
+        y = td_targets(batch, next_q, self._own.gamma)
+        q = critic(torch.cat([obs, self._clipped(batch.actions[:, :-1])], 1))
+        advantages = q.detach() - critic.frozen(torch.cat([obs, self._mode(outputs)], 1))
+        return critic_losses(q, y, self._own.critic_penalty).mean(), advantages[:, 0]
 
+    def _v_loss(self, batch: Batch[Tensor], outputs: Tensor, rho: Tensor) -> tuple[Tensor, Tensor]:
+        """Of ReplayA2C, with the advantages."""
+        y = td_targets(batch, self.critic.target(batch.next_observations), self._own.gamma)
+        v = self.critic(batch.observations)
+        losses = critic_losses(v, y, self._own.critic_penalty)
+        return (rho[:, None] * losses).mean(), (y - v.detach())[:, 0]
 
-class OffPolicyACAgent(_ActorCriticAgent):
-    def _critic_gradient(self, batch: Batch, ratios: np.ndarray) -> np.ndarray:
-        next_values = self.targets["critic"](self._pairs(batch.next_observations))
-        baseline = self.critic.network(self._pairs(batch.observations))
-        values = self.critic.forward(self._pairs(batch.observations, batch.actions))
-        advantages = values - baseline
-        values[:] = self.settings.critic_slopes(values, self._backed_up(batch, next_values))
-        self.critic.backward()
-        return advantages
+    @property
+    def policy(self) -> Policy:
+        return self.exploration.units.policy(self._policy)
 
-    def _pairs(self, inputs: np.ndarray, actions: np.ndarray | None = None) -> np.ndarray:
-        """The critic's inputs, by default for the policy's likeliest actions."""
-        space, choices = self.policy.action_space, self.policy.choices
-        if actions is None:
-            outputs = self.policy.network(inputs)
-            actions = choices.best(outputs) if choices else outputs
-        taken = flatten(space, actions) if choices else clip_actions(space, actions)
-        return np.hstack([inputs, taken], dtype=np.float32)
+    def state(self) -> dict[str, np.ndarray]:
+        return super().state() | self.exploration.units.state()
 
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        super().restore(state)
+        self._set_units(self.exploration.units.restored(state))
 
-class ReplayA2CAgent(_ActorCriticAgent):
-    def _critic_gradient(self, batch: Batch, ratios: np.ndarray) -> np.ndarray:
-        targets = self._backed_up(batch, self.targets["critic"](batch.next_observations))
-        values = self.critic.forward(batch.observations)
-        advantages = targets - values
-        values[:] = ratios * self.settings.critic_slopes(values, targets)
-        self.critic.backward()
-        return advantages
+    def _set_units(self, units: ActionUnits) -> None:
+        self.exploration.units, space = units, self._policy.action_space
+        if isinstance(space, spaces.Box):
+            bounds = units.inverse.actions(np.stack([space.low.ravel(), space.high.ravel()]))
+            self._low, self._high = torch.from_numpy(bounds).float().to(self.runtime.device)
+
+    def _sample(self, rng: np.random.Generator) -> Batch[Tensor]:
+        """Discrete actions become one-hot. The last column is still ln b."""
+        batch = self.scaled(self.replay.sample(rng, self._own.batch_size))
+        if choices := self._policy.choices:
+            codes = np.hstack([choices.one_hot(batch.actions[:, :-1]), batch.actions[:, -1:]])
+            batch = batch._replace(actions=codes)
+        return self.on_device(batch)
+
+    def _log_probability_and_entropy(
+        self, outputs: Tensor, log_std: Tensor, actions: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """ln π(a|s) of each row, and the mean entropy up to a constant."""
+        if self._counts:
+            log_pi = log_softmax(outputs, self._counts)
+            return (actions * log_pi).sum(1), -(log_pi.exp() * log_pi).sum() / len(log_pi)
+        z, entropy = (actions - outputs) / log_std.exp(), log_std.sum()
+        return -0.5 * (z * z).sum(1) - (entropy + len(log_std) * _HALF_LOG_TAU), entropy
+
+    def _mode(self, outputs: Tensor) -> Tensor:
+        """The likeliest actions, as the critic reads them."""
+        if not self._counts:
+            return self._clipped(outputs)
+        choices = outputs.split_with_sizes(self._counts, 1)
+        return torch.cat([one_hot(each.argmax(1), each.shape[1]) for each in choices], 1).float()
+
+    def _clipped(self, actions: Tensor) -> Tensor:
+        return actions if self._counts else actions.clamp(self._low, self._high)

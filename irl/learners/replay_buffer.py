@@ -1,28 +1,41 @@
 """The steps that a learner keeps, to learn from them again."""
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from gymnasium import spaces
 
-from ...demos.layout import pack_rows, unpack_rows
+from ...demos.layout import pack_rows, row_type, unpack_rows
+from ...demos.spaces import width
+from ...errors import OnlookerError
 from ..envs.rollout import Rollout
 
+MOST_REPLAY_GIGABYTES = 16
 _OBSERVED = ("observations", "next_observations")
 
+T = TypeVar("T")
 
-class Batch(NamedTuple):
-    observations: np.ndarray
-    actions: np.ndarray  # in the learner's own coding
-    rewards: np.ndarray
-    next_observations: np.ndarray
-    terminated: np.ndarray  # not by a time limit
+
+class Batch(NamedTuple, Generic[T]):
+    """Of arrays or of tensors."""
+
+    observations: T
+    actions: T  # in the learner's own coding
+    rewards: T
+    next_observations: T
+    terminated: T  # not by a time limit
 
 
 class ReplayBuffer:
     """A ring of (time, environment) arrays."""
 
     def __init__(self, space: spaces.Space, n_envs: int, size: int) -> None:
+        step_bytes = 2 * width(space) * np.dtype(row_type(space)).itemsize
+        if size > (most := MOST_REPLAY_GIGABYTES * 2**30 // step_bytes):
+            raise OnlookerError(
+                f"A replay buffer of {size:,} such observations needs over "
+                f"{MOST_REPLAY_GIGABYTES} GB. Set buffer_size to at most {most}."
+            )
         self._space, self._n_envs = space, n_envs
         self._length = max(size // n_envs, 1)
         self._columns: dict[str, np.ndarray] = {}
@@ -30,11 +43,11 @@ class ReplayBuffer:
 
     def add(self, rollout: Rollout, actions: np.ndarray, rewards: np.ndarray) -> None:
         """`actions` has the shape (time, environment, …); the others are rows of the rollout."""
-        seen, _, reached, terminated, _ = rollout.transitions
+        obs, _, next_obs, terminated, _ = rollout.transitions
         rows = {
-            "observations": seen,
+            "observations": obs,
             "rewards": rewards.astype(np.float32),
-            "next_observations": reached,
+            "next_observations": next_obs,
             "terminated": terminated,
             "episode": rollout.episode,
         }
@@ -45,12 +58,12 @@ class ReplayBuffer:
         self._write({**by_time, "actions": actions}, self._time + np.arange(len(actions)))
         self._time += len(actions)
 
-    def sample(self, rng: np.random.Generator, count: int) -> Batch:
+    def sample(self, rng: np.random.Generator, count: int) -> Batch[np.ndarray]:
         return self._at(*self._draw(rng, count))
 
     def windows(
         self, rng: np.random.Generator, count: int, length: int
-    ) -> tuple[Batch, np.ndarray]:
+    ) -> tuple[Batch[np.ndarray], np.ndarray]:
         """Runs of steps of one episode, shape (count, length, …), and a mask of those that count.
 
         A window is padded at its end. Its first half only warms up a memory, unless it begins
@@ -90,7 +103,7 @@ class ReplayBuffer:
     def _draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         return rng.integers(self._oldest, self._time, count), rng.integers(self._n_envs, size=count)
 
-    def _at(self, times: np.ndarray, envs: np.ndarray) -> Batch:
+    def _at(self, times: np.ndarray, envs: np.ndarray) -> Batch[np.ndarray]:
         return Batch(*(self._columns[name][times % self._length, envs] for name in Batch._fields))
 
     def _same_episode(self, times: np.ndarray, time: np.ndarray, env: np.ndarray) -> np.ndarray:

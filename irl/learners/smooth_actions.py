@@ -1,35 +1,46 @@
 """Actions as a differentiable function of an actor's outputs: the code that its critic reads."""
 
 import numpy as np
+import torch
 from scipy.special import softmax
+from torch import Tensor
 
-from ...demos.spaces import Choices
-from ..models.policy import Head, log_chances
+from ..models.policy import HeadedPolicy, Policy
 
 # Of the squared outputs. From the flat ends of tanh or softmax no gradient would bring them back.
 _SATURATION_COST = 1e-3
 
 
 class Squashed:
-    """Box actions, as tanh of the outputs. Exploring adds Gaussian noise of `spread` to that."""
+    """Box actions, as tanh of the outputs. Exploring adds Gaussian noise of `std` to that."""
 
-    def __init__(self, head: Head, spread: float) -> None:
-        self._head, self._spread = head, spread
-        self.of_actions = head.unit
+    def __init__(self, policy: HeadedPolicy, std: float) -> None:
+        self._policy, self._std = policy, std
 
-    def of_outputs(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return np.tanh(outputs)
+    def codes(self, outputs: Tensor, rng: np.random.Generator) -> Tensor:
+        return outputs.tanh()
 
-    def slopes(self, outputs: np.ndarray, code: np.ndarray, gain: np.ndarray) -> np.ndarray:
-        """Per row, the slope at the outputs of the actor's loss, where `gain` is ∂Q/∂code."""
-        return 2 * _SATURATION_COST * outputs - gain * (1 - code * code)
+    def penalty(self, outputs: Tensor) -> Tensor:
+        """What the actor minimises beside −Q, shape (N, 1)."""
+        return _SATURATION_COST * (outputs * outputs).sum(1, keepdim=True)
 
     def explore(
-        self, outputs: np.ndarray, rng: np.random.Generator, progress: float
+        self, obs: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        noise = self._spread * rng.standard_normal(outputs.shape, np.float32)
-        code = (np.tanh(outputs) + noise).clip(-1, 1)
-        return self._head.scaled(code), code
+        codes = self.noisy_codes(self._policy.outputs(obs), rng, progress)
+        return self.decode(codes), codes
+
+    def noisy_codes(
+        self, outputs: np.ndarray, rng: np.random.Generator, progress: float
+    ) -> np.ndarray:
+        noise = self._std * rng.standard_normal(outputs.shape, np.float32)
+        return (np.tanh(outputs) + noise).clip(-1, 1)
+
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        return self._policy.head.unit(actions)
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        return self._policy.head.scaled(codes)
 
 
 class Relaxed:
@@ -39,26 +50,45 @@ class Relaxed:
     the first `ramp` of the budget.
     """
 
-    def __init__(self, choices: Choices, ent_coef: float, ramp: float) -> None:
-        self._choices, self._ent_coef, self._ramp = choices, ent_coef, ramp
-        self.of_actions = choices.one_hot
+    def __init__(self, policy: Policy, ent_coef: float, ramp: float) -> None:
+        assert policy.choices is not None
+        self._policy, self._ent_coef, self._ramp = policy, ent_coef, ramp
+        self._choices, self._counts = policy.choices, policy.choices.counts.tolist()
 
-    def of_outputs(self, outputs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        noisy = outputs + rng.gumbel(size=outputs.shape).astype(np.float32)
-        return np.hstack([softmax(noisy[:, columns], axis=1) for columns in self._choices.columns])
+    def codes(self, outputs: Tensor, rng: np.random.Generator) -> Tensor:
+        noisy = outputs + torch.from_numpy(_gumbel(rng, outputs.shape)).to(outputs.device)
+        return log_softmax(noisy, self._counts).exp()
 
-    def slopes(self, outputs: np.ndarray, code: np.ndarray, gain: np.ndarray) -> np.ndarray:
-        logs = log_chances(outputs, self._choices)
-        entropy_slopes = self._through(np.exp(logs), self._ent_coef * logs)
-        return 2 * _SATURATION_COST * outputs + entropy_slopes - self._through(code, gain)
+    def penalty(self, outputs: Tensor) -> Tensor:
+        log_pi = log_softmax(outputs, self._counts)
+        terms = _SATURATION_COST * outputs * outputs + self._ent_coef * log_pi.exp() * log_pi
+        return terms.sum(1, keepdim=True)
 
     def explore(
-        self, outputs: np.ndarray, rng: np.random.Generator, progress: float
+        self, obs: np.ndarray, starts: np.ndarray, rng: np.random.Generator, progress: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        code = self.of_outputs(min(progress / self._ramp, 1) * outputs, rng)
-        return self._choices.best(code), code
+        codes = self.noisy_codes(self._policy.outputs(obs), rng, progress)
+        return self.decode(codes), codes
 
-    def _through(self, chances: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-        """From slopes at each softmax's results to those at its arguments."""
-        means = np.add.reduceat(chances * slopes, self._choices.edges[:-1], axis=1)
-        return chances * (slopes - means.repeat(self._choices.counts, axis=1))
+    def noisy_codes(
+        self, outputs: np.ndarray, rng: np.random.Generator, progress: float
+    ) -> np.ndarray:
+        noisy = min(progress / self._ramp, 1) * outputs + _gumbel(rng, outputs.shape)
+        return np.hstack([softmax(noisy[:, columns], axis=1) for columns in self._choices.columns])
+
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        return self._choices.one_hot(actions)
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        return self._choices.best(codes)
+
+
+def log_softmax(logits: Tensor, counts: list[int]) -> Tensor:
+    """Of each choice, whose logits are the next of `counts` columns."""
+    if len(counts) == 1:
+        return logits.log_softmax(1)
+    return torch.cat([each.log_softmax(1) for each in logits.split_with_sizes(counts, 1)], 1)
+
+
+def _gumbel(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return rng.gumbel(size=shape).astype(np.float32)

@@ -1,107 +1,113 @@
 """How a policy's actions meet a critic, for continuous and for discrete actions.
 
-`outputs` are the policy network's, and `behaviour` those of the behaviour policy μ.
+`behaviour` holds the outputs of the behaviour policy μ: its means or its logits.
 """
 
-import numpy as np
-from gymnasium import spaces
+from typing import NamedTuple
 
-from ...demos.demos import Demos
-from ..models.policy import Policy, log_chances
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from ...demos.spaces import Choices
+from ..models.policy import Policy
+from .problem import Problem
+
+
+class Outputs(NamedTuple):
+    """π(·|s) for N states."""
+
+    values: Tensor  # means or logits
+    log_std: Tensor  # empty if it is categorical
 
 
 class GaussianActions:
-    """A critic sees how far a clipped action is from μ's mean, in μ's spreads.
+    """A critic sees how far a clipped action is from μ's mean, in μ's standard deviations.
 
-    The action itself mostly repeats the state, and would be credited with the state's worth. The
-    gradient is reparameterised.
+    The action itself mostly repeats the state, and would be credited with the state's value.
     """
 
     draws = 1  # for each state of a gradient step
 
-    def __init__(self, policy: Policy, clone: Policy, demos: Demos) -> None:
-        space = demos.action_space
+    def __init__(self, clone: Policy, problem: Problem) -> None:
+        space, logged = problem.demos.action_space, problem.demos.actions
         assert isinstance(space, spaces.Box)
-        self._policy, self._clone = policy, clone
         # Where the space has no bound, the critic knows nothing beyond the data's extremes.
         low, high = space.low.ravel(), space.high.ravel()
-        self._low = np.where(np.isfinite(low), low, demos.actions.min(axis=0))
-        self._high = np.where(np.isfinite(high), high, demos.actions.max(axis=0))
-        self._unit = np.exp(clone.log_std)
+        low = np.where(np.isfinite(low), low, logged.min(axis=0))
+        high = np.where(np.isfinite(high), high, logged.max(axis=0))
+        self._device = problem.device
+        self._low, self._high, self._log_std = (
+            as_tensor(each, self._device) for each in (low, high, clone.log_std)
+        )
+        self._std = self._log_std.exp()
 
-    def encode(self, actions: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
-        taken, usual = (each.clip(self._low, self._high) for each in (actions, behaviour))
-        return ((taken - usual) / self._unit).astype(np.float32, copy=False)
+    def encode(self, actions: np.ndarray, behaviour: Tensor) -> Tensor:
+        return self._relative(as_tensor(actions, self._device), behaviour)
 
-    def sample(self, outputs: np.ndarray, behaviour: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Encoded actions, shape (draws, N, width), from as much of the policy's noise."""
-        return self.encode(outputs + noise, behaviour)
+    def sample(
+        self, pi: Outputs, behaviour: Tensor, rng: np.random.Generator, draws: int
+    ) -> Tensor:
+        """Encoded actions, shape (draws, N, width), reparameterised."""
+        noise = as_tensor(rng.standard_normal((draws, *behaviour.shape), np.float32), self._device)
+        return self._relative(pi.values + pi.log_std.exp() * noise, behaviour)
 
-    def divergence(self, outputs: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
+    def kl(self, pi: Outputs, behaviour: Tensor) -> Tensor:
         """κ = KL(π ‖ μ), shape (N,)."""
-        widening = self._policy.log_std - self._clone.log_std
-        shift = (outputs - behaviour) * np.exp(-self._clone.log_std)
-        return 0.5 * (shift * shift + np.expm1(2 * widening) - 2 * widening).sum(axis=1)
+        log_ratio = 2 * (pi.log_std - self._log_std)  # of the variances
+        shift = (pi.values - behaviour) / self._std
+        return 0.5 * (shift * shift + (log_ratio.expm1() - log_ratio)).sum(1)
 
-    def slopes(
-        self,
-        outputs: np.ndarray,
-        behaviour: np.ndarray,
-        weights: np.ndarray,
-        noise: np.ndarray,
-        values: np.ndarray,
-        value_slopes: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient of mean(weights · κ − values), by the outputs and the log spreads."""
-        inside = (self._low < outputs + noise) & (outputs + noise < self._high)
-        gain = value_slopes * inside / self._unit
-        pull = weights[:, None] * (outputs - behaviour) * np.exp(-2 * self._clone.log_std)
-        widening = np.expm1(2 * (self._policy.log_std - self._clone.log_std))
-        by_spread = weights.mean() * widening - (gain * noise).mean(axis=(0, 1))
-        return (pull - gain.mean(axis=0)) / len(outputs), by_spread
+    def expectation(self, pi: Outputs, actions: Tensor, q: Tensor) -> Tensor:
+        """E_π Q, from the values (draws, N) of the sampled `actions`."""
+        return q.mean(0)
+
+    def _relative(self, actions: Tensor, behaviour: Tensor) -> Tensor:
+        bounds = self._low, self._high
+        return (actions.clamp(*bounds) - behaviour.clamp(*bounds)) / self._std
 
 
 class CategoricalActions:
-    """A critic sees one-hot actions. The gradient compares a few draws with one another."""
+    """A critic sees one-hot actions."""
 
     draws = 4
 
-    def __init__(self, policy: Policy) -> None:
-        assert policy.choices is not None
-        self._choices = policy.choices
+    def __init__(self, choices: Choices, device: str) -> None:
+        self._choices, self._counts, self._device = choices, choices.counts.tolist(), device
 
-    def encode(self, actions: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
-        return self._choices.one_hot(actions)
+    def encode(self, actions: np.ndarray, behaviour: Tensor) -> Tensor:
+        return as_tensor(self._choices.one_hot(actions), self._device)
 
-    def sample(self, outputs: np.ndarray, behaviour: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        scores = (outputs + noise).reshape(-1, outputs.shape[1])
-        return self._choices.one_hot(self._choices.best(scores)).reshape(noise.shape)
+    def sample(
+        self, pi: Outputs, behaviour: Tensor, rng: np.random.Generator, draws: int
+    ) -> Tensor:
+        noise = as_tensor(rng.gumbel(size=(draws, *behaviour.shape)), self._device)
+        scores = (pi.values.detach() + noise).split(self._counts, 2)
+        return torch.cat([one_hot(each.argmax(2), each.shape[2]) for each in scores], 2).float()
 
-    def divergence(self, outputs: np.ndarray, behaviour: np.ndarray) -> np.ndarray:
-        ours, theirs = (log_chances(each, self._choices) for each in (outputs, behaviour))
-        return (np.exp(ours) * (ours - theirs)).sum(axis=1)
+    def kl(self, pi: Outputs, behaviour: Tensor) -> Tensor:
+        log_pi, log_mu = self._log_softmax(pi.values), self._log_softmax(behaviour)
+        return (log_pi.exp() * (log_pi - log_mu)).sum(1)
 
-    def slopes(
-        self,
-        outputs: np.ndarray,
-        behaviour: np.ndarray,
-        weights: np.ndarray,
-        noise: np.ndarray,
-        values: np.ndarray,
-        value_slopes: np.ndarray,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        ours, theirs = (log_chances(each, self._choices) for each in (outputs, behaviour))
-        chances = np.exp(ours)
-        pull = chances * (ours - theirs)
-        for columns in self._choices.columns:
-            pull[:, columns] -= chances[:, columns] * pull[:, columns].sum(axis=1, keepdims=True)
-        advantages = (values - values.mean(axis=0))[..., None] / (len(values) - 1)
-        gain = (advantages * self.sample(outputs, behaviour, noise)).sum(axis=0)
-        return (weights[:, None] * pull - gain) / len(outputs), np.zeros(0)
+    def expectation(self, pi: Outputs, actions: Tensor, q: Tensor) -> Tensor:
+        """The score-function surrogate of E_π Q. Each draw's baseline is the others' mean."""
+        log_probabilities = (actions * self._log_softmax(pi.values)).sum(2)
+        return ((q - q.mean(0)) * log_probabilities).sum(0) / (len(q) - 1)
+
+    def _log_softmax(self, logits: Tensor) -> Tensor:
+        return torch.cat([each.log_softmax(1) for each in logits.split(self._counts, 1)], 1)
 
 
 Actions = GaussianActions | CategoricalActions
 
 
-def actions_for(policy: Policy, clone: Policy, demos: Demos) -> Actions:
-    return CategoricalActions(policy) if policy.discrete else GaussianActions(policy, clone, demos)
+def actions_for(clone: Policy, problem: Problem) -> Actions:
+    if clone.choices:
+        return CategoricalActions(clone.choices, problem.device)
+    return GaussianActions(clone, problem)
+
+
+def as_tensor(array: np.ndarray, device: str) -> Tensor:
+    return torch.from_numpy(np.require(array, np.float32, "CW")).to(device)

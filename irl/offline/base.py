@@ -1,16 +1,44 @@
-"""What the offline training needs from a method at work."""
+"""What the offline methods share, and what the training needs from one at work. No torch."""
 
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import numpy as np
+from annotated_types import Gt, Le
 
+from ...demos.demos import Demos
+from ...errors import OnlookerError
 from ..models.policy import Policy
+from ..settings import Count, Discount, Layers, NonNegative, Positive, settings_class
+from .problem import Problem, is_tabular
+
+
+@settings_class
+class CriticSettings:
+    gamma: Discount | None = None  # 0.99 if the data has terminating steps, and 0.96 if not
+    n_steps: Count | None = None  # logged rewards in a critic's target; likewise 20 or 3
+    learning_rate: Positive = 2e-3  # it falls linearly to zero, as the actor's does
+    batch_size: Count = 256
+    net_arch: Layers = (64, 64)  # of the critics, and of the policy
+    n_critics: Count = 2
+    tau: Annotated[float, Gt(0), Le(1)] = 0.02  # the share of V that its target takes each step
+    pessimism: NonNegative = 1.0  # standard deviations of the ensemble that are taken off its mean
+    lipschitz: Positive = 30.0  # a critic's gradient is penalised beyond this much for each input
+    held_out: Annotated[float, Gt(0), Le(0.9)] = 0.2  # share of the episodes
+
+    def problem(self, demos: Demos, seed: int) -> Problem:
+        # A fall comes long after its cause. Where nothing falls, a short horizon has less noise.
+        gamma, n_steps = (0.99, 20) if demos.terminated.any() else (0.96, 3)
+        if is_tabular(demos):
+            gamma, n_steps = 0.99, 1
+        gamma = gamma if self.gamma is None else self.gamma
+        return Problem.of(demos, self.held_out, seed, gamma, self.n_steps or n_steps)
 
 
 class Improver(Protocol):
     """What `start(problem, steps, seed)` of a method's settings returns."""
 
-    policy: Policy
+    @property
+    def policy(self) -> Policy: ...
 
     def advance(self, first: int, last: int) -> dict[str, float]:
         """Take the steps after `first`, up to `last`. Returns kl_weight, kl and value."""
@@ -20,3 +48,7 @@ class Improver(Protocol):
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What a checkpoint keeps. Writing into them restores it."""
+
+
+class Diverged(OnlookerError):
+    """Values have left the range that the rewards allow."""

@@ -1,33 +1,39 @@
 """Batch optimisation of policy and hyperparameter (Lee, Lee, Vrancx, Kim and Kim, 2020).
 
 KLAC, whose weights ξₖ = exp(β + ηₖ) climb the unregularised return J on held-out episodes. A third
-block Qᵛ values the policy on those alone. With covariances over a ~ π(·|s), and Q = Qʳ + Σ ξₖ Qᵏ,
+block Qᵛ values the policy on those alone. With the critics and the visits ρ held,
 
-    ∂J/∂β = Σₛ ρ(s) · −Cov(Qʳ, Qᵛ) / α,
-    ∂J/∂ηₖ = Σₛ ρ(s) ξₖ [Cov(Qᵏ, Qᵛ) / α − cₖ Cov(Q, Qᵛ) / α²].
+    J(ξ) = Σₛ ρ(s) Σₐ π_ξ(a|s) Qᵛ(s, a),   where π_ξ ∝ μ exp[(Qʳ + Σ ξₖ Qᵏ) / α].
 
-So the weight falls where training and held-out data agree about the actions. The visits ρ are
-importance weights on the held-out episodes.
+Its gradient is made of the paper's covariances, such as ∂J/∂β = −Σₛ ρ(s) Cov(Qʳ, Qᵛ) / α. So the
+weight falls where training and held-out data agree about the actions. The visits ρ are importance
+weights on the held-out episodes.
 
 Departures: the schedule is a share of the budget; states are drawn in proportion to ρ, in place of
-a sum over episodes; only the ratio in ρ is clipped, and not its discount; each covariance comes
-from one centred sample; centres are farthest points; the KL critics are no wider than the others.
+a sum over episodes; only the ratio in ρ is clipped, and not its discount; the sum over actions
+is over one sample; centres are farthest points; the KL critics are no wider than the others.
 """
 
 import math
-from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 import numpy as np
+import torch
+from annotated_types import Ge, Le
 from scipy.spatial.distance import pdist
+from torch import Tensor
 
 from ...errors import OnlookerError
-from ..accel.kernels import adam_step
-from ..settings import check_positive, check_range
-from .base import Improver
-from .counted import CountedImprover, is_tabular
-from .critics import Block, pair
+from ..learners.base import fields_from
+from ..methods.base import Needs
+from ..models.modules import FlatAdam
+from ..settings import Count, Positive, settings_class
+from .actors import as_tensor
+from .base import CriticSettings, Improver
+from .counted import CountedImprover, point_out_unused
+from .critics import Batch, Block, pair
 from .klac import KLAC, KLACImprover
-from .problem import Problem
+from .problem import Problem, is_tabular
 
 _MOST_LOG_RATIO = 7.0
 _MOST_LOCAL = math.log(2)  # of |ηₖ|
@@ -35,22 +41,23 @@ _CANDIDATES = 10_000  # states that may become a centre
 _HELD_OUT_ROWS = 20_000  # at most, for one hypergradient
 _STATES, _DRAWS = 128, 20
 
+_Centers = Annotated[int, Ge(0), Le(1000)]
 
-@dataclass(frozen=True, kw_only=True)
-class BOPAH(KLAC):
-    kl_weight: float = 1.0  # at the start
-    min_kl_weight: float = 0.32  # bounds on the common factor, which a state may halve or double
-    max_kl_weight: float = 250.0
-    n_centers: int = 20  # of the features; with none the weight is the same in every state
-    warmup: float = 0.2  # share of the steps before the weight moves
-    hyper_steps: int = 100  # spread evenly over the rest
-    hyper_learning_rate: float = 0.1
+
+@settings_class
+class BOPAH(CriticSettings):
+    needs: ClassVar[Needs] = KLAC.needs
+
+    kl_weight: Positive = 1.0  # at the start
+    actor_learning_rate: Positive = KLAC.actor_learning_rate
+    min_kl_weight: Positive = 0.32  # bounds on the common factor, which a state may halve or double
+    max_kl_weight: Positive = 250.0
+    n_centers: _Centers = 20  # of the features; with none the weight is the same in every state
+    warmup: Annotated[float, Ge(0), Le(0.99)] = 0.2  # share of the steps before the weight moves
+    hyper_steps: Count = 100  # spaced evenly over the rest
+    hyper_learning_rate: Positive = 0.1
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        check_positive(self, ["min_kl_weight", "hyper_steps", "hyper_learning_rate"])
-        check_range(self, ["n_centers"], 0, 1000)
-        check_range(self, ["warmup"], 0, 0.99)
         if not self.min_kl_weight <= self.kl_weight <= self.max_kl_weight:
             raise OnlookerError(
                 f"kl_weight={self.kl_weight} is not from min_kl_weight={self.min_kl_weight} to "
@@ -59,15 +66,21 @@ class BOPAH(KLAC):
 
     def start(self, problem: Problem, steps: int, seed: int) -> Improver:
         if is_tabular(problem.demos):
+            point_out_unused(self, problem, steps, tuned=True)
             return CountedImprover(problem, None, bool(self.n_centers), steps)
         return BOPAHImprover(self, problem, steps, seed)
 
 
-@dataclass(frozen=True, kw_only=True)
-class BOPAHSingle(BOPAH):
-    min_kl_weight: float = 0.16
-    max_kl_weight: float = 500.0
-    n_centers: int = 0
+@settings_class
+@fields_from(BOPAH)
+class BOPAHSingle(CriticSettings):
+    needs: ClassVar[Needs] = KLAC.needs
+
+    min_kl_weight: Positive = 0.16
+    max_kl_weight: Positive = 500.0
+    n_centers: _Centers = 0
+
+    __post_init__, start = BOPAH.__post_init__, BOPAH.start
 
 
 class BOPAHImprover(KLACImprover):
@@ -75,10 +88,11 @@ class BOPAHImprover(KLACImprover):
 
     def __init__(self, settings: BOPAH, problem: Problem, steps: int, seed: int) -> None:
         super().__init__(settings, problem, steps, seed, features=settings.n_centers + 1)
-        candidates = self.data.states[self.rng.choice(self.rows, _CANDIDATES)]
-        self._centres = farthest_points(candidates, settings.n_centers)
-        distances = pdist(self._centres, "sqeuclidean")
+        candidates = problem.demos.observations[self.rng.choice(self.rows, _CANDIDATES)]
+        centres = farthest_points(self.clone.normalizer(candidates), settings.n_centers)
+        distances = pdist(centres, "sqeuclidean")
         typical = np.median(distances[distances > 0]) if distances.any() else 1.0
+        self._centres = as_tensor(centres, problem.device)
         self._bandwidth = 0.5 * math.sqrt(typical / 2)
         self._held_out = problem.usable(problem.held_out)
         self.held_out_block = Block(
@@ -86,47 +100,55 @@ class BOPAHImprover(KLACImprover):
         )
         due = np.linspace(settings.warmup * steps, steps, settings.hyper_steps, endpoint=False)
         self._due = set(np.ceil(due).astype(int).tolist())
-        self._logs = np.zeros(settings.n_centers + 2, np.float32)  # β, then the ηₖ
-        self._logs[0] = math.log(settings.kl_weight)
-        self._moments = np.zeros((2, len(self._logs)), np.float32)
-        self._hyper_steps = np.zeros(1, np.int64)
+        logs = [math.log(settings.kl_weight)] + [0.0] * (settings.n_centers + 1)  # β, then the ηₖ
+        self._logs = torch.tensor(logs, device=problem.device, requires_grad=True)
+        self._tuner = FlatAdam(self._logs)
+        self._tuner_steps = torch.zeros(1, dtype=torch.int64)
 
-    def features(self, states: np.ndarray) -> np.ndarray:
-        return bump_features(states, self._centres, self._bandwidth)
+    def features(self, states: Tensor) -> Tensor:
+        return rbf_features(states, self._centres, self._bandwidth)
 
     def step(self, number: int) -> None:
         super().step(number)
-        rows = self._held_out[self.rng.integers(len(self._held_out), size=self.settings.batch_size)]
-        batch = self.data.select(rows)
-        tried = self._tried(batch.states, self.actions.draws)
-        self.held_out_block.update(number, rows, batch, tried, batch.rewards, 0.0)
+        batch = self.data.sample(self._held_out, self.rng, self.settings.batch_size)
+        pairs = self._policy_pairs(batch, self.actions.draws)
+        self.held_out_block.update(number, batch, pairs, batch.rewards)
         if number in self._due:
-            self._climb(self.hypergradient())
+            self._tune()
 
-    def hypergradient(self) -> np.ndarray:
-        """∂J/∂β and each ∂J/∂ηₖ, up to a common positive factor."""
-        rows, visits = self._visits()
-        states = self.data.states[self.rng.choice(rows, _STATES, p=visits / visits.sum())]
-        tried = self._tried(states, _DRAWS)
-        reward, kl, held_out = (
-            block.cautious(block.advantage(tried)).reshape(_DRAWS, _STATES, -1)
-            for block in (self.reward_block, self.kl_block, self.held_out_block)
-        )
-        slopes = state_slopes(reward, kl, held_out, self.features(states), self.coefficients)
-        return slopes.mean(axis=0)
-
-    def arrays(self) -> dict[str, np.ndarray]:
-        return super().arrays() | {
-            **self.held_out_block.arrays("held_out"),
+    def tensors(self) -> dict[str, Tensor]:
+        return super().tensors() | {
+            **self.held_out_block.tensors("held_out"),
             "logs": self._logs,
-            "logs.moments": self._moments,
-            "logs.steps": self._hyper_steps,
+            "logs.moments": self._tuner.moments,
+            "logs.steps": self._tuner_steps,
         }
 
-    def _tried(self, states: np.ndarray, draws: int) -> np.ndarray:
-        noise = self.policy.noise(self.rng, draws, len(states))
-        both = self.policy.network(states), self.clone.network(states)
-        return pair(states, self.actions.sample(*both, noise))
+    def _tune(self) -> None:
+        """One step of β and the ηₖ up J."""
+        settings, (rows, visits) = self.settings, self._visits()
+        batch = self.data.at(self.rng.choice(rows, _STATES, p=visits / visits.sum()))
+        pairs = self._policy_pairs(batch, _DRAWS)
+        q_reward, q_kl, q_held_out = (
+            block.lower_bound(block.advantage(pairs, frozen=True)).view(_DRAWS, _STATES, -1)
+            for block in (self.reward_block, self.kl_block, self.held_out_block)
+        )
+        beta, eta = self._logs[0], self._logs[1:]
+        xi = (beta + (eta if settings.n_centers else eta.detach())).exp()
+        values = held_out_values(xi, self.features(batch.states), q_reward, q_kl, q_held_out)
+        self._tuner.steps = int(self._tuner_steps)
+        self._tuner.minimize(-values.mean(), settings.hyper_learning_rate)
+        self._tuner_steps += 1
+
+        with torch.no_grad():
+            beta.clamp_(math.log(settings.min_kl_weight), math.log(settings.max_kl_weight))
+            eta.clamp_(-_MOST_LOCAL, _MOST_LOCAL)
+            self.coefficients.copy_((beta + eta).exp())
+
+    @torch.no_grad()
+    def _policy_pairs(self, batch: Batch, draws: int) -> Tensor:
+        actions = self.actions.sample(self.outputs(batch.states), batch.behaviour, self.rng, draws)
+        return pair(batch.states, actions)
 
     def _visits(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows of some held-out episodes, as far as the discount reaches, and their ρ."""
@@ -137,36 +159,24 @@ class BOPAHImprover(KLACImprover):
             rows = rows[
                 self.rng.permutation(len(ids))[index] <= len(ids) * _HELD_OUT_ROWS / len(rows)
             ]
+        self._from_device()
         steps = problem.demos.observations[rows], problem.demos.actions[rows]
         ratios = self.policy.log_probability(*steps) - self.clone.log_probability(*steps)
         return rows, importance_weights(ratios, problem.age[rows], gamma)
 
-    def _climb(self, gradient: np.ndarray) -> None:
-        settings, logs = self.settings, self._logs
-        if not settings.n_centers:
-            gradient[1:] = 0
-        self._hyper_steps += 1
-        number, rate = self._hyper_steps.item(), settings.hyper_learning_rate
-        adam_step(logs, -gradient.astype(np.float32), self._moments, number, rate, np.inf)
-        logs[0] = logs[0].clip(*np.log([settings.min_kl_weight, settings.max_kl_weight]))
-        logs[1:] = logs[1:].clip(-_MOST_LOCAL, _MOST_LOCAL)
-        self.coefficients[:] = np.exp(logs[0] + logs[1:])
 
+def held_out_values(
+    xi: Tensor, features: Tensor, q_reward: Tensor, q_kl: Tensor, q_held_out: Tensor
+) -> Tensor:
+    """Σₐ π_ξ(a|s) Qᵛ(s, a) of each state, less its present value, scaled for an unbiased gradient.
 
-def state_slopes(
-    reward: np.ndarray,
-    kl: np.ndarray,
-    held_out: np.ndarray,
-    features: np.ndarray,
-    coefficients: np.ndarray,
-) -> np.ndarray:
-    """Each state's part in (∂J/∂β, ∂J/∂ηₖ…), from values shaped (draws, states, outputs)."""
-    centred = (held_out - held_out.mean(axis=0)) / (len(held_out) - 1)
-    of_reward, of_kl = (((q - q.mean(axis=0)) * centred).sum(axis=0) for q in (reward, kl))
-    weights = (features @ coefficients)[:, None]
-    of_both = of_reward + (of_kl @ coefficients)[:, None]
-    local = coefficients * (of_kl / weights - features * of_both / weights**2)
-    return np.hstack([-of_reward / weights, local])
+    The values, shaped (draws, states, outputs), are of actions drawn from the present π_ξ. Another
+    ξ would weight them by the ratio of the two policies.
+    """
+    logits = (q_reward.squeeze(2) + q_kl @ xi) / (features @ xi)
+    weights, draws = (logits - logits.detach()).softmax(0), len(logits)
+    advantages = (q_held_out - q_held_out.mean(0)).squeeze(2)
+    return (weights * advantages).sum(0) * draws / (draws - 1)
 
 
 def importance_weights(log_ratios: np.ndarray, age: np.ndarray, gamma: float) -> np.ndarray:
@@ -178,14 +188,17 @@ def importance_weights(log_ratios: np.ndarray, age: np.ndarray, gamma: float) ->
 
 def farthest_points(states: np.ndarray, count: int) -> np.ndarray:
     chosen, nearest = np.zeros(count, int), np.full(len(states), np.inf)
+    squares = np.einsum("ni,ni->n", states, states)
     for index in range(1, count):
-        nearest = np.minimum(nearest, np.square(states - states[chosen[index - 1]]).sum(axis=1))
+        last = chosen[index - 1]
+        nearest = np.minimum(nearest, squares - 2 * (states @ states[last]) + squares[last])
         chosen[index] = nearest.argmax()
     return states[chosen]
 
 
-def bump_features(states: np.ndarray, centres: np.ndarray, bandwidth: float) -> np.ndarray:
-    """A bump for each centre after one for elsewhere, adding up to 1."""
-    bumps = np.exp(np.square(states[:, None] - centres).sum(axis=2) / (-2 * bandwidth))
-    total = bumps.sum(axis=1, keepdims=True)
-    return np.hstack([np.maximum(1 - total, 0), bumps]) / np.maximum(total, 1)
+def rbf_features(states: Tensor, centres: Tensor, bandwidth: float) -> Tensor:
+    """An RBF for each centre after one feature for elsewhere, adding up to 1."""
+    # Smaller values would become subnormal numbers, which are very slow.
+    rbfs = (torch.cdist(states, centres).square() / (-2 * bandwidth)).clamp(min=-40).exp()
+    total = rbfs.sum(1, keepdim=True)
+    return torch.cat([(1 - total).relu(), rbfs], 1) / total.clamp(min=1)

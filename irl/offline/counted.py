@@ -1,12 +1,16 @@
 """KLAC and BOPAH on Discrete observations and actions, from models that are counted."""
 
-import numpy as np
-from gymnasium import spaces
+import logging
+from typing import Any
 
-from ...demos.demos import Demos
+import numpy as np
+
 from ...demos.spaces import width
+from ..learners.base import warn_unused
 from ..models.soft_mdp import log_normalized
-from ..models.tabular import MOST_STATES, policy_table, table_index, tabular_policy
+from ..models.tabular import policy_table, table_index, tabular_policy
+from ..settings import names
+from . import GRADIENT_STEPS
 from .problem import Problem
 from .tabular import HYPER_STEPS, CrossValidation, Model, divergence, solve
 
@@ -14,10 +18,21 @@ from .tabular import HYPER_STEPS, CrossValidation, Model, divergence, solve
 _PRIOR_COUNT = 1e-6
 
 
-def is_tabular(demos: Demos) -> bool:
-    both = demos.observation_space, demos.action_space
-    finite = all(isinstance(space, spaces.Discrete) for space in both)
-    return finite and width(both[0]) <= MOST_STATES
+log = logging.getLogger(__name__)
+
+
+def point_out_unused(settings: Any, problem: Problem, steps: int, tuned: bool) -> None:
+    """Most settings are for networks, and there are none here."""
+    reason = "with Discrete observations and actions, which are solved exactly"
+    used = {"gamma", "n_steps", "held_out", *(() if tuned else ["kl_weight"])}
+    if tuned and not settings.n_centers:  # any other number gives each state its own weight
+        used.add("n_centers")
+    warn_unused(settings, set(names(settings)) - used, reason)
+    if steps != GRADIENT_STEPS and not (tuned and steps <= HYPER_STEPS):
+        beyond = f" beyond {HYPER_STEPS}" if tuned else ""
+        log.warning("--steps has no effect%s %s.", beyond, reason)
+    if problem.device != "cpu":
+        log.warning("--device has no effect %s, on the CPU.", reason)
 
 
 class CountedImprover:
@@ -51,17 +66,17 @@ class CountedImprover:
         if self._fixed:
             log_policy = solve(self._model, search.log_behaviour, search.weights)[0]
         else:
-            pace = min(HYPER_STEPS / self._steps, 1)
-            search.climb(round(pace * last) - round(pace * first))
+            per_step = min(HYPER_STEPS / self._steps, 1)
+            search.climb(round(per_step * last) - round(per_step * first))
             log_policy = search.log_policy(self._model)
         self.policy.network.layers[0][0][:] = log_policy.clip(min=-50)
         weights, values = self.survey(np.eye(len(log_policy)))
-        figures = {
+        metrics = {
             "kl_weight": weights,
             "kl": divergence(log_policy, search.log_behaviour),
             "value": values,
         }
-        return {name: float(self._shares @ each) for name, each in figures.items()}
+        return {name: float(self._shares @ each) for name, each in metrics.items()}
 
     def survey(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         log_policy, states = policy_table(self.policy), observations.argmax(axis=1)
@@ -75,15 +90,15 @@ class CountedImprover:
         problem, demos = self._problem, self._problem.demos
         where = self._where[0][rows], self._where[1][rows]
         shape = width(demos.observation_space), width(demos.action_space)
-        counts, paid = np.zeros((2, *shape))
+        counts, sums = np.zeros((2, *shape))
         moves = np.zeros((*shape, shape[0]))
         np.add.at(counts, where, 1)
-        np.add.at(paid, where, problem.rewards[rows])
-        reached = demos.next_observations[rows].argmax(axis=1)
-        np.add.at(moves, (*where, reached), ~demos.terminated[rows])
-        seen, counts = counts > 0, np.maximum(counts, 1)
+        np.add.at(sums, where, problem.rewards[rows])
+        next_states = demos.next_observations[rows].argmax(axis=1)
+        np.add.at(moves, (*where, next_states), ~demos.terminated[rows])
+        tried, counts = counts > 0, np.maximum(counts, 1)
         # An untried action ends the episode. Where rewards are costs, that must not be a relief.
         untried = min(float(problem.rewards.min()), 0) / (1 - problem.gamma)
         start = np.bincount(where[0][problem.age[rows] == 0], minlength=shape[0])
-        rewards = np.where(seen, paid / counts, untried)
+        rewards = np.where(tried, sums / counts, untried)
         return Model(moves / counts[..., None], rewards, start / max(start.sum(), 1), problem.gamma)

@@ -1,85 +1,70 @@
 """A critic block: V, its slowly following target, and an ensemble for the advantage A = Q − V.
 
-An action's effect is tiny beside the spread of the values, so a network for all of Q would miss it.
+An action's effect is tiny beside the range of the values, so a network for all of Q would miss it.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from ...demos.demos import Demos
-from ...errors import OnlookerError
-from ..models.ensemble import Ensemble
+from ..models.modules import FlatAdam
 from ..models.policy import Policy
-from ..settings import check_discount, check_layers, check_positive, check_range
-from .actors import Actions
-from .counted import is_tabular
+from .actors import actions_for, as_tensor
+from .base import CriticSettings, Diverged
+from .ensemble import Ensemble
 from .problem import Problem
 
-_ADVANTAGE_SCALE = 0.1  # of the values' spread
+_ADVANTAGE_SCALE = 0.1  # of the values' standard deviation
 _SMOOTHNESS = 0.02
 # The penalty costs a backward pass, so it is taken this many times less often and more strongly.
 _SMOOTH_EVERY = 4
-# No true value exceeds the largest reward paid for ever. One that is this many times more diverged.
+# No true value exceeds the largest reward earned for ever. One this many times more has diverged.
 _RUNAWAY = 3.0
 
 
-@dataclass(frozen=True, kw_only=True)
-class CriticSettings:
-    gamma: float | None = None  # 0.99 if the data has terminating steps, and 0.96 if not
-    n_steps: int | None = None  # logged rewards in a critic's target; likewise 20 or 3
-    learning_rate: float = 2e-3  # it falls linearly to zero, as the actor's does
-    batch_size: int = 256
-    net_arch: tuple[int, ...] = (64, 64)  # of the critics, and of the policy
-    n_critics: int = 2
-    tau: float = 0.02  # the share of V that its target takes over at each step
-    pessimism: float = 1.0  # standard deviations of the ensemble that are taken off its mean
-    lipschitz: float = 30.0  # a critic's slope is penalised beyond this much for each input
-    held_out: float = 0.2  # share of the episodes
-
-    def __post_init__(self) -> None:
-        check_discount(self)
-        check_positive(self, ["learning_rate", "batch_size", "n_critics", "tau", "lipschitz"])
-        check_positive(self, ["held_out", "n_steps"])
-        check_range(self, ["tau"], 0, 1)
-        check_range(self, ["held_out"], 0, 0.9)
-        check_range(self, ["pessimism"], 0)
-        check_layers(self)
-
-    def problem(self, demos: Demos, seed: int) -> Problem:
-        # A fall comes long after its cause. Where nothing falls, a short horizon has less noise.
-        gamma, n_steps = (0.99, 20) if demos.terminated.any() else (0.96, 3)
-        if is_tabular(demos):
-            gamma, n_steps = 0.99, 1
-        gamma = gamma if self.gamma is None else self.gamma
-        return Problem.of(demos, self.held_out, seed, gamma, self.n_steps or n_steps)
-
-
 class Batch(NamedTuple):
-    """Stretches of n steps, as critics see them."""
+    """N n-step segments, as critics see them."""
 
-    states: np.ndarray
-    pairs: np.ndarray  # each state beside its logged action
-    rewards: np.ndarray  # (N, 1)
-    next_states: np.ndarray
-    discounts: np.ndarray  # (N, 1) γⁿ, or 0 after a terminating step
+    rows: Tensor  # where in the log each begins
+    states: Tensor
+    behaviour: Tensor  # μ's outputs
+    actions: Tensor  # encoded
+    rewards: Tensor  # (N, 1)
+    next_states: Tensor
+    discounts: Tensor  # (N, 1) γⁿ, or 0 after a terminating step
 
-    @classmethod
-    def of(cls, problem: Problem, clone: Policy, actions: Actions) -> "Batch":
-        demos = problem.demos
+
+class Segments:
+    """The segment that begins at each step of the log, on the problem's device."""
+
+    def __init__(self, problem: Problem, clone: Policy) -> None:
+        demos, self.device = problem.demos, problem.device
         rewards, last, discounts = problem.looking_ahead()
-        states = clone.normalizer(demos.observations)
-        return cls(
-            states,
-            np.hstack([states, actions.encode(demos.actions, clone.network(states))]),
-            rewards[:, None],
-            clone.normalizer(demos.next_observations[last]),
-            discounts[:, None],
+        states, next_states = map(clone.normalizer, (demos.observations, demos.next_observations))
+        self.states, self.behaviour, self._rewards, self._next_states, self._discounts = (
+            as_tensor(each, self.device)
+            for each in (states, clone.network(states), rewards, next_states, discounts)
+        )
+        self._last = torch.from_numpy(last).to(self.device)
+        self.actions = actions_for(clone, problem)
+        self._logged = self.actions.encode(demos.actions, self.behaviour)
+
+    def at(self, rows: np.ndarray) -> Batch:
+        index = torch.from_numpy(rows).to(self.device)
+        return Batch(
+            index,
+            self.states.index_select(0, index),
+            self.behaviour.index_select(0, index),
+            self._logged.index_select(0, index),
+            self._rewards.take(index)[:, None],
+            self._next_states.index_select(0, self._last.take(index)),
+            self._discounts.take(index)[:, None],
         )
 
-    def select(self, rows: np.ndarray) -> "Batch":
-        return Batch(*(column.take(rows, axis=0) for column in self))
+    def sample(self, rows: np.ndarray, rng: np.random.Generator, count: int) -> Batch:
+        return self.at(rows[rng.integers(len(rows), size=count)])
 
 
 class Block:
@@ -88,7 +73,7 @@ class Block:
     def __init__(
         self,
         settings: CriticSettings,
-        data: Batch,
+        data: Segments,
         rows: np.ndarray,
         rng: np.random.Generator,
         steps: int,
@@ -98,86 +83,99 @@ class Block:
     ) -> None:
         self.settings, self._steps = settings, steps
         members, later = settings.n_critics, (*settings.net_arch, outputs)
-        self.advantage = Ensemble(
-            members, (data.pairs.shape[1], *later), rng, scale * _ADVANTAGE_SCALE
-        )
+        count, state_width = data.states.shape
+        pair_width = state_width + data.behaviour.shape[1]
+        self.advantage = Ensemble(members, (pair_width, *later), rng, scale * _ADVANTAGE_SCALE)
         self.v, self.target = (
-            Ensemble(1, (data.states.shape[1], *later), rng, scale, offset) for _ in range(2)
+            Ensemble(1, (state_width, *later), rng, scale, offset) for _ in range(2)
         )
-        self.target.parameters[:] = self.v.parameters
-        self._counts = np.zeros((len(data.states), members), np.uint8)
-        for counts in self._counts.T:
-            counts[:] = np.bincount(rng.choice(rows, len(rows)), minlength=len(counts))
+        self.target.load_state_dict(self.v.state_dict())
+        for network in (self.advantage, self.v, self.target.requires_grad_(False)):
+            network.to(data.device)
+        self._optimizers = {each: FlatAdam(each.flat) for each in (self.advantage, self.v)}
+        counts = [np.bincount(rng.choice(rows, len(rows)), minlength=count) for _ in range(members)]
+        self._counts = torch.from_numpy(np.array(counts, np.uint8)).to(data.device)
 
     def update(
         self,
         number: int,
-        rows: np.ndarray,
         batch: Batch,
-        tried: np.ndarray,
-        paid: np.ndarray | float,
-        charged: np.ndarray | float,
-    ) -> np.ndarray:
-        """One step towards V + A = paid + γⁿV̄(s′), and V = that + Ã(s, π) − A(s, a) − charged.
+        policy_pairs: Tensor,
+        rewards: Tensor | float = 0.0,
+        costs: Tensor | float = 0.0,
+    ) -> Tensor:
+        """One step towards A = y − V and V = y + Ã(s, π) − A(s, a) − costs.
 
-        `tried` is `pair(states, the policy's actions)`. Returns each member's A of those, after
-        which `advantage.input_slope` refers to them.
+        There y = rewards + γⁿV̄(s′), and `policy_pairs` is `pair(states, π's actions)`. Returns
+        each member's A of those, differentiable in the actions.
         """
-        targets = paid + batch.discounts * self.target(batch.next_states)
-        weights = self._counts[rows].T[..., None]
-        surprises = targets - self.v(batch.states)
-        logged = self.advantage(batch.pairs)
-        usual = logged.sum(axis=0) / len(logged)
-        self._descend(self.advantage, number, weights * (logged - surprises))
-        values = self.advantage(tried)
-        cautious = self.cautious(values).reshape(-1, len(rows), values.shape[-1]).mean(axis=0)
-        self._descend(self.v, number, usual - cautious + charged - surprises)
-        self.target.parameters += self.settings.tau * (self.v.parameters - self.target.parameters)
-        return values
+        y = rewards + batch.discounts * self.target(batch.next_states)
+        logged_pairs = torch.cat([batch.states, batch.actions], 1)
+        v, logged = self.v(batch.states), self.advantage(logged_pairs)
 
-    def cautious(self, values: np.ndarray) -> np.ndarray:
-        """Ã: the members' mean, less their spread."""
-        mean = values.sum(axis=0) / len(values)
-        variance = np.square(values - mean).sum(axis=0) / len(values)
-        return mean - self.settings.pessimism * np.sqrt(np.maximum(variance, 1e-6))
+        bootstrap = self._counts.index_select(1, batch.rows)
+        advantage_loss = (bootstrap * _squared_error(logged, y - v.detach())).mean(1).sum()
+        self._minimize(advantage_loss, self.advantage, logged_pairs, number)
 
-    def arrays(self, name: str) -> dict[str, np.ndarray]:
-        """What a checkpoint keeps. They are the block's own, so writing into them restores it."""
+        advantages = self.advantage(policy_pairs, frozen=True)
+        with torch.no_grad():
+            of_policy = self.lower_bound(advantages).view(-1, *y.shape[1:]).mean(0)
+            v_target = y + of_policy - logged.mean(0) - costs
+        self._minimize(_squared_error(v, v_target).mean(), self.v, batch.states, number)
+        self.target.flat.lerp_(self.v.flat.detach(), self.settings.tau)
+        return advantages
+
+    def lower_bound(self, values: Tensor) -> Tensor:
+        """Ã: the members' mean, less `pessimism` times their standard deviation."""
+        mean = values.mean(0)
+        variance = (values - mean).square().mean(0)
+        return mean - self.settings.pessimism * variance.clamp(min=1e-6).sqrt()
+
+    def tensors(self, name: str) -> dict[str, Tensor]:
+        """What a checkpoint keeps."""
         return {
-            f"{name}.advantage": self.advantage.parameters,
-            f"{name}.advantage.moments": self.advantage.moments,
-            f"{name}.v": self.v.parameters,
-            f"{name}.v.moments": self.v.moments,
-            f"{name}.target": self.target.parameters,
+            f"{name}.advantage": self.advantage.flat,
+            f"{name}.advantage.moments": self._optimizers[self.advantage].moments,
+            f"{name}.v": self.v.flat,
+            f"{name}.v.moments": self._optimizers[self.v].moments,
+            f"{name}.target": self.target.flat,
         }
 
-    def _descend(self, network: Ensemble, number: int, errors: np.ndarray) -> None:
-        if errors.shape[-1] > 1:
-            # The sum of the outputs is what the actor follows, so its error counts too.
-            errors = errors + errors.sum(axis=-1, keepdims=True)
-        network.backward(errors * (2 / errors.shape[1]))
+    def _minimize(self, loss: Tensor, network: Ensemble, inputs: Tensor, number: int) -> None:
         if number % _SMOOTH_EVERY == 0:
-            network.add_smoothness(self.settings.lipschitz, _SMOOTHNESS * _SMOOTH_EVERY)
-        network.step(number, self.settings.learning_rate * remaining(number, self._steps))
+            penalty = smoothness_penalty(network, inputs, self.settings.lipschitz)
+            loss = loss + _SMOOTHNESS * _SMOOTH_EVERY * penalty
+        take_step(self._optimizers[network], loss, self.settings.learning_rate, number, self._steps)
 
 
-def remaining(number: int, steps: int) -> float:
-    """The share of the budget left before step `number`."""
-    return 1 - (number - 1) / steps
+def _squared_error(values: Tensor, targets: Tensor) -> Tensor:
+    """Of each member and row. The actor follows the sum of several outputs, so that counts too."""
+    errors = values - targets
+    each = (errors * errors).sum(2)
+    return each + errors.sum(2).square() if errors.shape[2] > 1 else each
 
 
-def pair(states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+def smoothness_penalty(network: Ensemble, inputs: Tensor, lipschitz: float) -> Tensor | float:
+    """Σ over the members of mean max(0, ‖∇ₓ Σ outputs‖ − lipschitz · √inputs)²."""
+    inputs = inputs.expand(network.members, -1, -1).requires_grad_()
+    (gradients,) = torch.autograd.grad(network(inputs).sum(), inputs, create_graph=True)
+    excess = (gradients.norm(dim=2) - lipschitz * inputs.shape[2] ** 0.5).relu()
+    # It is mostly zero, and then its backward pass is saved.
+    return excess.square().mean(1).sum() if excess.any() else 0.0
+
+
+def take_step(optimizer: FlatAdam, loss: Tensor, rate: float, number: int, steps: int) -> None:
+    """Step `number` of `steps`, counted from 1, at a rate that falls linearly to zero."""
+    optimizer.steps = number - 1
+    optimizer.minimize(loss, rate * (1 - (number - 1) / steps))
+
+
+def pair(states: Tensor, actions: Tensor) -> Tensor:
     """Critic rows for (N, …) states and (draws, N, …) encoded actions, one draw after the other."""
-    rows = np.empty((*actions.shape[:2], states.shape[1] + actions.shape[2]), np.float32)
-    rows[..., : states.shape[1]], rows[..., states.shape[1] :] = states, actions
-    return rows.reshape(-1, rows.shape[-1])
+    return torch.cat([states.expand(len(actions), -1, -1), actions], 2).flatten(0, 1)
 
 
-def check_values(values: np.ndarray, problem: Problem) -> None:
+def check_values(values: Tensor, problem: Problem) -> None:
     limit = _RUNAWAY * max(float(np.abs(problem.rewards).max()), 1) / (1 - problem.gamma)
-    if not np.abs(values).mean() <= limit:
+    if not values.abs().mean().item() <= limit:
         raise Diverged
-
-
-class Diverged(OnlookerError):
-    """Values have left the range that the rewards allow."""

@@ -9,11 +9,12 @@ not, so the identity holds only roughly.
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from ..models.policy import Policy
-from ..runtime import progress
-from .actors import actions_for
-from .critics import Batch, Block, CriticSettings, Diverged, check_values, pair
+from ..runtime import limit_threads, progress
+from .base import CriticSettings, Diverged
+from .critics import Batch, Block, Segments, check_values
 from .problem import Problem
 
 _MOST_STEPS = 10_000
@@ -30,29 +31,31 @@ def estimate_return(
         return None
     # Fewer steps than the training took, so the values must travel further in each.
     settings = replace(settings, pessimism=0.0, tau=min(4 * settings.tau, 1))
-    rng, actions = np.random.default_rng(seed), actions_for(policy, policy, demos)
-    data = Batch.of(problem, policy, actions)
-    likeliest = actions.encode(policy.act(demos.observations), policy.network(data.states))
-    tried = pair(data.states, likeliest[None])
-    usable = problem.usable(held_out)
-    steps = min(steps, _MOST_STEPS)
+    steps, usable = min(steps, _MOST_STEPS), problem.usable(held_out)
+    # The critics measure actions from one of our own networks, which a user's policy is not.
+    reference = policy if type(policy) is Policy else problem.clone(settings.net_arch, seed)
+    rng, data = np.random.default_rng(seed), Segments(problem, reference)
+    likeliest = data.actions.encode(policy.act(demos.observations), data.behaviour)
     block = Block(settings, data, usable, rng, steps, 1, *problem.value_range())
-    with progress("Estimating the return", steps) as advance, np.errstate(all="ignore"):
+
+    def policy_pairs(batch: Batch) -> torch.Tensor:
+        return torch.cat([batch.states, likeliest[batch.rows]], 1)
+
+    @torch.no_grad()
+    def gain(batch: Batch) -> float:
+        logged = block.advantage(torch.cat([batch.states, batch.actions], 1))
+        return (block.advantage(policy_pairs(batch)) - logged).mean(0).sum().item()
+
+    with limit_threads(1), progress("Estimating the return", steps) as advance:
         for number in range(1, steps + 1):
-            rows = usable[rng.integers(len(usable), size=settings.batch_size)]
-            batch = data.select(rows)
-            block.update(number, rows, batch, tried[rows], batch.rewards, 0.0)
+            batch = data.sample(usable, rng, settings.batch_size)
+            block.update(number, batch, policy_pairs(batch), batch.rewards)
             advance(1)
-    try:
-        check_values(block.v(batch.states), problem)
-    except Diverged:
-        return None
-    rows = held_out[np.isin(demos.episode[held_out], finished)]
-    gain = sum(
-        (block.advantage(tried[part]) - block.advantage(data.pairs[part]))
-        .mean(axis=0)
-        .sum(dtype=np.float64)
-        for part in np.array_split(rows, len(rows) // _CHUNK + 1)
-    )
-    total = problem.rewards[rows].sum(dtype=np.float64) + gain
+        try:
+            check_values(block.v(batch.states), problem)
+        except Diverged:
+            return None
+        rows = held_out[np.isin(demos.episode[held_out], finished)]
+        gains = sum(gain(data.at(part)) for part in np.array_split(rows, len(rows) // _CHUNK + 1))
+    total = problem.rewards[rows].sum(dtype=np.float64) + gains
     return float(total * problem.reward_unit / len(finished))

@@ -26,15 +26,21 @@ def state_maps(improver: Improver, demos: Demos) -> dict[str, Any] | None:
     surveyed = np.hstack([improver.survey(part) for part in parts])
     maps: dict[str, Any] = {"kl_weight": [], "value": []}
     for x, y in [(0, 1), (0, 2), (1, 2)][: 2 * states.shape[1] - 3]:
-        means, x_edges, y_edges, _ = binned_statistic_2d(*states[:, [x, y]].T, surveyed, bins=_BINS)
+        places = states[:, [x, y]].T.astype(np.float64)
+        means, x_edges, y_edges, _ = binned_statistic_2d(*places, surveyed, bins=_BINS)
         for name, mean in zip(maps, means, strict=True):
             maps[name].append(
                 {
                     "x": x_edges.tolist(),
                     "y": y_edges.tolist(),
-                    "values": np.ma.masked_invalid(mean.round(4)).T.tolist(),
+                    "values": np.ma.masked_invalid(_rounded(mean)).T.tolist(),
                     "x_label": f"obs[{x}]",
                     "y_label": f"obs[{y}]",
                 }
             )
     return maps
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """To six significant digits, which keeps the page small in any units."""
+    return np.char.mod("%.6g", values).astype(float)

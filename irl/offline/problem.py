@@ -1,5 +1,6 @@
 """Demos as a batch-RL problem: in time order, split by episode, and with standardised rewards."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,9 +8,12 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.demos import Demos
+from ...demos.spaces import width
 from ...errors import OnlookerError
 from ..learners.advantages import discount_backwards
-from ..methods.cloning import split_by_episode
+from ..methods.cloning import Cloner, split_by_episode
+from ..models.policy import Policy
+from ..models.tabular import MOST_STATES
 
 LEAST_EPISODES = 5
 
@@ -23,6 +27,7 @@ class Problem:
     held_out: np.ndarray
     gamma: float
     n_steps: int  # logged rewards in a critic's target
+    device: str = "cpu"  # on which a method keeps its tensors
 
     @classmethod
     def of(cls, demos: Demos, held_out: float, seed: int, gamma: float, n_steps: int) -> "Problem":
@@ -32,13 +37,14 @@ class Problem:
                 f"Episodes must be held out, which takes at least {LEAST_EPISODES}, and the demos "
                 f"have {demos.episodes}. Give more, mark where they end, or use --method bc."
             )
-        order = np.argsort(demos.episode, kind="stable")
+        in_order = (np.diff(demos.episode) >= 0).all()  # and then a wide log is not copied
+        order = slice(None) if in_order else np.argsort(demos.episode, kind="stable")
         split = split_by_episode(demos.episode[order], held_out, np.random.default_rng(seed))
-        rewards = demos.rewards[order]
+        rewards = demos.rewards[order].astype(np.float64)
         # Never centred: where episodes end, a constant is the worth of staying alive.
-        spread, size = rewards[split[0]].std(), np.abs(rewards).max()
-        unit = float(spread if spread > 1e-6 * size else size or 1)
-        unit *= n_steps  # neighbouring rewards are alike, so their sum spreads this much wider
+        std, size = rewards[split[0]].std(), np.abs(rewards).max()
+        unit = float(std if std > 1e-6 * size else size or 1)
+        unit *= n_steps  # neighbouring rewards are alike, so their sum varies this much more
         scaled = (rewards / unit).astype(np.float32)
         problem = cls(demos.select(order), scaled, unit, split[0], split[1], gamma, n_steps)
         if not all(len(problem.usable(rows)) for rows in split):
@@ -51,6 +57,13 @@ class Problem:
     def usable(self, rows: np.ndarray) -> np.ndarray:
         """Those from which a value can be backed up."""
         return rows[(self.demos.has_next | self.demos.terminated)[rows]]
+
+    def clone(self, net_arch: Sequence[int], seed: int) -> Policy:
+        """The behaviour policy μ, fitted to the training episodes."""
+        demos = self.demos.select(self.training)
+        cloner = Cloner(demos, seed, net_arch)
+        cloner.fit(demos)
+        return cloner.policy()
 
     @cached_property
     def age(self) -> np.ndarray:
@@ -72,12 +85,18 @@ class Problem:
         return total, last, discounts * ~demos.terminated[last]
 
     def value_range(self) -> tuple[float, float]:
-        """The spread and mean of the data's own discounted returns, to scale critics by."""
+        """The standard deviation and mean of the data's own discounted returns, for critics."""
         demos, rewards, gamma = self.demos, self.rewards.astype(np.float64), self.gamma
         continues = np.append(self.age[1:] > 0, False)
         rewards[~continues & ~demos.terminated] += gamma * rewards.mean() / (1 - gamma)
         returns = discount_backwards(rewards[:, None], continues, gamma)[self.training]
         return max(float(returns.std()), 1.0), float(returns.mean())
+
+
+def is_tabular(demos: Demos) -> bool:
+    both = demos.observation_space, demos.action_space
+    finite = all(isinstance(space, spaces.Discrete) for space in both)
+    return finite and width(both[0]) <= MOST_STATES
 
 
 def check_action_scale(demos: Demos, task_name: str) -> None:
@@ -87,11 +106,11 @@ def check_action_scale(demos: Demos, task_name: str) -> None:
         return
     low, high = space.low.ravel(), space.high.ravel()
     least, most = demos.actions.min(axis=0), demos.actions.max(axis=0)
-    width = high - low
-    far = (demos.actions < low - width) | (demos.actions > high + width)
+    span = high - low
+    far = (demos.actions < low - span) | (demos.actions > high + span)
     # Clipping leaves piles at the bounds that the logger knew, which should be the task's.
     piled = [np.mean(demos.actions == end, axis=0) > 0.01 for end in (least, most)]
-    moved = np.maximum(abs(least - low), abs(most - high)) > 0.05 * width
+    moved = np.maximum(abs(least - low), abs(most - high)) > 0.05 * span
     smooth = np.array([len(np.unique(column[:10_000])) > 50 for column in demos.actions.T])
     wrong = (far.mean(axis=0) > 0.25) | (piled[0] & piled[1] & moved & smooth)
     if wrong.any():

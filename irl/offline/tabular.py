@@ -6,6 +6,8 @@ Policies are (states, actions) tables of log-probabilities, and `weights` is α(
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ..models.soft_mdp import bellman_matrix, log_normalized
 
@@ -16,24 +18,20 @@ _MOST_IMPROVEMENTS = 200
 
 
 class Model(NamedTuple):
-    dynamics: np.ndarray  # P(s'|s, a); what a row lacks of 1 is the chance of ending
+    dynamics: np.ndarray  # P(s'|s, a); what a row lacks of 1 is the probability of ending
     rewards: np.ndarray  # (states, actions)
     start: np.ndarray  # (states,)
     gamma: float
 
-    def action_values(self, log_policy: np.ndarray, charges: np.ndarray | float = 0) -> np.ndarray:
-        """Q of the policy, if each state also costs its charge."""
-        paid = (np.exp(log_policy) * self.rewards).sum(axis=1) - charges
-        values = np.linalg.solve(bellman_matrix(self.dynamics, log_policy, self.gamma), paid)
+    def action_values(self, log_policy: np.ndarray, costs: np.ndarray | float = 0) -> np.ndarray:
+        """Q of the policy, if each state also has a cost."""
+        rewards = (np.exp(log_policy) * self.rewards).sum(axis=1) - costs
+        values = np.linalg.solve(bellman_matrix(self.dynamics, log_policy, self.gamma), rewards)
         return self.rewards + self.gamma * self.dynamics @ values
 
     def value(self, log_policy: np.ndarray) -> float:
         """J, the discounted return from the start."""
         return float(self.start @ (np.exp(log_policy) * self.action_values(log_policy)).sum(axis=1))
-
-    def visits(self, log_policy: np.ndarray, entering: np.ndarray) -> np.ndarray:
-        """The discounted visits of each state by what enters at each."""
-        return np.linalg.solve(bellman_matrix(self.dynamics, log_policy, self.gamma).T, entering)
 
 
 def divergence(log_policy: np.ndarray, log_behaviour: np.ndarray) -> np.ndarray:
@@ -64,22 +62,28 @@ def hypergradient(
     held_out: Model,
     log_behaviour: np.ndarray,
     weights: np.ndarray,
-    solved: tuple[np.ndarray, np.ndarray],
+    log_policy: np.ndarray,
 ) -> np.ndarray:
-    """∂J/∂α(s), where J is the held-out return of the policy `solved` on the training model.
+    """∂J/∂α(s), where J is the held-out return of `log_policy`, solved on the training model.
 
-    A weight acts on its own state's policy, and through κ on the values of all states before it.
-    The second part is summed backwards, in one linear solve for all the weights.
+    That policy is optimal, so its own change moves its Q only in the second order. One more step
+    of `solve` from it, with π held in Q, therefore has the gradient of the whole solution.
     """
-    log_policy, values = solved
-    policy, checked = np.exp(log_policy), held_out.action_values(log_policy)
-    advantages = checked - (policy * checked).sum(axis=1, keepdims=True)
-    by_value = (
-        (held_out.visits(log_policy, held_out.start) / weights)[:, None] * policy * advantages
-    )
-    entering = training.gamma * by_value.ravel() @ training.dynamics.reshape(-1, len(policy))
-    onward = training.visits(log_policy, entering) * divergence(log_policy, log_behaviour)
-    return -onward - (by_value * values).sum(axis=1) / weights
+    alpha = torch.tensor(weights, requires_grad=True)
+    kl, policy = map(torch.tensor, (divergence(log_policy, log_behaviour), np.exp(log_policy)))
+    v = _state_values(training, policy, alpha * kl)
+    q = torch.tensor(training.rewards) + training.gamma * (torch.from_numpy(training.dynamics) @ v)
+    improved = (torch.tensor(log_behaviour) + q / alpha[:, None]).softmax(1)
+    held_out_return = torch.tensor(held_out.start) @ _state_values(held_out, improved)
+    return torch.autograd.grad(held_out_return, alpha)[0].numpy()
+
+
+def _state_values(model: Model, policy: Tensor, costs: Tensor | float = 0.0) -> Tensor:
+    """V = (I − γ P_π)⁻¹ (r_π − costs)."""
+    moves = torch.bmm(policy[:, None], torch.from_numpy(model.dynamics))[:, 0]
+    rewards = (policy * torch.tensor(model.rewards)).sum(1) - costs
+    identity = torch.eye(len(moves), dtype=moves.dtype)
+    return torch.linalg.solve(identity.sub(moves, alpha=model.gamma), rewards)
 
 
 class CrossValidation:
@@ -98,17 +102,17 @@ class CrossValidation:
 
     def climb(self, steps: int = HYPER_STEPS, rate: float = 0.01) -> None:
         for _ in range(steps):
-            slope = np.mean([self._slope(index).clip(-10, 10) for index in (0, 1)], axis=0)
-            self.weights[:] = np.maximum(self.weights + rate * slope, LEAST_WEIGHT)
+            gradient = np.mean([self._gradient(fold).clip(-10, 10) for fold in (0, 1)], axis=0)
+            self.weights[:] = np.maximum(self.weights + rate * gradient, LEAST_WEIGHT)
 
     def log_policy(self, both: Model) -> np.ndarray:
         """Solved on `both` folds: twice the data, so half the weights, or 0 at the floor."""
         weights = np.where(self.weights > LEAST_WEIGHT, self.weights / 2, GREEDY)
         return solve(both, self.log_behaviour, weights)[0]
 
-    def _slope(self, index: int) -> np.ndarray:
+    def _gradient(self, index: int) -> np.ndarray:
         training, held_out = self.folds[index], self.folds[1 - index]
         solved = solve(training, self.log_behaviour, self.weights, self._guesses[index])
         self._guesses[index] = solved[0]
-        slope = hypergradient(training, held_out, self.log_behaviour, self.weights, solved)
-        return slope if self.per_state else slope.sum(keepdims=True)
+        gradient = hypergradient(training, held_out, self.log_behaviour, self.weights, solved[0])
+        return gradient if self.per_state else gradient.sum(keepdims=True)

@@ -4,14 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...demos.files import read_arrays, reading, write_arrays
 from ...errors import OnlookerError
 from ..learners.training import CHECKPOINT_FILE, write_log
 from ..models.policy import Policy
 from ..models.policy_files import write_policy
 from ..runtime import progress
-from .base import Improver
-from .critics import Diverged
+from .base import Diverged, Improver
 
 _MOST_INTERVAL = 1000  # steps between checkpoints
 _LEAST_ROWS = 10
@@ -59,6 +60,7 @@ def train_offline(
 def _restore(improver: Improver, folder: Path) -> list[dict[str, Any]]:
     with reading(folder / CHECKPOINT_FILE):
         stored, header = read_arrays(folder / CHECKPOINT_FILE)
+        stored.setdefault("action_scale", np.ones(1))  # the first release had none
         for name, array in improver.arrays().items():
             array[...] = stored[name]
         return header["log"]

@@ -1,0 +1,96 @@
+"""The networks of our own replay learners, with their targets, and the loss of their critics."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import huber_loss
+
+from ..accel.network import Network
+from ..models.modules import FlatAdam, FlatModule
+from ..models.networks import network_for
+from ..models.policy import Policy
+from .off_policy import OffPolicySettings
+from .replay_buffer import Batch
+
+
+class Trained:
+    """A network in training. Gradients reach the weights of `module`, and not those of `frozen`."""
+
+    def __init__(self, network: Network, device: str, with_target: bool = True) -> None:
+        self.module = FlatModule(network, device)
+        self.frozen = self.module.weights(frozen=True)
+        self.optimizer = FlatAdam(self.module.flat)
+        self.target_flat: Tensor | None = None
+        if with_target:
+            target = FlatModule(network.copy(), device)
+            self.target_flat, self.target = target.flat.detach(), target.weights(frozen=True)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return self.module.weights()(inputs)
+
+    def move_target(self, share: float) -> None:
+        if self.target_flat is not None:
+            self.target_flat.lerp_(self.optimizer.flat, share)
+
+
+class TrainedNetworks:
+    """Takes an agent's `gradient_step`, and moves the targets by `tau` after each."""
+
+    def __init__(
+        self,
+        gradient_step: Callable[[np.random.Generator, float], None],
+        steps: int,
+        tau: float,
+        **networks: Trained,
+    ) -> None:
+        self._gradient_step, self._steps, self._tau = gradient_step, steps, tau
+        self._networks = networks
+        self.optimizers = {name: each.optimizer for name, each in networks.items()}
+        self._targets = {
+            f"{name}.target": each.target_flat
+            for name, each in networks.items()
+            if each.target_flat is not None
+        }
+
+    def train(self, rng: np.random.Generator, rate: float) -> None:
+        for _ in range(self._steps):
+            self._gradient_step(rng, rate)
+            for each in self._networks.values():
+                each.move_target(self._tau)
+        self._sync()
+
+    def state(self) -> dict[str, np.ndarray]:
+        state = {name: target.cpu().numpy() for name, target in self._targets.items()}
+        for name, optimizer in self.optimizers.items():
+            state |= optimizer.state(name)
+        return state
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        for name, target in self._targets.items():
+            target.copy_(torch.tensor(state[name]))
+        for name, optimizer in self.optimizers.items():
+            optimizer.restore(state, name)
+        self._sync()
+
+    def _sync(self) -> None:
+        for each in self._networks.values():
+            each.module.sync()
+
+
+def new_critic(settings: OffPolicySettings, policy: Policy, actions: int, seed: int) -> Network:
+    """It reads an observation and then `actions` numbers."""
+    space, sizes = policy.observation_space, (*settings.net_arch, 1)
+    critic = network_for(space, sizes, settings.activation, appended=actions)
+    return critic.initialize(np.random.default_rng([seed, 0, 1]), output_gain=0.01)
+
+
+def td_targets(batch: Batch[Tensor], next_values: Tensor, gamma: float) -> Tensor:
+    """y = r + γ V(s′). Only a termination drops V(s′); a time limit does not."""
+    return batch.rewards.add(next_values.masked_fill(batch.terminated, 0), alpha=gamma)
+
+
+def critic_losses(values: Tensor, targets: Tensor, penalty: float) -> Tensor:
+    """Huber(Q − y) + penalty · Q², for each row."""
+    return huber_loss(values, targets, reduction="none").addcmul(values, values, value=penalty)
