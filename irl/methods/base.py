@@ -1,9 +1,7 @@
 """What a method declares, is given and returns."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -13,13 +11,12 @@ from ...demos.demos import Demos
 from ...demos.layout import Layout
 from ...demos.spaces import describe
 from ...errors import OnlookerError
-from ...features import FeatureMap
-from ..envs.task import Task
 from ..learners.base import STAGE_STEPS
-from ..learners.training import write_log
 from ..models.policy import Policy
 from ..models.reward import Reward
 from ..runtime import Runtime
+from .simulator import SimulationLog as SimulationLog
+from .simulator import Simulator as Simulator
 
 _LEAST_CUT_STEPS = 1024
 _LEAST_CUTS = 8
@@ -65,7 +62,7 @@ class Needs:
         if self.vectors and not Layout.of(source.observation_space).is_plain:
             raise OnlookerError(
                 f"{method} cannot read images or graphs. Use --method bc, or in `recover` trex, "
-                "lfl, drex or dagger."
+                "lfl, drex or dagger, or gail or airl with a reward_net of your own."
             )
         if stages < self.stages:
             raise OnlookerError(
@@ -73,32 +70,6 @@ class Needs:
                 f"{stages}. Record a learner for more steps. For a finished expert, use --method "
                 "bc or, with --task, airl for a reward and gail for a policy."
             )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Simulator:
-    task: Task  # its rewards are zero
-    features: FeatureMap | None  # what computes the demos' features, if they have any
-    expert: Policy | None
-    log: Callable[[dict[str, Any], Policy], None]  # a row with "steps", and the policy by then
-
-
-@dataclass
-class SimulationLog:
-    """Writes a method's rows. The true return is added here, where the method cannot see it."""
-
-    folder: Path
-    eval_freq: int | None
-    evaluate: Callable[[Policy], float]
-    rows: list[dict[str, Any]] = field(default_factory=list)
-
-    def __call__(self, row: dict[str, Any], policy: Policy) -> None:
-        if self.eval_freq:
-            before = self.rows[-1]["steps"] if self.rows else 0
-            due = row["steps"] // self.eval_freq > before // self.eval_freq
-            row = {**row, "eval_return": self.evaluate(policy) if due else None}
-        self.rows.append(row)
-        write_log(self.folder, self.rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +91,10 @@ class Recovery:
 
 
 class Method(Protocol):
-    """A settings dataclass with a `fit`."""
+    """A settings dataclass with a `fit`.
+
+    One that does not use `runtime.device` says so with the class variable `uses_device = False`.
+    """
 
     needs: ClassVar[Needs]
     makes_reward: ClassVar[bool]

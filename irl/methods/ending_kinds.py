@@ -5,8 +5,8 @@ and a cliff. Better behaviour meets a good kind more often for each step that it
 kind less often.
 
 That is not enough where episodes grow longer on the whole. A robot that learns to run also falls
-in new ways, and none of them is a goal. There a kind is good only if it is one exact state, or if
-the episodes that end in it do not grow longer too.
+in new ways, and none of them is a goal. There a kind must take a growing share of the episodes,
+and be one exact state, or be reached clearly sooner, or stay the same in both time and place.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,8 @@ _MOST_KINDS, _MOST_COLUMNS = 24, 64
 _FEW = 5  # episodes
 _BEST = 0.75  # the rank from which behaviour counts as the best, if 0 is the worst and 1 the top
 _LEAST_SHARE = 0.1  # of the best episodes, for a goal among longer episodes
-_MOST_GROWTH = 0.25  # of the logarithm of their length, from the worst rank to the top
+_CLEAR_CHANGE = 0.35  # in the logarithm of episodes' length, from the worst rank to the top
+_SAME_TIME = 0.05  # its standard deviation
 
 
 class Evidence(NamedTuple):
@@ -34,15 +35,25 @@ class Evidence(NamedTuple):
     steps: np.ndarray  # how many steps were taken at it
     ongoing: np.ndarray  # a sample of the states that end nothing
 
-    def trend(self, chosen: np.ndarray | slice = slice(None)) -> float:
-        """In standard errors, how much more often a step ends so as the rank rises."""
+    def hazard_growth(self, chosen: np.ndarray | slice = slice(None)) -> tuple[float, float]:
+        """The rise with rank of ln(such endings a step), to first order, and its standard error."""
         ranks, mean = self.ranks[chosen], np.average(self.levels, weights=self.steps)
         variance = np.average((self.levels - mean) ** 2, weights=self.steps)
-        return float((ranks - mean).sum() / np.sqrt(len(ranks) * variance)) if variance else 0.0
+        if not variance:
+            return 0.0, np.inf
+        return (ranks.mean() - mean) / variance, 1 / np.sqrt(len(ranks) * variance)
+
+    def trend(self, chosen: np.ndarray | slice = slice(None)) -> float:
+        """`hazard_growth` in standard errors."""
+        growth, error = self.hazard_growth(chosen)
+        return float(growth / error)
 
 
-def good_endings(evidence: Evidence) -> Endings | None:
-    """1 for a good terminal state and 0 for any other. None if no ending is shown to be good."""
+def good_endings(evidence: Evidence, imitating: bool = False) -> Endings | None:
+    """1 for a good terminal state and 0 for any other. None if no ending is shown to be good.
+
+    To one who is `imitating` the best behaviour, the way that it mostly ends needs no other proof.
+    """
     if not len(evidence.states) or len(evidence.levels) < 2:
         return None
     columns, mean, std = _telling_columns(evidence)
@@ -50,10 +61,11 @@ def good_endings(evidence: Evidence) -> Endings | None:
     ends = np.arange(len(terminal) + len(ongoing)) < len(terminal)
     kinds = _tree(np.vstack([terminal, ongoing]), ends).apply(terminal)
     masks = [kinds == kind for kind in np.unique(kinds)]
-    if evidence.trend() > SIGNIFICANT:
+    if _ends_sooner(evidence):
         chosen = [mask for mask in masks if not _is_avoided(evidence, mask)]
     else:
-        chosen = _goals(evidence, masks)
+        rival = max(mask[evidence.ranks >= _BEST].sum() for mask in masks)
+        chosen = [mask for mask in masks if _is_goal(evidence, mask, rival, imitating)]
     if not chosen:
         return None
     low, high = (
@@ -62,34 +74,55 @@ def good_endings(evidence: Evidence) -> Endings | None:
     return Endings(columns, low, high, np.ones(len(low))) if len(low) else None
 
 
+def _ends_sooner(evidence: Evidence) -> bool:
+    growth, error = evidence.hazard_growth()
+    if growth > max(SIGNIFICANT * error, _CLEAR_CHANGE):
+        return True
+    # Where the best episodes all terminate, their lengths show a smaller gain than counts can.
+    shorter = _t_values(evidence.ranks, np.log(evidence.lengths)[:, None])[0] < -1.5 * SIGNIFICANT
+    return bool(growth > 0 and shorter and not (evidence.timeouts >= _BEST).any())
+
+
 def _is_avoided(evidence: Evidence, kind: np.ndarray) -> bool:
     best = evidence.ranks >= _BEST
-    unlearned = not kind[best].any() and kind.mean() * best.sum() > SIGNIFICANT
+    unlearned = not kind[best].any() and kind.mean() * best.sum() > 3
     return evidence.trend(kind) < -SIGNIFICANT / 2 or bool(unlearned)
 
 
-def _goals(evidence: Evidence, kinds: list[np.ndarray]) -> list[np.ndarray]:
-    """The kinds that are sought, although better episodes do not end sooner on the whole."""
-    best = evidence.ranks >= _BEST
-    enough = _LEAST_SHARE * (best.sum() + (evidence.timeouts >= _BEST).sum())
-    rising = [k for k in kinds if evidence.trend(k) > SIGNIFICANT and k[best].sum() >= enough]
-    most = max((kind[best].sum() for kind in kinds), default=0)
+def _is_goal(evidence: Evidence, kind: np.ndarray, rival: int, imitating: bool) -> bool:
+    """Although better episodes do not end sooner on the whole.
 
-    def is_goal(kind: np.ndarray) -> bool:
-        states = evidence.states[kind]
-        if len(states) > 1 and (states == states[0]).all():
-            return bool(2 * kind[best].sum() > most)
-        return _growth_bound(evidence.ranks[kind], evidence.lengths[kind]) < _MOST_GROWTH
+    `rival` is the most episodes of the best behaviour that any kind has.
+    """
+    ranks, states = evidence.ranks[kind], evidence.states[kind]
+    episodes = np.concatenate([evidence.ranks, evidence.timeouts])
+    ends_so = np.concatenate([kind, np.zeros(len(evidence.timeouts), bool)])
+    count = (ranks >= _BEST).sum()
+    share = count / max((episodes >= _BEST).sum(), 1)
+    if share < _LEAST_SHARE or _t_values(episodes, ends_so[:, None])[0] < SIGNIFICANT:
+        return False
+    more_often = evidence.trend(kind) > 0
+    if len(states) > 1 and (states == states[0]).all():
+        return bool(share > 0.5 or (more_often and 2 * count > rival))
+    if imitating and more_often and share > 0.5:
+        return True
+    if not more_often or len(states) < _FEW or not np.ptp(ranks):
+        return False
+    log_lengths = np.log(evidence.lengths[kind])
+    (growth, _), covariance = np.polyfit(ranks, log_lengths, 1, cov=True)
+    growth += SIGNIFICANT * np.sqrt(covariance[0, 0])
+    if growth < -_CLEAR_CHANGE:
+        return True
+    stays = np.abs(_t_values(ranks, states)).max() < 2 * SIGNIFICANT
+    stays &= evidence.hazard_growth()[0] > -2 * _CLEAR_CHANGE
+    return share > 0.5 and growth < _CLEAR_CHANGE and (stays or log_lengths.std() < _SAME_TIME)
 
-    return [kind for kind in rising if is_goal(kind)]
 
-
-def _growth_bound(ranks: np.ndarray, lengths: np.ndarray) -> float:
-    """An upper confidence bound on the regression of ln length on rank."""
-    if len(ranks) < _FEW or not np.ptp(ranks):
-        return np.inf
-    (growth, _), covariance = np.polyfit(ranks, np.log(lengths), 1, cov=True)
-    return growth + SIGNIFICANT * np.sqrt(covariance[0, 0])
+def _t_values(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Each column's correlation with x, in standard errors."""
+    centred = columns - columns.mean(axis=0, dtype=np.float64)
+    scale = x.std() * np.sqrt(np.square(centred).sum(axis=0))
+    return (x - x.mean()) @ centred / np.where(scale > 0, scale, np.inf)
 
 
 def _telling_columns(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

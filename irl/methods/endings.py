@@ -55,9 +55,9 @@ def value_endings(
     return describe_endings(good, evidence, choice)
 
 
-def chosen_endings(choice: str, evidence: Evidence) -> Endings | None:
+def chosen_endings(choice: str, evidence: Evidence, imitating: bool = False) -> Endings | None:
     if choice == "auto":
-        return good_endings(evidence)
+        return good_endings(evidence, imitating)
     return Endings.everywhere(1.0) if choice == "good" else None
 
 

@@ -9,6 +9,7 @@ from scipy.special import log_softmax
 from ...demos.spaces import space_from_json, space_to_json, width
 from ...features import Transitions
 from ..accel.network import Network
+from .endings import Endings
 from .normalizer import Normalizer
 from .policy import Policy
 from .reward import Contents, Reward
@@ -51,6 +52,9 @@ class TabularReward(Reward):
         self, steps: Transitions, sampled_actions: np.ndarray, features: np.ndarray | None
     ) -> np.ndarray:
         return self.with_endings(self.table[table_index(steps, self.action_space)], steps)
+
+    def set_endings(self, endings: Endings, shift: float = 0.0) -> None:
+        self.table, self.endings = self.table + shift, endings
 
     def summary(self) -> dict[str, Any]:
         return {**super().summary(), "state_rewards": self.table.mean(axis=1).round(2).tolist()}

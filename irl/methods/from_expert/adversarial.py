@@ -1,91 +1,182 @@
-"""What the methods share that train PPO against a judge of how expert-like its steps are.
+"""What the methods share that train a generator, any learner, on the rewards of an adversary."""
 
-A terminating step leads to an absorbing state, which pays a reward of its own for ever (Kostrikov
-et al., 2019). So adding a constant to the reward changes nothing, and its sign cannot decide
-whether the agent tries to survive.
-"""
-
-from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from collections.abc import Callable
+from dataclasses import field, replace
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from ....demos.demos import Demos
-from ...envs.rollout import Rollout
+from ....errors import OnlookerError
+from ....features import Transitions
+from ...envs.rollout import Rollout, as_demos
+from ...learners import find_learner
+from ...learners.base import Learner, fields_from
 from ...learners.ppo import PPO
 from ...learners.training import Training
+from ...models.action_units import ActionUnits
 from ...models.policy import Policy
+from ...models.user_networks import seeded
 from ...runtime import Runtime
-from ...settings import check_discount, check_positive
+from ...settings import Count, Discount, configure, names, settings_class
 from ..base import Needs, Simulator
+from ..endings import EndingsChoice, check_endings
+from ..reward_models import changed_settings
+from .absorption import Absorption, with_absorption
 from .bc import BC
 
+_LEAST_INTERVAL = 512  # steps, for a generator that acts in shorter turns than PPO
+_OF_THE_CLONE = ("net_arch", "policy_net", "policy_net_kwargs")
 
-@dataclass(frozen=True, kw_only=True)
-class Adversarial(PPO):
-    """PPO's settings are the policy's."""
+
+@settings_class
+@fields_from(PPO)
+class Adversarial:
+    """PPO's settings are the generator's. Another generator is given those that were changed."""
 
     needs: ClassVar[Needs] = Needs(simulator=True, vectors=True)
 
-    steps: int = 1_000_000
-    from_clone: bool = False  # start from `bc`'s policy, with its spread set by log_std_init
-    n_steps: int | None = 256
+    steps: Count = 1_000_000
+    from_clone: bool = False  # start from `bc`'s policy, with log_std set to log_std_init
+    n_steps: Count | None = 256
+    gamma: Discount = 0.99
+    generator: Any = "ppo"  # a learner: its name, module:Class, or the object itself
+    generator_kwargs: dict[str, Any] = field(default_factory=dict)  # its own settings
+    reward_interval: Count | None = None  # generator's steps between updates of the reward
+    endings: EndingsChoice = "auto"  # "good" or "bad" overrules what the expert shows of them
 
     def __post_init__(self) -> None:
-        check_positive(self, ["steps"])
-        check_discount(self)
-        super().__post_init__()
+        check_endings(self.endings)
+        if not self.discount < 1:
+            raise OnlookerError("Absorbing states need a generator whose gamma is below 1.")
+
+    @property
+    def generator_is_ppo(self) -> bool:
+        """Whether it has all of PPO's settings, as TRGPPO does too."""
+        return set(names(PPO)) <= set(names(find_learner(self.generator)[1]))
+
+    @property
+    def discount(self) -> float:
+        return getattr(self.learner(), "gamma", self.gamma)
+
+    def learner(self) -> Learner:
+        name, chosen = find_learner(self.generator)
+        changed = {k: v for k, v in changed_settings(self).items() if k in names(PPO)}
+        if twice := [k for k, v in self.generator_kwargs.items() if changed.get(k, v) != v]:
+            raise OnlookerError(
+                f"{twice[0]} is set both by itself and in generator_kwargs. Drop one."
+            )
+        if isinstance(chosen, type) and self.generator_is_ppo:
+            changed = {k: getattr(self, k) for k in names(PPO)}
+        given = changed | self.generator_kwargs
+        if self.from_clone:
+            given.pop("log_std_init", None)
+        try:
+            return configure(given, chosen)[0]
+        except OnlookerError as error:
+            raise OnlookerError(
+                f"The generator {name} cannot take these settings. {error}"
+            ) from error
+
+    def clone(self, demos: Demos, runtime: Runtime) -> Policy:
+        given = {
+            name: getattr(self, name)
+            for name in ("log_std_init", *_OF_THE_CLONE)
+            if hasattr(self, name)
+        }
+        given |= self.generator_kwargs
+        cloning: dict[str, Any] = {name: given[name] for name in _OF_THE_CLONE if name in given}
+        clone = BC(**cloning).fit(demos, runtime).clone
+        assert clone is not None
+        if type(clone) is Policy:
+            scale = ActionUnits.of(clone.action_space, clone).scale
+            clone.log_std[:] = given["log_std_init"] + np.log(scale)
+        return clone
 
 
-class Judge(Protocol):
-    def learn(self, rollout: Rollout, policy: Policy) -> dict[str, float]:
-        """From the newest steps of `policy`. Returns figures for the log."""
+class Adversary(Protocol):
+    absorption: Absorption
+    absorbing: np.ndarray  # the rewards of its two absorbing states
 
-    def rewards(self, rollout: Rollout) -> tuple[np.ndarray, float]:
-        """Of each step, and of the absorbing state."""
+    def learn(self, steps: Demos, policy: Policy) -> dict[str, float]:
+        """From the newest steps of `policy`. Returns metrics for the log."""
+
+    def rewards(self, steps: Transitions) -> np.ndarray: ...
+
+
+class AdversarialObjective:
+    """Trains the adversary on the generator's rollouts, and gives back their rewards."""
+
+    def __init__(self, adversary: Adversary, settings: Adversarial, simulator: Simulator) -> None:
+        self.adversary, self.simulator = adversary, simulator
+        self.metrics: list[dict[str, float]] = []
+        self.current_policy: Callable[[], Policy]
+        usual = 1 if settings.generator_is_ppo else _LEAST_INTERVAL
+        self._interval = min(settings.reward_interval or usual, settings.steps)
+        self._pending: list[Rollout] = []
+        self._mean = 0.0
+
+    def __call__(self, rollout: Rollout) -> np.ndarray:
+        self._pending.append(rollout)
+        if sum(map(len, self._pending)) < self._interval:
+            return self._centred(rollout.transitions)
+        recent, self._pending = Rollout.joined(self._pending), []
+        steps = as_demos(recent, self.simulator.task, self.simulator.features)
+        self.adversary.absorption.observe(replace(steps, rewards=None))
+        self.metrics.append(self.adversary.learn(steps, self.current_policy()))
+        rewards = self.adversary.rewards(recent.transitions)
+        self._mean = float(rewards.mean())
+        return self._centred(rollout.transitions, rewards if recent is rollout else None)
+
+    def relabel(self, transitions: Transitions, sampled_actions: np.ndarray) -> np.ndarray:
+        """What old steps earn now. A learner with a replay buffer asks for each batch."""
+        features = self.simulator.features
+        if features and features.needs_info:
+            raise OnlookerError(
+                f"The features {features.name!r} need the task's info, which a generator's replay "
+                "buffer does not keep. Use an on-policy generator, or --features generic."
+            )
+        return self._centred(transitions)
+
+    def _centred(self, steps: Transitions, rewards: np.ndarray | None = None) -> np.ndarray:
+        """So that the generator's critic need not follow the adversary's drifting mean."""
+        if not self.metrics:
+            return np.zeros(len(steps.terminated))
+        adversary, absorption = self.adversary, self.adversary.absorption
+        rewards = adversary.rewards(steps) if rewards is None else rewards
+        absorbing = adversary.absorbing[absorption.kind(steps)] - self._mean
+        return with_absorption(rewards - self._mean, absorbing, steps.terminated, absorption.gamma)
 
 
 def train_against(
-    judge: Judge, settings: Adversarial, demos: Demos, runtime: Runtime, simulator: Simulator
+    adversary: Adversary,
+    settings: Adversarial,
+    demos: Demos,
+    runtime: Runtime,
+    simulator: Simulator,
 ) -> tuple[Policy, dict[str, float]]:
-    """The last policy, and the judge's figures averaged over the last tenth of the training."""
-    init = None
-    if settings.from_clone:
-        init = BC(net_arch=settings.net_arch).fit(demos, runtime).clone
-        assert init is not None
-        init.log_std[:] = settings.log_std_init
-    history: list[dict[str, float]] = []
-
-    def objective(rollout: Rollout) -> np.ndarray:
-        history.append(judge.learn(rollout, training.agent.policy))
-        return with_absorption(
-            *judge.rewards(rollout), rollout.transitions.terminated, settings.gamma
+    """The last policy, and the adversary's metrics averaged over the last tenth of the training."""
+    init = settings.clone(demos, runtime) if settings.from_clone else None
+    objective = AdversarialObjective(adversary, settings, simulator)
+    with seeded(runtime.seed, runtime.device):
+        training = Training(
+            simulator.task, settings.learner(), runtime, objective, settings.steps, init
         )
-
-    training = Training(simulator.task, settings, runtime, objective, settings.steps, init)
-    for _ in training.stages(f"Training {type(settings).__name__.lower()}"):
-        row = {name: value for name, value in training.log[-1].items() if "return" not in name}
-        simulator.log(row | history[-1], training.agent.policy)
-    last = history[-len(history) // 10 :]
+        objective.current_policy = lambda: training.agent.policy
+        for _ in training.stages(f"Training {type(settings).__name__.lower()}"):
+            row = {name: value for name, value in training.log[-1].items() if "return" not in name}
+            simulator.log(row | (objective.metrics or [{}])[-1], training.agent.policy)
+    last = objective.metrics[-len(objective.metrics) // 10 :]
     means = {name: float(np.mean([row[name] for row in last])) for name in last[0]}
     return training.agent.policy, {"simulator_steps": training.steps, **means}
-
-
-def with_absorption(
-    rewards: np.ndarray, absorbing: float, terminated: np.ndarray, gamma: float
-) -> np.ndarray:
-    """Centred, so that PPO's critic need not follow the judge's drifting mean."""
-    mean = rewards.mean()
-    return rewards - mean + terminated * (gamma / (1 - gamma) * (absorbing - mean))
-
-
-def absorbed_share(terminated: np.ndarray, gamma: float) -> float:
-    """The share of the time in the absorbing state, if each visit lasts the discount's horizon."""
-    absorbed = terminated.sum() / (1 - gamma)
-    return float(absorbed / (absorbed + len(terminated)))
 
 
 def expert_steps(demos: Demos) -> Demos:
     """The steps to imitate: of a learner's log, those of its last stage."""
     last = demos.by_stage()[-1]
-    return last.select(last.has_next | last.terminated)
+    known = last.has_next | last.terminated
+    if not known.any():
+        raise OnlookerError(
+            "This method needs next observations, and the demos have none. Log them."
+        )
+    return last if known.all() else last.select(known)

@@ -8,127 +8,134 @@ still knows the way that a fresh agent must take; α is a setting, where the pap
 state after the step; absorbing states; a penalty that makes g smooth and dependent on few inputs.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
+from torch import Tensor
 
 from ....demos.demos import Demos
-from ....features import Transitions
-from ...envs.rollout import Rollout
-from ...learners.base import whole_stages
-from ...models.network_reward import NetworkReward
+from ....demos.spaces import width
+from ....errors import OnlookerError
+from ...learners import find_learner
+from ...learners.base import fields_from
+from ...models.modules import FlatAdam, FlatModule
+from ...models.networks import network_for
+from ...models.normalizer import Normalizer
 from ...models.policy import Policy
+from ...models.reward import Reward
 from ...runtime import Runtime
-from ...settings import check_range
+from ...settings import NonNegative, Share, settings_class
 from ..base import Recovery, Simulator
-from .adversarial import train_against
+from ..reward_models import changed_settings, fitted_normalizer
+from .adversarial import Adversarial, train_against
 from .discriminator import (
     Discriminator,
     DiscriminatorSettings,
+    allow_reward_net,
     convergence_warnings,
-    logistic_slopes,
+    gradient_penalties,
+    logistic_loss,
 )
 
-_KEPT_STEPS = 131_072  # of the policy, and as many of the expert
 
-
-@dataclass(frozen=True, kw_only=True)
-class AIRL(DiscriminatorSettings):
+@settings_class
+@fields_from(DiscriminatorSettings)
+class AIRL(Adversarial):
     makes_reward: ClassVar[bool] = True
 
-    alpha: float = 0.01  # the expert's entropy weight; with more, ln π does g's work
-    replay: float = 0.5  # share of the discriminator's batch that comes from earlier updates
+    alpha: NonNegative = 0.01  # the expert's entropy weight; with more, ln π does g's work
+    replay: Share = 0.5  # share of the discriminator's batch that comes from earlier updates
     state_only: bool = True
-    gradient_penalty: float = 0.0
-    sparsity: float = 5.0
+    gradient_penalty: NonNegative = 0.0
+    sparsity: NonNegative = 5.0
 
     def __post_init__(self) -> None:
-        check_range(self, ["alpha"], 0)
-        check_range(self, ["replay"], 0, 1)
         super().__post_init__()
+        allow_reward_net(self, [])
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
-        judge = ShapedDiscriminator(self, demos, runtime.seed)
-        policy, figures = train_against(judge, self, demos, runtime, simulator)
-        summary = {**figures, "warnings": convergence_warnings(figures)}
-        return Recovery(reward=judge.reward(), clone=policy, summary=summary)
-
-
-class Steps(NamedTuple):
-    rows: np.ndarray  # what g reads, which begins with the next state
-    states: np.ndarray
-    discounts: np.ndarray  # (N, 1) γ, or 0 on a terminating step
-    log_probabilities: np.ndarray  # (N, 1) under the policy that was being judged
+        discriminator = ShapedDiscriminator(self, demos, runtime)
+        policy, metrics = train_against(discriminator, self, demos, runtime, simulator)
+        reward = discriminator.reward()
+        summary = metrics | discriminator.absorption.value_endings(reward)
+        summary["notes"] += discriminator.notes
+        summary["warnings"] = convergence_warnings(metrics)
+        return Recovery(reward=reward, clone=policy, summary=summary)
 
 
 class ShapedDiscriminator(Discriminator):
-    settings: AIRL
+    """`model` is g."""
 
-    def __init__(self, settings: AIRL, demos: Demos, seed: int) -> None:
-        super().__init__(settings, demos, seed)
-        self.potential = self.new_network(demos.observations.shape[1])
-        self.saw_an_end = bool(self.expert.terminated.any())
-        updates = whole_stages(settings.steps, settings) // settings.update_steps
-        self._share = max(min(_KEPT_STEPS // updates, settings.update_steps), 1)
-        self._kept: list[np.ndarray] = []
+    def __init__(self, settings: AIRL, demos: Demos, runtime: Runtime) -> None:
+        super().__init__(settings, demos, runtime)
+        space, units = demos.observation_space, self.settings.disc_units
+        network = network_for(space, (units, units, 1), "relu").initialize(self.rng, 0.01)
+        self.potential = FlatModule(network, self.device)
+        self.optimizers.append(FlatAdam(self.potential.flat))
+        self.normalizer = Normalizer.for_space(space)
+        self.alpha = settings.alpha
+        self.notes: list[str] = []
 
-    def reward(self) -> NetworkReward:
-        """g, with the absorbing state at zero.
+    def logits(self, table: Tensor) -> Tensor:
+        rows, obs, next_obs, discounts, log_probs = self._columns(table)
+        h = self.potential.weights()
+        shaping = discounts * h(next_obs) - h(obs)
+        return self.model(rows) + (shaping - self.alpha * log_probs).view(-1)
+
+    def loss(self, table: Tensor) -> Tensor:
+        rows, obs, *_ = self._columns(table)
+        g, h, settings = self.model, self.potential, self.settings
+        return (
+            logistic_loss(self.logits(table))
+            + gradient_penalties(g, rows, self.mix(table), settings, g.input_std)
+            + gradient_penalties(h, obs, self.mix(table), settings)
+        )
+
+    def reward(self) -> Reward:
+        """g, with the absorbing state of failures at zero.
 
         Where no episode ends the constant is arbitrary, and a large one would drown the rest in
         a new agent's critic. There the policies' mean is zero.
         """
-        level = self.absorbing
-        if not self.saw_an_end:
-            rows = self._columns(np.concatenate(self._kept, axis=1)[1]).rows
-            level = float(self.network(rows).mean())
-        return NetworkReward(
-            self.inputs, self.normalizer, self.network.networks(), -level, self.settings.state_only
-        )
+        reward, level = self.model.reward(), self.absorbing[0]
+        if not self.absorption.saw_an_end:
+            level = self.rewards(self.absorption.past_steps().transitions()).mean()
+        reward.shift = -float(level)
+        return reward
 
-    def descend(self, rollout: Rollout, policy: Policy) -> np.ndarray:
-        settings = self.settings
-        self.saw_an_end |= bool(rollout.transitions.terminated.any())
-        drawn = self.expert.select(self.rng.integers(self.expert.steps, size=len(rollout)))
-        sides = (drawn.transitions(), drawn.actions), (rollout.transitions, rollout.sampled_actions)
-        newest = np.stack([self._table(*side, policy) for side in sides])
-        self._kept.append(self.rng.choice(newest, self._share, replace=False, axis=1))
-        kept = np.concatenate(self._kept, axis=1)
-        old = round(settings.replay * settings.disc_batch_size)
-        for _ in range(settings.disc_steps):
-            self.steps += 1
-            parts = (kept, old), (newest, settings.disc_batch_size - old)
-            batch = np.concatenate([self.rng.choice(*part, axis=1) for part in parts], axis=1)
-            steps = self._columns(batch.reshape(-1, batch.shape[2]))
-            self.gradients(steps)
-            self.penalised_step(self.network, steps.rows)
-            self.penalised_step(self.potential, steps.states)
-        return self.gradients(self._columns(newest[:, :512].reshape(-1, newest.shape[2])))
+    def standardize(self, sides: list[Demos]) -> None:
+        super().standardize(sides)
+        states = (each.next_observations for each in sides)
+        self.normalizer = fitted_normalizer(states, self.normalizer)
 
-    def gradients(self, steps: Steps) -> np.ndarray:
-        """Set those of g and h for a batch whose first half is the expert's. Returns its logits."""
-        width = steps.states.shape[1]
-        after, before = np.split(
-            self.potential(np.vstack([steps.rows[:, :width], steps.states])), 2, 1
-        )
-        logits = self.network(steps.rows) + steps.discounts * after - before
-        logits -= self.settings.alpha * steps.log_probabilities
-        slopes = logistic_slopes(logits)
-        self.network.backward(slopes)
-        self.potential.backward(np.concatenate([steps.discounts * slopes, -slopes], axis=1))
-        return logits
-
-    def _table(self, steps: Transitions, sampled: np.ndarray, policy: Policy) -> np.ndarray:
-        """The fields of `Steps`, side by side."""
-        states = self.rows(steps._replace(next_observations=steps.observations))
+    def table(self, steps: Demos, policy: Policy) -> np.ndarray:
         columns = (
-            self.rows(steps),
-            states[:, : steps.observations.shape[1]],
-            self.settings.gamma * ~steps.terminated,
-            policy.log_probability(steps.observations, sampled),
+            self.model.rows(steps.transitions()),
+            self.normalizer(steps.observations),
+            self.normalizer(steps.next_observations),
+            self.absorption.gamma * ~steps.terminated[:, None],
+            self._log_probs(steps, policy)[:, None],
         )
-        return np.column_stack(columns).astype(np.float32)
+        return np.hstack(columns, dtype=np.float32)
 
-    def _columns(self, table: np.ndarray) -> Steps:
-        return Steps(*np.split(table, [self.expert_rows.shape[1], -2, -1], axis=1))
+    def _columns(self, table: Tensor) -> list[Tensor]:
+        size = width(self.expert.observation_space)
+        return list(table.split([table.shape[1] - 2 * size - 2, size, size, 1, 1], dim=1))
+
+    def _log_probs(self, steps: Demos, policy: Policy) -> np.ndarray:
+        """Without ln π, the logit is that of an expert who seeks no entropy, which is α = 0."""
+        try:
+            if self.alpha:
+                return policy.log_probability(steps.observations, steps.actions)
+        except OnlookerError as error:
+            if self.settings.generator_is_ppo:
+                raise
+            cause = f"The policy of the generator {find_learner(self.settings.generator)[0]}"
+            if "alpha" in changed_settings(self.settings):
+                raise OnlookerError(
+                    f"{cause} gives no log-probability, which alpha={self.alpha} would weigh. "
+                    "Set alpha=0, or use the generator ppo."
+                ) from error
+            self.alpha = 0.0
+            self.notes.append(f"{cause} gives no log-probability, so alpha is 0.")
+        return np.zeros(steps.steps)

@@ -1,136 +1,191 @@
-"""A logistic classifier of the expert's steps against the policy's, with a gradient penalty."""
+"""A logistic classifier of the expert's steps against the policy's, with gradient penalties."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import field, replace
+from typing import Any
 
 import numpy as np
-from scipy.special import expit
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ....demos.demos import Demos
 from ....features import Transitions
-from ...envs.rollout import Rollout
-from ...models.ensemble import Ensemble
-from ...models.network_reward import NetworkReward
-from ...models.normalizer import Normalizer
 from ...models.policy import Policy
-from ...models.reward import RewardInputs
-from ...settings import check_positive, check_range
-from .adversarial import Adversarial, absorbed_share, expert_steps
+from ...runtime import Runtime
+from ...settings import Count, NonNegative, Positive, Share, UserClass, settings_class
+from ..reward_models import BuiltInModel, RewardModel, UserModel, check_finite, check_reward_net
+from .absorption import Absorption
+from .adversarial import expert_steps
+from .reservoir import Reservoir
 
 _UNSEEN_SHARE = 1e-6
 _UNCONVERGED = 0.95
+_KEPT_STEPS, _KEPT_BYTES = 131_072, 2**28  # of earlier policies, and as many of the expert
+_SHOWN = 512  # steps of each side, for the metrics
+_FOR_STATISTICS = 4096
 
 
-@dataclass(frozen=True, kw_only=True)
-class DiscriminatorSettings(Adversarial):
-    state_only: bool = False  # the reward does not see the action
-    disc_units: int = 64  # in each of two ReLU layers
-    disc_learning_rate: float = 1e-3
-    disc_batch_size: int = 256  # of the expert's steps, and as many of the policy's
-    disc_steps: int = 16  # for each update of the policy
-    gradient_penalty: float = 1.0  # times the logit's squared slope between the two kinds of step
-    sparsity: float = 0.0  # a like penalty on the sum of the inputs' slopes, to favour few inputs
+@settings_class
+class DiscriminatorSettings:
+    """GAIL and AIRL have these fields among their own."""
 
-    def __post_init__(self) -> None:
-        check_positive(self, ["disc_units", "disc_learning_rate", "disc_batch_size", "disc_steps"])
-        check_range(self, ["gradient_penalty", "sparsity"], 0)
-        super().__post_init__()
+    state_only: bool = False  # the built-in network does not see the action
+    disc_units: Count = 64  # in each of two ReLU layers
+    disc_learning_rate: Positive = 1e-3
+    disc_batch_size: Count = 256  # of the expert's steps, and as many of the policy's
+    disc_steps: Count = 16  # for each update of the reward
+    gradient_penalty: NonNegative = 1.0  # times the logit's squared gradient between the two sides
+    sparsity: NonNegative = 0.0  # a like penalty on the sum over the inputs, to favour few of them
+    replay: Share | None = None  # of each batch, from earlier policies; 0 with PPO, and else 0.5
+    reward_net: UserClass | None = None  # a torch module, in place of the built-in network
+    reward_net_kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+def allow_reward_net(settings: Any, built_in_only: list[str]) -> None:
+    """The user's network may read images and graphs, which the built-in one cannot."""
+    check_reward_net(settings, built_in_only)
+    if settings.reward_net is not None:
+        object.__setattr__(settings, "needs", replace(settings.needs, vectors=False))
+
+
+def logistic_loss(logits: Tensor) -> Tensor:
+    """The mean cross-entropy, where the first half of the logits are of the expert's steps."""
+    is_expert = torch.arange(len(logits), device=logits.device) < len(logits) // 2
+    return binary_cross_entropy_with_logits(logits, is_expert.float())
+
+
+def gradient_penalties(
+    network: Callable[[Tensor], Tensor],
+    rows: Tensor,
+    mix: Tensor,
+    settings: DiscriminatorSettings,
+    input_std: Tensor | float = 1.0,
+) -> Tensor | float:
+    """On ∇f at points between the expert's rows and the policy's, in standardised units.
+
+    They are `gradient_penalty` · mean ‖∇f‖² and `sparsity` · (Σᵢ rms ∂f/∂xᵢ)².
+    """
+    if not (settings.gradient_penalty or settings.sparsity):
+        return 0.0
+    expert, own = rows.chunk(2)
+    between = own.lerp(expert, mix).requires_grad_()
+    outputs = network(between)
+    (gradient,) = torch.autograd.grad(
+        outputs, between, torch.ones_like(outputs), create_graph=True, materialize_grads=True
+    )
+    if isinstance(input_std, Tensor):
+        gradient = gradient * input_std
+    penalty: Tensor | float = 0.0
+    if settings.gradient_penalty:
+        penalty = settings.gradient_penalty / len(gradient) * gradient.square().sum()
+    if settings.sparsity:
+        penalty = penalty + settings.sparsity / len(gradient) * gradient.norm(dim=0).sum().square()
+    return penalty
 
 
 class Discriminator:
     """Its logit, ln D − ln(1 − D), is the reward."""
 
-    def __init__(self, settings: DiscriminatorSettings, demos: Demos, seed: int) -> None:
-        self.settings, self.rng = settings, np.random.default_rng(seed)
-        self.expert = expert_steps(demos)
-        self.inputs = RewardInputs(demos.observation_space, demos.action_space)
-        self.expert_rows = self._raw(self.expert.transitions())
-        self.network = self.new_network(self.expert_rows.shape[1])
-        self.normalizer = Normalizer.identity(self.expert_rows.shape[1])
-        self.absorbing = 0.0
-        self.steps = 0
-        self._absorbed: list[float] = []
+    def __init__(self, settings: Any, demos: Demos, runtime: Runtime) -> None:
+        self.settings, self.device = settings, runtime.device
+        self.rng, self.expert = np.random.default_rng(runtime.seed), expert_steps(demos)
+        self.absorption = Absorption(self.expert, settings.discount, settings.endings, runtime.seed)
+        self.absorbing = np.zeros(2)
+        self.model: RewardModel
+        if settings.reward_net is None:
+            shape = settings.disc_units, settings.state_only
+            self.model = BuiltInModel(self.expert, *shape, self.rng, self.device)
+        else:
+            network = settings.reward_net, settings.reward_net_kwargs
+            self.model = UserModel(*network, self.expert, runtime.seed, self.device)
+        self.optimizers = [self.model.optimizer]
+        # A generator that replays old steps needs their rewards to stay right.
+        usual = 0.0 if settings.generator_is_ppo else 0.5
+        replay = usual if settings.replay is None else settings.replay
+        self._replayed = round(replay * settings.disc_batch_size)
+        self._earlier = Reservoir(_KEPT_STEPS, _KEPT_BYTES, self.rng)
 
-    def new_network(self, inputs: int) -> Ensemble:
-        units = self.settings.disc_units
-        return Ensemble(1, (inputs, units, units, 1), self.rng)
+    def table(self, steps: Demos, policy: Policy) -> np.ndarray:
+        """One row for each step, from which `logits` and `loss` are computed."""
+        return self.model.rows(steps.transitions())
 
-    def rows(self, steps: Transitions) -> np.ndarray:
-        return self.normalizer(self._raw(steps))
+    def logits(self, table: Tensor) -> Tensor:
+        return self.model(table)
 
-    def learn(self, rollout: Rollout, policy: Policy) -> dict[str, float]:
-        steps = rollout.transitions
-        if not self.steps:
-            both = self.expert_rows, self._raw(steps)
-            drawn = [rows[self.rng.integers(len(rows), size=4096)] for rows in both]
-            self.normalizer = Normalizer.fit(np.vstack(drawn)).without_constants()
-            self.expert_rows = self.normalizer(self.expert_rows)
-        logits = self.descend(rollout, policy)
-        self._absorbed.append(absorbed_share(steps.terminated, self.settings.gamma))
-        expert, own = logits.reshape(2, -1)
-        ours, theirs = (self.network(rows).ravel() for rows in self._shown(rollout))
-        self.absorbing = absorbing_logit(
-            absorbed_share(self.expert.terminated, self.settings.gamma),
-            float(np.mean(self._absorbed)),
+    def loss(self, table: Tensor) -> Tensor:
+        """The first half of the rows are the expert's."""
+        penalty = gradient_penalties(
+            self.model, table, self.mix(table), self.settings, self.model.input_std
+        )
+        return logistic_loss(self.logits(table)) + penalty
+
+    def mix(self, table: Tensor) -> Tensor:
+        return self._tensor(self.rng.random((len(table) // 2, 1), np.float32))
+
+    def standardize(self, sides: list[Demos]) -> None:
+        self.model.standardize(each.transitions() for each in sides)
+
+    def learn(self, steps: Demos, policy: Policy) -> dict[str, float]:
+        if not self.model.optimizer.steps:
+            self.standardize([self._drawn(each, _FOR_STATISTICS) for each in (self.expert, steps)])
+        sides = self._drawn(self.expert, steps.steps), steps
+        newest = np.stack([self.table(side, policy) for side in sides], axis=1)
+        if self._replayed:
+            self._earlier.add(pairs=newest)
+        for _ in range(self.settings.disc_steps):
+            loss = self.loss(self._batch(newest, self.settings.disc_batch_size, self._replayed))
+            loss.backward()
+            for optimizer in self.optimizers:
+                optimizer.step(self.settings.disc_learning_rate)
+        check_finite(loss, "disc_learning_rate")
+        self._reward = self.model.reward()
+        theirs, ours = (self.rewards(self._drawn(side, _SHOWN).transitions()) for side in sides)
+        self.absorbing = absorbing_logits(
+            self.absorption.shares(self.expert),
+            self.absorption.past_shares(),
             np.concatenate([ours, theirs]),
         )
+        logits = self.logits(self._batch(newest, _SHOWN, 0)).detach()
+        expert, own = logits.cpu().numpy().reshape(2, -1)
         return {
-            "disc_loss": float(np.logaddexp(0, np.concatenate([-expert, own])).mean()),
+            "disc_loss": logistic_loss(logits).item(),
             "disc_accuracy": float((expert > 0).mean() + (own <= 0).mean()) / 2,
             "reward_gap": float(theirs.mean() - ours.mean()),
         }
 
-    def descend(self, rollout: Rollout, policy: Policy) -> np.ndarray:
-        """The update's gradient steps. Returns the last batch's logits, the expert's first."""
-        own, size = self.rows(rollout.transitions), self.settings.disc_batch_size
-        for _ in range(self.settings.disc_steps):
-            self.steps += 1
-            rows = np.vstack([self.rng.choice(each, size) for each in (self.expert_rows, own)])
-            logits = self.network(rows)
-            self.network.backward(logistic_slopes(logits))
-            self.penalised_step(self.network, rows)
-        return logits
+    def rewards(self, steps: Transitions) -> np.ndarray:
+        return self._reward.values(steps, steps.actions, None)
 
-    def penalised_step(self, network: Ensemble, rows: np.ndarray) -> None:
-        expert, own = rows.reshape(2, -1, rows.shape[1])
-        network(own + self.rng.random((len(own), 1), np.float32) * (expert - own))
-        if self.settings.gradient_penalty:
-            network.add_smoothness(0, self.settings.gradient_penalty)
-        if self.settings.sparsity:
-            network.add_sparsity(self.settings.sparsity)
-        network.step(self.steps, self.settings.disc_learning_rate)
+    def _batch(self, newest: np.ndarray, size: int, replayed: int) -> Tensor:
+        pairs = newest[self.rng.integers(len(newest), size=size - replayed)]
+        if replayed:
+            earlier = self._earlier.columns()["pairs"]
+            pairs = np.concatenate([pairs, earlier[self.rng.integers(len(earlier), size=replayed)]])
+        return self._tensor(np.concatenate([pairs[:, 0], pairs[:, 1]]))
 
-    def rewards(self, rollout: Rollout) -> tuple[np.ndarray, float]:
-        return self.network(self.rows(rollout.transitions)).ravel(), self.absorbing
+    def _drawn(self, steps: Demos, count: int) -> Demos:
+        return steps.select(self.rng.integers(steps.steps, size=count))
 
-    def _shown(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
-        own = self.rows(rollout.transitions)
-        return self.rng.choice(own, 512), self.rng.choice(self.expert_rows, 512)
-
-    def _raw(self, steps: Transitions) -> np.ndarray:
-        return NetworkReward.rows(self.inputs, steps, None, self.settings.state_only)
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
 
 
-def logistic_slopes(logits: np.ndarray) -> np.ndarray:
-    """The gradient of the mean cross-entropy, for (1, N, 1) logits whose first half is expert."""
-    slopes = expit(logits)
-    slopes[:, : logits.shape[1] // 2] -= 1
-    return slopes / logits.shape[1]
-
-
-def absorbing_logit(expert_share: float, policy_share: float, others: np.ndarray) -> float:
-    """The absorbing state is one point, where the best logit is the log ratio of the visits.
+def absorbing_logits(
+    expert_shares: np.ndarray, policy_shares: np.ndarray, others: np.ndarray
+) -> np.ndarray:
+    """An absorbing state is one point, where the best logit is the log ratio of the visits.
 
     That is infinite if one side never gets there, so it is held within the logits of other steps.
     """
-    ratio = math.log((expert_share + _UNSEEN_SHARE) / (policy_share + _UNSEEN_SHARE))
-    return float(np.clip(ratio, *np.percentile(others, [1, 99])))
+    ratios = np.log((expert_shares + _UNSEEN_SHARE) / (policy_shares + _UNSEEN_SHARE))
+    return np.clip(ratios, *np.percentile(others, [1, 99]))
 
 
-def convergence_warnings(figures: dict[str, float]) -> list[str]:
-    if figures["disc_accuracy"] < _UNCONVERGED:
+def convergence_warnings(metrics: dict[str, float]) -> list[str]:
+    if metrics["disc_accuracy"] < _UNCONVERGED:
         return []
     return [
-        f"The discriminator still tells {figures['disc_accuracy']:.0%} of the steps apart, so the "
+        f"The discriminator still tells {metrics['disc_accuracy']:.0%} of the steps apart, so the "
         "policy is unlike the expert. Raise --steps, or give more episodes."
     ]

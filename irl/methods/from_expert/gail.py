@@ -1,32 +1,44 @@
 """Generative adversarial imitation learning (Ho and Ermon, 2016).
 
-A discriminator D learns to tell the expert's steps from the policy's, and PPO maximises
+A discriminator D learns to tell the expert's steps from the policy's, and the generator maximises
 ln D − ln(1 − D). At the end D is near ½ wherever the policy goes, so it is no reward to keep.
 
 Departures: PPO in place of TRPO; that reward, absorbing states and a gradient penalty, all as in
 Kostrikov et al. (2019); D sees the action beside the state that it led to; a start from the clone.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import Annotated, ClassVar
+
+from annotated_types import Ge, Le
 
 from ....demos.demos import Demos
+from ...learners.base import fields_from
 from ...runtime import Runtime
+from ...settings import settings_class
 from ..base import Recovery, Simulator
-from .adversarial import train_against
-from .discriminator import Discriminator, DiscriminatorSettings, convergence_warnings
+from .adversarial import Adversarial, train_against
+from .discriminator import (
+    Discriminator,
+    DiscriminatorSettings,
+    allow_reward_net,
+    convergence_warnings,
+)
 
 
-@dataclass(frozen=True, kw_only=True)
-class GAIL(DiscriminatorSettings):
+@settings_class
+@fields_from(DiscriminatorSettings)
+class GAIL(Adversarial):
     makes_reward: ClassVar[bool] = False
 
     from_clone: bool = True
-    log_std_init: float = -1.5
+    log_std_init: Annotated[float, Ge(-20), Le(20)] = -1.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        allow_reward_net(self, ["disc_units"])
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
-        judge = Discriminator(self, demos, runtime.seed)
-        policy, figures = train_against(judge, self, demos, runtime, simulator)
-        return Recovery(
-            clone=policy, summary={**figures, "warnings": convergence_warnings(figures)}
-        )
+        discriminator = Discriminator(self, demos, runtime)
+        policy, metrics = train_against(discriminator, self, demos, runtime, simulator)
+        summary = {**metrics, "warnings": convergence_warnings(metrics)}
+        return Recovery(clone=policy, summary=summary)

@@ -1,53 +1,64 @@
 """Maximum-causal-entropy inverse RL (Ziebart, Bagnell and Dey, 2010).
 
-Finds the linear reward whose soft-optimal policy has the expert's feature expectations. The
-gradient of the expert's likelihood is the difference of the two. A task that lists its dynamics is
-solved exactly, in `maxent_exact`. In any other, PPO with an entropy bonus stands in for the
-soft-optimal policy, its steps estimate the expectations, and all updates' weights are averaged.
+Finds the linear reward whose soft-optimal policy π has the expert's feature expectations, by
+minimising E_π r − E_expert r. A task that lists its dynamics is solved exactly, in `maxent_exact`.
+In any other, a generator with an entropy bonus stands in for π, its steps estimate the expectation,
+and all updates' weights are averaged.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from ....demos.demos import Demos
 from ....features import Transitions
 from ....features.generic import Term, generic_terms, term_values
-from ...envs.rollout import Rollout
+from ...models.endings import Endings
 from ...models.linear_reward import LinearReward
+from ...models.normalizer import Normalizer
 from ...models.policy import Policy
 from ...models.reward import RewardInputs
 from ...runtime import Runtime
-from ...settings import check_positive
+from ...settings import Count, NonNegative, Positive, Share, settings_class
 from ..base import Needs, Recovery, Simulator
-from .adversarial import Adversarial, absorbed_share, expert_steps, train_against
+from ..reward_models import changed_settings
+from ..stages import sample_of
+from .absorption import Absorption
+from .adversarial import Adversarial, expert_steps, train_against
 from .maxent_exact import fit_exactly, listed_dynamics
 
-_SHRINKAGE = 0.02  # of the weights at each update, which keeps them from growing without end
+_NUMBERS_AT_ONCE = 2**22
+_ROUNDING = 1e-6  # a term that varies by less of its size is constant
 
 
-@dataclass(frozen=True, kw_only=True)
+def matching_loss(weights: Tensor, own: Tensor, expert: Tensor, ridge: float) -> Tensor:
+    """`own` and `expert` are feature expectations."""
+    return weights @ own - weights @ expert + ridge / 2 * weights @ weights
+
+
+@settings_class
 class MaxEnt(Adversarial):
     needs: ClassVar[Needs] = Needs(simulator=True, features=True, vectors=True)
     makes_reward: ClassVar[bool] = True
 
-    steps: int = 500_000
-    ent_coef: float = 0.003
-    reward_learning_rate: float = 0.1
-
-    def __post_init__(self) -> None:
-        check_positive(self, ["reward_learning_rate"])
-        super().__post_init__()
+    steps: Count = 500_000
+    ent_coef: NonNegative = 0.003
+    reward_learning_rate: Positive = 0.1
+    shrinkage: Share = 0.02  # of the weights at each update, so that they cannot grow without end
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         if listed := listed_dynamics(simulator.task):
-            return fit_exactly(demos.by_stage()[-1], *listed, self.gamma)
-        judge = FeatureMatcher(self, expert_steps(demos), simulator)
-        policy, figures = train_against(judge, self, demos, runtime, simulator)
-        reward = judge.reward()
-        shares = judge.shares()
-        terms = [
+            found = fit_exactly(expert_steps(demos), listed, self.gamma, runtime.device)
+            found.summary["warnings"] = self._unused_when_exact(demos)
+            return found
+        matcher = FeatureMatcher(self, expert_steps(demos), runtime, simulator)
+        policy, metrics = train_against(matcher, self, demos, runtime, simulator)
+        reward, shares = matcher.reward(), matcher.shares()
+        summary: dict[str, Any] = metrics | matcher.absorption.value_endings(reward)
+        summary["terms"] = [
             {
                 "name": reward.terms[index].name(demos.feature_names),
                 "weight": float(reward.weights[index]),
@@ -56,58 +67,98 @@ class MaxEnt(Adversarial):
             }
             for index in np.argsort(-shares)
         ]
-        return Recovery(reward=reward, clone=policy, summary={**figures, "terms": terms})
+        return Recovery(reward=reward, clone=policy, summary=summary)
+
+    def _unused_when_exact(self, demos: Demos) -> list[str]:
+        unused = [name for name in changed_settings(self) if name != "gamma"]
+        if demos.features is not None and demos.feature_map != "tabular":
+            unused.append("the features")
+        if not unused:
+            return []
+        return [
+            "This task lists its dynamics, so maxent is solved exactly, with one reward a state. "
+            f"That uses gamma alone, and these had no effect: {', '.join(unused)}."
+        ]
 
 
 class FeatureMatcher:
-    """Features are standardised, and all zero in the absorbing state; the last says `alive`."""
+    """The features are the standardised terms, then `alive`, then being absorbed at a goal.
 
-    def __init__(self, settings: MaxEnt, expert: Demos, simulator: Simulator) -> None:
+    All of them are zero in the absorbing state of failures.
+    """
+
+    def __init__(
+        self, settings: MaxEnt, expert: Demos, runtime: Runtime, simulator: Simulator
+    ) -> None:
         self.settings, self._expert, self._map = settings, expert, simulator.features
+        self.absorption = Absorption(expert, settings.discount, settings.endings, runtime.seed)
         if expert.features is None:
-            self.terms = generic_terms(expert.transitions())
+            self.terms = generic_terms(sample_of(expert).transitions())
         else:
             self.terms = [Term("feature", i) for i in range(len(expert.feature_names))]
-        self._expert_values = term_values(self.terms, expert.transitions(), expert.features)
-        self._mean, self._spread = self._expert_values.mean(axis=0), np.ones(len(self.terms))
-        self._costs = np.array([*(term.is_cost for term in self.terms), False])
-        self.weights, self._sum = np.zeros((2, len(self.terms) + 1))
-        self._updates = 0
+        self._expert_terms = self._statistics(expert)
+        self._mean, self._scale = self._expert_terms.mean, np.ones(len(self.terms))
+        self._most = np.array([*(0 if t.is_cost else np.inf for t in self.terms), np.inf, np.inf])
+        self.weights, self._sum = np.zeros((2, len(self.terms) + 2))
+        self._updates, self._device = 0, runtime.device
 
-    def learn(self, rollout: Rollout, policy: Policy) -> dict[str, float]:
-        steps = rollout.transitions
-        values = self._values(steps)
+    @property
+    def absorbing(self) -> np.ndarray:
+        return np.array([0, self.weights[-1]])
+
+    def learn(self, steps: Demos, policy: Policy) -> dict[str, float]:
         if not self._updates:
-            spread = np.vstack([values, self._expert_values]).std(axis=0)
-            self._spread = np.where(spread > 1e-6, spread, np.inf)
-        gap = self._expectation(self._expert_values, self._expert.terminated)
-        gap -= self._expectation(values, steps.terminated)
-        self.weights += self.settings.reward_learning_rate * gap - _SHRINKAGE * self.weights
-        self.weights[self._costs] = np.minimum(self.weights[self._costs], 0)
+            both = self._statistics(steps, self._expert_terms)
+            std = np.sqrt(both.variance)
+            self._scale = 1 / np.where(std > _ROUNDING * np.abs(both.mean), std, np.inf)
+        means = (
+            sum(part.sum(axis=0, dtype=np.float64) for part in self._values(steps)) / steps.steps
+        )
+        own = self._expectation(means, steps)
+        expert = self._expectation(self._expert_terms.mean, self._expert)
+        rate = self.settings.reward_learning_rate
+        weights, *sides = torch.from_numpy(np.stack([self.weights, own, expert])).to(self._device)
+        weights = weights.detach().requires_grad_()
+        loss = matching_loss(weights, *sides, ridge=self.settings.shrinkage / rate)
+        (gradient,) = torch.autograd.grad(loss, weights)
+        self.weights = np.minimum(self.weights - rate * gradient.cpu().numpy(), self._most)
         self._sum += self.weights
         self._updates += 1
-        return {"feature_gap": float(np.sqrt(np.mean(gap**2)))}
+        return {"feature_gap": float(np.sqrt(np.mean((expert - own)[:-1] ** 2)))}
 
-    def rewards(self, rollout: Rollout) -> tuple[np.ndarray, float]:
-        return self._standardized(self._values(rollout.transitions)) @ self.weights, 0.0
+    def rewards(self, steps: Transitions) -> np.ndarray:
+        features = self._map(steps)[1] if self._map else None
+        return self._linear(self.weights).values(steps, steps.actions, features)
 
     def reward(self) -> LinearReward:
-        """With the mean weights, in the features' own units."""
-        weights = self._sum[:-1] / self._updates / self._spread
-        alive = self._sum[-1] / self._updates - weights @ self._mean
-        inputs = RewardInputs.of(self._expert)
-        return LinearReward(inputs, [*self.terms, Term("alive")], np.append(weights, alive))
+        """With the mean weights."""
+        return self._linear(self._sum / self._updates)
 
     def shares(self) -> np.ndarray:
         """Each term's part in the reward's variation."""
-        return np.abs(self._sum) / (np.abs(self._sum).sum() or 1)
+        sizes = np.abs(self._sum[:-1])
+        return sizes / (sizes.sum() or 1)
 
-    def _values(self, steps: Transitions) -> np.ndarray:
-        return term_values(self.terms, steps, self._map(steps)[1] if self._map else None)
+    def _linear(self, standardized: np.ndarray) -> LinearReward:
+        """In the features' own units."""
+        weights = standardized[:-2] * self._scale
+        reward = LinearReward(RewardInputs.of(self._expert), self.terms, weights)
+        reward.set_endings(Endings.everywhere(0.0), standardized[-2] - weights @ self._mean)
+        return reward
 
-    def _standardized(self, values: np.ndarray) -> np.ndarray:
-        return np.column_stack([(values - self._mean) / self._spread, np.ones(len(values))])
+    def _expectation(self, means: np.ndarray, steps: Demos) -> np.ndarray:
+        absorbed = self.absorption.shares(steps)
+        alive = 1 - absorbed.sum()
+        return np.append(alive * (means - self._mean) * self._scale, [alive, absorbed[1]])
 
-    def _expectation(self, values: np.ndarray, terminated: np.ndarray) -> np.ndarray:
-        alive = 1 - absorbed_share(terminated, self.settings.gamma)
-        return alive * self._standardized(values).mean(axis=0)
+    def _statistics(self, steps: Demos, start: Normalizer | None = None) -> Normalizer:
+        statistics = start or Normalizer.identity(len(self.terms))
+        for part in self._values(steps):
+            statistics = statistics.updated(part)
+        return statistics
+
+    def _values(self, steps: Demos) -> Iterator[np.ndarray]:
+        size = max(_NUMBERS_AT_ONCE // max(len(self.terms), 1), 1)
+        for start in range(0, steps.steps, size):
+            part = steps.select(slice(start, start + size))
+            yield term_values(self.terms, part.transitions(), part.features)

@@ -4,142 +4,186 @@ For a worse snippet i and a better one j of equal length, minimise −ln sigmoid
 Better means a later stage, unless `ranking` says otherwise.
 
 Departures: smaller networks and fewer of them; no control cost is subtracted; and since equal
-lengths leave a constant open, the reward is shifted to be mostly positive as `lfl`'s is.
+lengths leave a constant open, it comes from how the ranked episodes end (see `endings`).
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Callable
+from dataclasses import field, replace
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from ....demos.demos import Demos
+from ....demos.layout import Layout
 from ....errors import OnlookerError
-from ...accel.network import Network, Trainer
+from ....features import Transitions
+from ...accel.network import Network
+from ...models.modules import FlatAdam, FlatModule
 from ...models.network_reward import NetworkReward
 from ...models.normalizer import Normalizer
-from ...models.reward import RewardInputs
+from ...models.reward import Reward, RewardInputs
+from ...models.user_networks import seeded
 from ...runtime import Runtime, limit_threads, progress
-from ...settings import check_positive, check_range
+from ...settings import Count, NonNegative, Positive, UserClass, settings_class
 from ..base import Needs, Recovery
+from ..endings import EndingsChoice, check_endings, value_endings
+from ..reward_models import UserModel, check_finite, check_reward_net, relu_network
 from ..stages import sample_of
+from .snippets import Snippets, most_telling
 
-_HELD_OUT_EVERY = 5  # episodes
 _CHECKS = 1000
 _LEAST_ACCURACY = 0.6
 _AMPLE_STEPS, _MOST_DECAY_FACTOR = 327_680, 100
 
 
-@dataclass(frozen=True, kw_only=True)
+def ranking_loss(rewards: Tensor, length: int) -> Tensor:
+    """For the steps of some worse snippets, followed by those of as many better ones."""
+    worse, better = rewards.view(2, -1, length).sum(dim=2)
+    return -logsigmoid(better - worse).mean()
+
+
+def built_in_loss(
+    module: FlatModule, rows: Tensor, length: int, decay: float, sparsity: float
+) -> Tensor:
+    weights = module.weights()
+    loss = ranking_loss(weights(rows), length) + decay / 2 * module.flat.dot(module.flat)
+    if sparsity:  # a group lasso on each input's weights
+        loss = loss + sparsity * weights.layers[0][0].norm(dim=1).sum()
+    return loss
+
+
+@settings_class
 class TREX:
     needs: ClassVar[Needs] = Needs(stages=2, cuts_logs=True, features=True)
     makes_reward: ClassVar[bool] = True
 
     ranking: tuple[int, ...] = ()  # stages from worst to best; by default all, in order
-    snippet_steps: int = 40  # at most; halved until every ranked stage has a snippet
-    n_networks: int = 3
-    units: int = 64  # in each of two ReLU layers
-    learning_rate: float = 1e-3
-    weight_decay: float = 0.01  # for a log of 327,680 steps; a shorter one gets more
-    sparsity: float = 0.0  # times the size of each input's weights, to favour few inputs
-    batch_size: int = 16  # pairs
-    gradient_steps: int = 800
+    snippet_steps: Count = 40  # at most; halved until every ranked stage has a snippet
+    n_networks: Count = 3
+    units: Count = 64  # in each of two ReLU layers
+    learning_rate: Positive = 1e-3
+    weight_decay: NonNegative = 0.01  # for a log of 327,680 steps; a shorter one gets more
+    sparsity: NonNegative = 0.0  # times the size of each input's weights, to favour few inputs
+    batch_size: Count = 16  # pairs
+    gradient_steps: Count = 800
     state_only: bool = False  # without features, the reward does not see the action
+    max_inputs: Count = 400  # of a longer vector, the numbers that differ most between the stages
+    endings: EndingsChoice = "auto"  # "good" or "bad" overrules what the ranking shows of them
+    reward_net: UserClass | None = None  # a torch module, in place of the built-in networks
+    reward_net_kwargs: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_positive(
-            self, ["snippet_steps", "n_networks", "units", "learning_rate", "batch_size"]
-        )
-        check_positive(self, ["gradient_steps"])
-        check_range(self, ["weight_decay", "sparsity"], 0)
         if len(self.ranking) == 1 or len(set(self.ranking)) < len(self.ranking):
             raise OnlookerError("ranking must list two or more stages, each once, worst first.")
+        check_endings(self.endings)
+        ensemble = ["n_networks"] if self.n_networks > 1 else []
+        check_reward_net(self, ["units", "sparsity", "max_inputs", *ensemble])
+        if self.reward_net is not None:
+            object.__setattr__(self, "needs", replace(self.needs, features=False))
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
-        inputs, rng = RewardInputs.of(demos), np.random.default_rng(runtime.seed)
-        rows = NetworkReward.rows(inputs, demos.transitions(), demos.features, self.state_only)
-        normalizer = Normalizer.fit(rows)
-        rows = normalizer(rows)
-        length, starts = self._snippets(demos)
-        held = [demos.episode[each] % _HELD_OUT_EVERY == 0 for each in starts]
-        can_check = all(mask.any() and not mask.all() for mask in held)
-        training = [each[~mask] for each, mask in zip(starts, held, strict=True)]
-        networks = []
-        with limit_threads(1), progress("Fitting trex", self.n_networks) as advance:
-            for _ in range(self.n_networks):
-                networks.append(self._train(rows, training if can_check else starts, length, rng))
-                advance(1)
-
-        reward = NetworkReward(inputs, normalizer, networks, state_only=self.state_only)
-        sample = sample_of(demos)
-        unshifted = reward.values(sample.transitions(), sample.actions, sample.features)
-        if demos.terminated.any():
-            reward.shift = -float(np.percentile(unshifted, 1))
+        rng, snippets = np.random.default_rng(runtime.seed), self._snippets(demos)
+        training, held_out = snippets.split(demos.episode)
+        notes: list[str] = []
+        with limit_threads(1):
+            if self.reward_net is None:
+                reward = self._fit_built_in(demos, training, rng, runtime.device, notes)
+            else:
+                reward = self._fit_users(demos, training, rng, runtime)
         accuracy, warnings = None, []
-        if can_check:
-            checks = [each[mask] for each, mask in zip(starts, held, strict=True)]
-            pairs = rows[_pairs(checks, length, _CHECKS, rng)]
-            paid = np.sum([network(pairs) for network in networks], axis=0)
-            worse, better = paid.reshape(2, -1, length).sum(axis=2)
-            accuracy = float(np.mean(better > worse))
+        if held_out is not None:
+            accuracy = held_out.accuracy(reward, demos, _CHECKS, rng)
             if accuracy < _LEAST_ACCURACY:
                 warnings.append(
                     "This log shows no learning: the reward ranks held-out snippets little better "
                     "than chance. Do not trust it. Record an agent that is still improving."
                 )
-        return Recovery(
-            reward=reward, summary={"held_out_accuracy": accuracy, "warnings": warnings}
-        )
+        if demos.terminated.any():
+            sample = sample_of(demos)
+            unshifted = reward.values(sample.transitions(), sample.actions, sample.features)
+            reward.shift = -float(np.percentile(unshifted, 1))
+        summary = value_endings(reward, demos, self.endings, self.ranking)
+        summary |= {"notes": notes + summary["notes"], "warnings": warnings}
+        return Recovery(reward=reward, summary={"held_out_accuracy": accuracy, **summary})
 
-    def _snippets(self, demos: Demos) -> tuple[int, list[np.ndarray]]:
-        """Their length and, for each stage from worst to best, the rows where one can start."""
+    def _snippets(self, demos: Demos) -> Snippets:
         present = np.unique(demos.stage).tolist()
         if absent := set(self.ranking) - set(present):
             raise OnlookerError(
                 f"ranking names stage {min(absent)}. Choose from {present[0]} to {present[-1]}."
             )
-        breaks = np.flatnonzero(~demos.continues)
-        room = breaks[np.searchsorted(breaks, np.arange(demos.steps))] - np.arange(demos.steps) + 1
-        bounds = [np.searchsorted(demos.stage, [k, k + 1]) for k in self.ranking or present]
-        length = self.snippet_steps
-        while any(room[low:high].max() < length for low, high in bounds):
-            length //= 2
-        return length, [low + np.flatnonzero(room[low:high] >= length) for low, high in bounds]
+        return Snippets.of(demos, self.ranking or present, self.snippet_steps)
 
-    def _train(
-        self, rows: np.ndarray, starts: list[np.ndarray], length: int, rng: np.random.Generator
-    ) -> Network:
-        network = Network((rows.shape[1], self.units, self.units, 1), "relu").initialize(rng, 0.01)
-        trainer = Trainer(network, 2 * self.batch_size * length)
-        # A short log has few episodes, and a network would learn to recognise each of them.
-        decay = self.weight_decay * np.clip((_AMPLE_STEPS / len(rows)) ** 2, 1, _MOST_DECAY_FACTOR)
-        for _ in range(self.gradient_steps):
-            outputs = trainer.forward(rows, _pairs(starts, length, self.batch_size, rng))
-            snippets = outputs.reshape(2, self.batch_size, length)
-            snippets[:] = ranking_slopes(snippets.sum(axis=2))[:, :, None]
-            trainer.backward()
-            trainer.gradient += float(decay) * network.parameters
-            if self.sparsity:
-                first = network.layers[0][0]
-                sizes = np.linalg.norm(first, axis=1, keepdims=True).clip(min=1e-6)
-                trainer.gradient[: first.size] += (self.sparsity * first / sizes).ravel()
-            trainer.step(self.learning_rate)
-        return network
+    def _fit_built_in(
+        self,
+        demos: Demos,
+        snippets: Snippets,
+        rng: np.random.Generator,
+        device: str,
+        notes: list[str],
+    ) -> Reward:
+        inputs = RewardInputs.of(demos)
+        if self.state_only and inputs.feature_names:
+            notes.append("state_only has no effect on features. Add --features generic for that.")
+        rows = NetworkReward.rows(inputs, demos.transitions(), demos.features, self.state_only)
+        normalizer = Normalizer.fit(rows).without_constants()
+        rows, width = normalizer(rows), rows.shape[1]
+        columns = np.arange(width)
+        if width > self.max_inputs and Layout.of(demos.observation_space).is_plain:
+            columns = most_telling(rows, demos.stage, self.max_inputs)
+            rows = np.ascontiguousarray(rows[:, columns])
+            notes.append(
+                f"The reward reads the {len(columns)} of {width} numbers that differ most between "
+                "the stages. Raise max_inputs for more."
+            )
+        table, decay = torch.from_numpy(rows).to(device), self._decay(demos)
+
+        def trained(advance: Callable[[int], None]) -> Network:
+            module = FlatModule(relu_network(len(columns), self.units, rng), device)
+            optimizer = FlatAdam(module.flat)
+            for _ in range(self.gradient_steps):
+                chosen = torch.from_numpy(snippets.pairs(self.batch_size, rng)).to(device)
+                batch = table.index_select(0, chosen)
+                loss = built_in_loss(module, batch, snippets.length, decay, self.sparsity)
+                optimizer.minimize(loss, self.learning_rate)
+                advance(1)
+            check_finite(loss, "learning_rate")
+            module.sync()
+            return _widened(module.network, columns, width)
+
+        with progress("Fitting trex", self.n_networks * self.gradient_steps) as advance:
+            networks = [trained(advance) for _ in range(self.n_networks)]
+        return NetworkReward(inputs, normalizer, networks, state_only=self.state_only)
+
+    def _fit_users(
+        self, demos: Demos, snippets: Snippets, rng: np.random.Generator, runtime: Runtime
+    ) -> Reward:
+        device, steps, decay = runtime.device, demos.transitions(), self._decay(demos)
+        model = UserModel(self.reward_net, self.reward_net_kwargs, demos, runtime.seed, device)
+        with seeded(runtime.seed, device), progress("Fitting trex", self.gradient_steps) as advance:
+            for _ in range(self.gradient_steps):
+                chosen = snippets.pairs(self.batch_size, rng)
+                batch = Transitions(*(column[chosen] for column in steps[:4]), {})
+                rewards = model(torch.from_numpy(model.rows(batch)).to(device))
+                size = sum(each.square().sum() for each in model.optimizer.parameters)
+                loss = ranking_loss(rewards, snippets.length) + decay / 2 * size
+                check_finite(loss, "learning_rate")
+                model.optimizer.minimize(loss, self.learning_rate)
+                advance(1)
+        return model.reward()
+
+    def _decay(self, demos: Demos) -> float:
+        """A short log has few episodes, and a network would learn to recognise each of them."""
+        factor = np.clip((_AMPLE_STEPS / demos.steps) ** 2, 1, _MOST_DECAY_FACTOR)
+        return self.weight_decay * float(factor)
 
 
-def ranking_slopes(sums: np.ndarray) -> np.ndarray:
-    """The gradient of mean −ln sigmoid(better − worse) for `sums` = (worse, better)."""
-    wrong = expit(sums[0] - sums[1]) / sums.shape[1]
-    return np.stack([wrong, -wrong])
-
-
-def _pairs(
-    starts: list[np.ndarray], length: int, count: int, rng: np.random.Generator
-) -> np.ndarray:
-    """The rows of `count` worse snippets, then those of `count` better ones."""
-    one = rng.integers(len(starts), size=count)
-    other = (one + rng.integers(1, len(starts), size=count)) % len(starts)
-    ranks = np.concatenate([np.minimum(one, other), np.maximum(one, other)])
-    draws = rng.random(len(ranks))
-    first = [starts[k][int(draw * len(starts[k]))] for k, draw in zip(ranks, draws, strict=True)]
-    return (np.array(first)[:, None] + np.arange(length)).ravel()
+def _widened(network: Network, columns: np.ndarray, width: int) -> Network:
+    """The same function of rows of `width`, of which it reads these columns."""
+    wide, first = Network((width, *network.sizes[1:]), network.activation), network.layers[0][0]
+    wide.layers[0][0][columns] = first
+    wide.parameters[wide.layers[0][0].size :] = network.parameters[first.size :]
+    return wide

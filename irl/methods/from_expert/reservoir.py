@@ -1,0 +1,31 @@
+"""A uniform sample of all the rows that a training has produced, in bounded memory."""
+
+import numpy as np
+
+
+class Reservoir:
+    """Holds at most `most_rows`, and fewer if they would take over `most_bytes`."""
+
+    def __init__(self, most_rows: int, most_bytes: int, rng: np.random.Generator) -> None:
+        self._most_rows, self._most_bytes, self._rng = most_rows, most_bytes, rng
+        self._columns: dict[str, np.ndarray] = {}
+        self.offered = self.held = 0
+
+    def add(self, **columns: np.ndarray) -> None:
+        if not self._columns:
+            row_bytes = sum(each.itemsize * np.prod(each.shape[1:]) for each in columns.values())
+            self._room = int(np.clip(self._most_bytes // row_bytes, 1, self._most_rows))
+            self._columns = {
+                name: np.empty((self._room, *each.shape[1:]), each.dtype)
+                for name, each in columns.items()
+            }
+        numbers = self.offered + np.arange(len(next(iter(columns.values()))))
+        slots = np.where(numbers < self._room, numbers, self._rng.integers(numbers + 1))
+        kept = slots < self._room
+        for name, column in columns.items():
+            self._columns[name][slots[kept]] = column[kept]
+        self.offered += len(numbers)
+        self.held = min(self.offered, self._room)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: column[: self.held] for name, column in self._columns.items()}
