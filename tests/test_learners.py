@@ -8,6 +8,10 @@ from quick import quick, score, train
 from toys import CHOICE, DIALS, LAMPS, TARGET
 
 import onlooker
+from onlooker.irl.envs.task import Task
+from onlooker.irl.learners import find_learner
+from onlooker.irl.methods.from_expert.bc import BC
+from onlooker.irl.runtime import Runtime
 
 
 @pytest.mark.parametrize(
@@ -93,3 +97,39 @@ def test_recover_says_where_a_method_suits_a_learner_badly(
     found = onlooker.recover(demos, tmp_path, method=method, threads=1, settings=brief)
     about_it = [warning for warning in found["warnings"] if learner in warning]
     assert [advice in warning for warning in about_it] == [True] * bool(advice)
+
+
+@pytest.mark.parametrize("name", ["ppo", "trgppo"])
+def test_the_critics_warm_up_leaves_the_actor_an_update(name, target_demos, tmp_path):
+    train(TARGET, tmp_path, name, 512, init=target_demos, settings=quick(name, n_steps=128))
+    before, after = (
+        onlooker.load_policy(each).network.parameters for each in (target_demos, tmp_path)
+    )
+    assert np.abs(after - before).max() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("name", "task", "from_init", "changes", "unused"),
+    [
+        ("ppo", TARGET, False, {"log_std_init": 0, "net_arch": (3,), "norm_obs": False}, []),
+        ("ppo", TARGET, True, {}, []),
+        ("ppo", CHOICE, False, {"log_std_init": 0}, ["log_std_init"]),
+        ("ppo", TARGET, False, {"critic_warmup": 3}, ["critic_warmup"]),
+        ("pg", TARGET, True, {"log_std_init": 0, "net_arch": (3,)}, ["log_std_init", "net_arch"]),
+        ("ppo", TARGET, True, {"norm_obs": False}, ["norm_obs"]),
+        ("trgppo", TARGET, False, {"delta": 0.1, "clip_range": 0.3}, ["clip_range"]),
+    ],
+)
+def test_a_setting_that_changes_nothing_is_pointed_out(
+    name, task, from_init, changes, unused, target_demos, caplog
+):
+    init = onlooker.load_policy(target_demos) if from_init else None
+    find_learner(name)[1](**changes).start(Task(task), Runtime(), init)
+    assert [message.split()[2] for message in caplog.messages] == unused
+
+
+def test_what_runs_on_the_cpu_alone_says_so(target_demos, caplog):
+    with pytest.raises(onlooker.OnlookerError, match="CPU alone"):
+        find_learner("spi")[1]().start(Task("onlooker/Grid-v0"), Runtime(device="cuda"), None)
+    BC(n_epochs=1).fit(onlooker.load_demos(target_demos), Runtime(device="cuda"))
+    assert "not on --device cuda" in caplog.text

@@ -16,7 +16,8 @@ import onlooker
 from onlooker import OnlookerError
 from onlooker.irl.accel import kernels
 from onlooker.irl.accel.network import Network
-from onlooker.irl.models import autograd
+from onlooker.irl.models import modules
+from onlooker.irl.models.modules import FlatAdam, FlatModule
 from onlooker.irl.models.normalizer import Normalizer
 from onlooker.irl.models.policy_files import POLICY_FILE, read_policy, write_policy
 from onlooker.irl.models.reward import LogProbabilityReward
@@ -37,8 +38,30 @@ def test_long_inputs_match_torch(activation):
     network = Network((3, 8, 8, 2), activation)
     network.parameters[:] = rng.normal(0, 0.5, len(network.parameters))
     inputs = rng.standard_normal((4100, 3), np.float32)
-    expected = autograd.forward(network, torch.tensor(network.parameters), torch.tensor(inputs))
+    expected = FlatModule(network).frozen(torch.tensor(inputs))
     np.testing.assert_allclose(network(inputs), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("max_norm", [0.5, np.inf])
+def test_both_forms_of_adam_step_as_torchs_does(max_norm):
+    torch.manual_seed(0)
+    ours = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1))
+    theirs, inputs = copy.deepcopy(ours), torch.randn(8, 3)
+    optimizer = FlatAdam(ours.parameters())
+    reference = torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-5)
+    flat, moments = optimizer.flat.clone(), optimizer.moments.clone()
+    for step in range(1, 5):
+        optimizer.minimize(ours(inputs).square().sum(), 0.1, max_norm)
+        reference.zero_grad()
+        theirs(inputs).square().sum().backward()
+        gradient = torch.cat([each.grad.flatten() for each in theirs.parameters()])
+        modules.adam_step(flat, gradient, moments, step, 0.1, max_norm)
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), max_norm)
+        reference.step()
+    expected = torch.nn.utils.parameters_to_vector(theirs.parameters()).detach()
+    found = torch.nn.utils.parameters_to_vector(ours.parameters()).detach()
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(flat, expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("duplicate", [Network.copy, copy.deepcopy])

@@ -1,5 +1,6 @@
 """Images, graphs and MultiDiscrete actions, from recording through cloning to evaluation."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -9,10 +10,13 @@ from toys import DIALS, LAMPS
 
 import onlooker
 from onlooker.demos.layout import Layout
+from onlooker.demos.origin import Origin
 from onlooker.demos.spaces import flatten, space_from_json, space_to_json, unflatten
 from onlooker.irl.envs.task import Task, TaskSettings
+from onlooker.irl.models.networks import network_for
 from onlooker.irl.models.normalizer import Normalizer
-from onlooker.irl.models.policy import Policy
+from onlooker.irl.models.policy import Head, Policy
+from onlooker.irl.models.recurrent import RecurrentPolicy
 
 GRAPH, NAVIGATION = "onlooker/Graph-v0", "onlooker/Navigation-v0"
 
@@ -27,9 +31,9 @@ def test_images_are_recorded_as_bytes_and_cloned(mixed, tmp_path):
         pixels = stored[f"{name}.pixels" if mixed else name]
         assert (pixels.dtype, pixels.shape) == (np.uint8, (512, 108))
     demos = onlooker.load_demos(tmp_path / "demos")
-    seen = unflatten(demos.observation_space, demos.observations)
-    picture = seen["picture"] if mixed else seen
-    level = seen["level"][:, 0] * 3 if mixed else picture[:, 3, ::2, 2].argmax(axis=1) + 1
+    obs = unflatten(demos.observation_space, demos.observations)
+    picture = obs["picture"] if mixed else obs
+    level = obs["level"][:, 0] * 3 if mixed else picture[:, 3, ::2, 2].argmax(axis=1) + 1
     lit = np.stack([picture[:, 0, 0].argmax(axis=1), level.round()], axis=1)
     np.testing.assert_array_equal((demos.actions == lit).sum(axis=1), demos.rewards)
 
@@ -64,8 +68,8 @@ def test_a_goal_beside_an_image_is_kept_in_bytes(tmp_path):
     onlooker.record(NAVIGATION, tmp_path, steps=512, **shared)
     demos = onlooker.load_demos(tmp_path)
     assert demos.observations.dtype == np.uint8
-    reached = unflatten(demos.observation_space, demos.next_observations)
-    underfoot = reached["image"][np.arange(512), 4, 4, reached["goal"]]
+    next_obs = unflatten(demos.observation_space, demos.next_observations)
+    underfoot = next_obs["image"][np.arange(512), 4, 4, next_obs["goal"]]
     np.testing.assert_array_equal(underfoot == 255, demos.rewards == 1)
     assert set(demos.rewards[demos.terminated]) == {-1, 1}
 
@@ -139,13 +143,60 @@ def test_only_the_numbers_beside_an_image_are_standardised_and_clipped():
 
 
 def test_a_multidiscrete_policy_goes_to_stable_baselines3_and_back(tmp_path):
-    rng, seen = np.random.default_rng(0), spaces.MultiBinary(4)
-    policy = Policy.create(seen, spaces.MultiDiscrete([2, 3]), rng)
+    rng, obs = np.random.default_rng(0), spaces.MultiBinary(4)
+    policy = Policy.create(obs, spaces.MultiDiscrete([2, 3]), rng)
     onlooker.export(policy, "sb3", tmp_path / "a.zip")
     rows = rng.integers(2, size=(30, 4))
     np.testing.assert_array_equal(
         onlooker.load_policy(tmp_path / "a.zip").act(rows), policy.act(rows)
     )
-    shifted = Policy.create(seen, spaces.MultiDiscrete([2, 3], start=[1, 1]), rng)
+    shifted = Policy.create(obs, spaces.MultiDiscrete([2, 3], start=[1, 1]), rng)
     with pytest.raises(onlooker.OnlookerError, match="counts from 0"):
         onlooker.export(shifted, "sb3", tmp_path / "b.zip")
+
+
+@pytest.mark.parametrize(("images", "memory"), [(0, 0), (2, 0), (2, 3)])
+def test_a_policy_reads_a_dicts_keys_by_name(images, memory):
+    rng, actions = np.random.default_rng(0), spaces.Box(-1, 1, (2,))
+    parts = [("goal", spaces.Box(0, 9, (2,))), ("dial", spaces.Discrete(3))]
+    parts += [(f"view{i}", spaces.Box(0, 255, (5, 7 + i), np.uint8)) for i in range(images)]
+    space, turned = spaces.Dict(parts, seed=0), spaces.Dict(parts[::-1])
+    rows = np.vstack([flatten(space, space.sample()) for _ in range(5)])
+    policy = Policy.create(space, actions, rng)
+    if memory:
+        network = network_for(space, (4, 2), "tanh", 0, 2, memory)
+        policy = RecurrentPolicy(space, actions, network, policy.normalizer, Head.squashing(actions))
+    policy.network.parameters += rng.normal(0, 0.1, len(policy.network.parameters))
+    policy.normalizer, policy.origin = policy.normalizer.updated(rows), Origin("Mine-v0")
+    moved = policy.for_spaces(turned, actions)
+    found = moved.act(flatten(turned, unflatten(space, rows)))
+    np.testing.assert_allclose(found, policy.act(rows), atol=1e-5)
+    assert (type(moved), moved.origin) == (type(policy), policy.origin)
+
+
+class Buttons(gym.Env):
+    """Rewards pressing the buttons whose number is positive."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (3,)), spaces.MultiBinary(3)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.obs = self.np_random.uniform(-1, 1, 3).astype(np.float32)
+        return self.obs, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = (action == (self.obs > 0)).mean()
+        return self.reset()[0], reward, False, False, {}
+
+
+gym.register("PressButtons-v0", Buttons, max_episode_steps=10)
+
+
+def test_buttons_are_recorded_cloned_and_trained(tmp_path):
+    task, demos, clone = "PressButtons-v0", tmp_path / "demos", tmp_path / "clone"
+    onlooker.record(task, demos, steps=2048, threads=1, settings=quick("ppo"))
+    onlooker.recover(demos, clone, method="bc", threads=1, settings={"n_epochs": 3})
+    train(task, tmp_path / "agent", "ppo", 512, init=clone)
+    assert min(score(task, clone), score(task, tmp_path / "agent")) > 8  # guessing scores 5
+    assert onlooker.load_policy(clone).predict(np.ones(3))[0] in Buttons.action_space

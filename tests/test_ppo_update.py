@@ -1,9 +1,12 @@
-"""PPO's written-out gradients against autograd, and its advantages against plain arithmetic."""
+"""The gradients of PPO and PG, and their advantages against plain arithmetic."""
+
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
+from safetensors.numpy import load_file
 from toys import COUNTER
 
 from onlooker import Policy
@@ -12,12 +15,14 @@ from onlooker.irl.accel.network import Network, Trainer
 from onlooker.irl.accel.ppo_fused import Samples, StepSettings
 from onlooker.irl.envs.rollout import Runner
 from onlooker.irl.envs.task import Task
-from onlooker.irl.learners import ppo_autograd
 from onlooker.irl.learners.advantages import generalized_advantages, running_returns
+from onlooker.irl.learners.pg import PG
 from onlooker.irl.learners.ppo import PPO
+from onlooker.irl.models.trainable import Trainable
 from onlooker.irl.runtime import Runtime
 
 ROWS, BATCH = 100, 48
+LOSSES = PPO(ent_coef=0.05)
 
 every_network = pytest.mark.parametrize(
     ("actions", "activation", "hidden"),
@@ -35,50 +40,88 @@ every_network = pytest.mark.parametrize(
 
 
 def problem(actions, activation, hidden):
-    """Two trainers, and samples so far off their policy that some ratios are clipped each way."""
+    """Actor, critic, and samples so far off the actor that some ratios are clipped each way."""
     rng = np.random.default_rng(0)
     policy = Policy.create(spaces.Box(-9, 9, (5,)), actions, rng, hidden, activation)
     critic = Network((5, *hidden, 1), activation).initialize(rng, 1)
     for network in (policy.network, critic):
         network.parameters += rng.normal(0, 0.2, len(network.parameters))
     inputs = rng.standard_normal((ROWS, 5), np.float32)
-    taken = policy.act(inputs, policy.noise(rng, ROWS))
+    sampled = policy.act(inputs, policy.noise(rng, ROWS))
     drift, advantages, returns = rng.standard_normal((3, ROWS), np.float32)
-    old = (policy.log_probability(inputs, taken) + 0.3 * drift).astype(np.float32)
+    old = (policy.log_probability(inputs, sampled) + 0.3 * drift).astype(np.float32)
     ranges = rng.uniform([0.7, 1.1], [0.9, 1.3], (ROWS, 2))
-    samples = Samples(inputs, policy.targets(taken), old, advantages, returns, ranges)
+    samples = Samples(inputs, policy.targets(sampled), old, advantages, returns, ranges)
     step = StepSettings(1e-3, ent_coef=0.05, max_grad_norm=0.5, edges=policy.edges)
-    return Trainer(policy.network, BATCH), Trainer(critic, BATCH), samples, step
+    return policy, critic, samples, step
+
+
+def in_torch(policy, critic, samples, device="cpu"):
+    """Each network, with its loss and the columns that this takes."""
+    actor, critic = Trainable.of_policy(policy, device), Trainable.of_network(critic, device)
+    return [
+        (actor, LOSSES.actor_loss, (*samples[:4], samples.clip_ranges)),
+        (critic, LOSSES.critic_loss, (samples.inputs, samples.returns)),
+    ]
 
 
 @every_network
 @pytest.mark.parametrize("count", [1, BATCH])
 def test_gradients_match_autograd(actions, activation, hidden, count):
-    actor, critic, samples, step = problem(actions, activation, hidden)
+    policy, critic, samples, step = problem(actions, activation, hidden)
+    trainers = Trainer(policy.network, BATCH), Trainer(critic, BATCH)
     rows = np.random.default_rng(1).permutation(ROWS)[:count]
-    ppo_fused.actor_gradient(actor, samples, rows, step)
-    ppo_fused.critic_gradient(critic, samples, rows)
-    batch = [torch.as_tensor(column[rows]) for column in samples]
-    for trainer, loss in ((actor, ppo_autograd.actor_loss), (critic, ppo_autograd.critic_loss)):
-        parameters = torch.tensor(trainer.network.parameters, requires_grad=True)
-        loss(trainer.network, parameters, batch, step).backward()
-        assert parameters.grad.abs().max() > 1e-3
-        np.testing.assert_allclose(trainer.gradient, parameters.grad, rtol=1e-4, atol=1e-5)
+    ppo_fused.actor_gradient(trainers[0], samples, rows, step)
+    ppo_fused.critic_gradient(trainers[1], samples, rows)
+    twins = in_torch(policy, critic, samples)
+    for trainer, (model, loss, columns) in zip(trainers, twins, strict=True):
+        loss(model, *model.tensors([column[rows] for column in columns])).backward()
+        assert model.module.flat.grad.abs().max() > 1e-3
+        np.testing.assert_allclose(trainer.gradient, model.module.flat.grad, rtol=1e-4, atol=1e-5)
 
 
 @every_network
 def test_whole_updates_match_autograd(actions, activation, hidden):
-    *fused, samples, step = problem(actions, activation, hidden)
-    *reference, _, _ = problem(actions, activation, hidden)
+    policy, critic, samples, step = problem(actions, activation, hidden)
+    fused = Trainer(policy.network, BATCH), Trainer(critic, BATCH)
+    twins = in_torch(policy.copy(), critic.copy(), samples)
     start = [trainer.network.parameters.copy() for trainer in fused]
-    minibatches = np.split(np.random.default_rng(1).permutation(ROWS), [BATCH, 2 * BATCH])
-    for _ in range(2):  # the second starts from Adam's stored moments
-        ppo_fused.update(*fused, samples, minibatches, step, threads=1)
-        ppo_autograd.update(*reference, samples, minibatches, step, "cpu")
-    for ours, theirs, before in zip(fused, reference, start, strict=True):
-        assert ours.steps == theirs.steps == 6
+    minibatches = np.split(np.random.default_rng(1).permutation(ROWS), [BATCH, 2 * BATCH]) * 2
+    ppo_fused.update(*fused, samples, minibatches, step, threads=1)
+    for ours, (twin, loss, columns), before in zip(fused, twins, start, strict=True):
+        twin.descend(loss, columns, minibatches, step.learning_rate, step.max_grad_norm)
         assert np.abs(ours.network.parameters - before).max() > 2e-3
-        np.testing.assert_allclose(ours.network.parameters, theirs.network.parameters, atol=1e-5)
+        assert ours.state("x").keys() == twin.state("x").keys()
+        for name, array in ours.state("x").items():
+            np.testing.assert_allclose(array, twin.state("x")[name], atol=1e-5)
+
+
+@pytest.mark.parametrize("actions", [spaces.Box(-1, 1, (3,)), spaces.MultiBinary(2)])
+def test_an_update_stays_on_its_device(actions, monkeypatch):
+    """Tensors on the meta device hold no values, and refuse to be mixed with the CPU's."""
+    policy, critic, samples, _ = problem(actions, "tanh", (4,))
+    monkeypatch.setattr(Trainable, "sync", lambda _: None)
+    for model, loss, columns in in_torch(policy, critic, samples, "meta"):
+        model.descend(loss, columns, [np.arange(BATCH)], 1e-3, 0.5)
+        assert (model.optimizer.steps, model.optimizer.moments.device.type) == (1, "meta")
+
+
+@pytest.mark.parametrize(
+    ("kind", "actions"),
+    [
+        ("box", spaces.Box(-1, 1, (2,))),
+        ("discrete", spaces.Discrete(3)),
+        ("multi", spaces.MultiDiscrete([2, 3])),
+    ],
+)
+def test_pgs_loss_has_the_gradient_that_the_first_release_wrote_out(kind, actions):
+    frozen = load_file(Path(__file__).parent / "frozen" / "pg.safetensors")
+    policy = Policy.create(spaces.Box(-9, 9, (4,)), actions, np.random.default_rng(0), (6, 5))
+    policy.network.parameters[:] = frozen[f"{kind}.parameters"]
+    names = "obs", "actions", "old_log_probs", "returns"
+    actor = Trainable.of_policy(policy, "cpu")
+    PG(ent_coef=0.05).loss(actor, *(torch.tensor(frozen[f"{kind}.{n}"]) for n in names)).backward()
+    np.testing.assert_allclose(actor.module.flat.grad, frozen[f"{kind}.gradient"], atol=1e-5)
 
 
 def test_advantages_by_hand():

@@ -58,6 +58,12 @@ class Network:
     def copy(self) -> "Network":
         return copy.copy(self)
 
+    def rearranged(self, order: np.ndarray, space: spaces.Space) -> "Network":
+        """A copy that takes `rows[:, order]`, which lie in `space`, in place of `rows`."""
+        network = self.copy()
+        network.layers[0][0][: len(order)] = self.layers[0][0][order]
+        return network
+
     def trainer(self, batch_size: int) -> "Trainer":
         return Trainer(self, batch_size)
 

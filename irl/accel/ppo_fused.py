@@ -1,9 +1,9 @@
-"""PPO's minibatch epochs with the gradients written out. `ppo_autograd` is their reference."""
+"""PPO's minibatch epochs with the gradients written out. `learners.ppo` states the losses."""
 
 import math
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Samples(NamedTuple):
     advantages: np.ndarray
     returns: np.ndarray
     clip_ranges: np.ndarray  # (N, 2) the least and greatest ratio that the update gains from
+    critic_inputs: Any = None  # other than `inputs` only beside a user's network
 
 
 class StepSettings(NamedTuple):
@@ -63,20 +64,20 @@ def actor_gradient(actor: Trainer, samples: Samples, rows: np.ndarray, step: Ste
         step.ent_coef,
     )
     if len(actor.extra_gradient):
-        _gaussian_slopes(*shared, actor.network.extra, actor.extra_gradient)
+        _gaussian_gradient(*shared, actor.network.extra, actor.extra_gradient)
     else:
-        _categorical_slopes(*shared, step.edges)
+        _categorical_gradient(*shared, step.edges)
     actor.backward()
 
 
 def critic_gradient(critic: Trainer, samples: Samples, rows: np.ndarray) -> None:
     """Of ½ mean (V − return)²."""
-    _value_slopes(critic.forward(samples.inputs, rows), samples.returns, rows)
+    _value_gradient(critic.forward(samples.inputs, rows), samples.returns, rows)
     critic.backward()
 
 
 @kernel
-def _value_slopes(values: np.ndarray, returns: np.ndarray, rows: np.ndarray) -> None:
+def _value_gradient(values: np.ndarray, returns: np.ndarray, rows: np.ndarray) -> None:
     for i in range(len(rows)):
         values[i, 0] = (values[i, 0] - returns[rows[i]]) / len(rows)
 
@@ -91,7 +92,7 @@ def _standardized(advantages: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _surrogate_slope(log_ratio: float, advantage: float, clip_range: np.ndarray) -> float:
+def _surrogate_gradient(log_ratio: float, advantage: float, clip_range: np.ndarray) -> float:
     """∂/∂ ln π of −min(rA, clip(r)A)."""
     ratio = math.exp(min(log_ratio, 20.0))
     clipped = ratio > clip_range[1] if advantage > 0 else ratio < clip_range[0]
@@ -99,7 +100,7 @@ def _surrogate_slope(log_ratio: float, advantage: float, clip_range: np.ndarray)
 
 
 @kernel
-def _gaussian_slopes(
+def _gaussian_gradient(
     means: np.ndarray,
     actions: np.ndarray,
     rows: np.ndarray,
@@ -120,15 +121,15 @@ def _gaussian_slopes(
             means[i, j] = (actions[rows[i], j] - means[i, j]) * precision[j]
             log_probability -= 0.5 * means[i, j] * means[i, j]
         log_ratio = log_probability - old[rows[i]]
-        slope = _surrogate_slope(log_ratio, advantages[i], clip_ranges[rows[i]]) / count
+        weight = _surrogate_gradient(log_ratio, advantages[i], clip_ranges[rows[i]]) / count
         for j in range(width):
             z = means[i, j]
-            log_std_gradient[j] += slope * (z * z - 1)
-            means[i, j] = slope * z * precision[j]
+            log_std_gradient[j] += weight * (z * z - 1)
+            means[i, j] = weight * z * precision[j]
 
 
 @kernel
-def _categorical_slopes(
+def _categorical_gradient(
     logits: np.ndarray,
     actions: np.ndarray,
     rows: np.ndarray,
@@ -148,7 +149,7 @@ def _categorical_slopes(
                 total += math.exp(row[j] - largest)
             row -= np.float32(largest + math.log(total))
             log_ratio += row[actions[rows[i], choice]]
-        slope = _surrogate_slope(log_ratio, advantages[i], clip_ranges[rows[i]])
+        weight = _surrogate_gradient(log_ratio, advantages[i], clip_ranges[rows[i]])
         for choice in range(len(edges) - 1):
             row, action = logits[i, edges[choice] : edges[choice + 1]], actions[rows[i], choice]
             entropy = 0.0
@@ -156,4 +157,4 @@ def _categorical_slopes(
                 entropy -= math.exp(row[j]) * row[j]
             for j in range(len(row)):
                 p = math.exp(row[j])
-                row[j] = (slope * ((j == action) - p) + ent_coef * p * (row[j] + entropy)) / count
+                row[j] = (weight * ((j == action) - p) + ent_coef * p * (row[j] + entropy)) / count

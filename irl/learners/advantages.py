@@ -6,6 +6,7 @@ from ..accel.kernels import kernel
 from ..models.normalizer import Normalizer
 
 _REWARD_LIMIT = 10.0
+_LARGE_OFFSET = 100  # standard deviations of the reward
 
 
 @kernel
@@ -51,21 +52,55 @@ def running_returns(
 
 
 class ReturnScale:
-    """Divides rewards by the running spread of the discounted return, if it is `active`."""
+    """Divides rewards by the running standard deviation of the discounted return, if `active`.
+
+    A large constant c in the rewards would drown the rest. Where the first rollout shows one and
+    no termination, c is taken off each reward, and cγ / (1 − γ) more off a terminating step's.
+    That lowers all values alike, so the best policy stays. It needs `terminated` in both methods.
+    """
 
     def __init__(self, n_envs: int, gamma: float, active: bool) -> None:
-        self.spread = Normalizer.identity(1)
+        self.statistics = Normalizer.identity(1)
+        self._offset = 0.0
         self._open_returns = np.zeros(n_envs)
         self._gamma, self._active = gamma, active
 
-    def observe(self, rewards: np.ndarray, ended: np.ndarray) -> None:
-        """The rows of one rollout."""
-        shape = len(self._open_returns), -1
-        by_env = rewards.reshape(shape).astype(np.float64)
-        returns = running_returns(by_env, ended.reshape(shape), self._open_returns, self._gamma)
-        self.spread = self.spread.updated(returns.reshape(-1, 1))
+    @property
+    def spread(self) -> Normalizer:
+        return self.statistics
 
-    def __call__(self, rewards: np.ndarray) -> np.ndarray:
+    @spread.setter
+    def spread(self, value: Normalizer) -> None:
+        self.statistics = value
+
+    def observe(
+        self, rewards: np.ndarray, ended: np.ndarray, terminated: np.ndarray | None = None
+    ) -> None:
+        """The rows of one rollout."""
+        if not self.statistics.count and self._gamma < 1 and terminated is not None:
+            mean, std = rewards.mean(dtype=float), rewards.std(dtype=float)
+            varies = rewards.min() < rewards.max()
+            if varies and abs(mean) > _LARGE_OFFSET * std and not terminated.any():
+                self._offset = float(mean)
+        shape = len(self._open_returns), -1
+        by_env = self._centered(rewards, terminated).reshape(shape).astype(np.float64)
+        returns = running_returns(by_env, ended.reshape(shape), self._open_returns, self._gamma)
+        self.statistics = self.statistics.updated(returns.reshape(-1, 1))
+
+    def __call__(self, rewards: np.ndarray, terminated: np.ndarray | None = None) -> np.ndarray:
         if self._active:
-            rewards = np.clip(rewards * self.spread.scale, -_REWARD_LIMIT, _REWARD_LIMIT)
+            rewards = self._centered(rewards, terminated) * self.statistics.scale
+            rewards = np.clip(rewards, -_REWARD_LIMIT, _REWARD_LIMIT)
         return rewards.astype(np.float32)
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {**self.statistics.arrays("returns"), "returns.offset": np.array([self._offset])}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.statistics = Normalizer.from_arrays(state, "returns")
+        self._offset = state.get("returns.offset", np.zeros(1)).item()
+
+    def _centered(self, rewards: np.ndarray, terminated: np.ndarray | None) -> np.ndarray:
+        if not self._offset or terminated is None:
+            return rewards
+        return rewards - self._offset * np.where(terminated, 1 / (1 - self._gamma), 1)

@@ -4,9 +4,10 @@ import logging
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import field, fields
-from typing import Any, Protocol, TypeVar, get_type_hints
+from typing import Annotated, Any, Protocol, TypeVar, get_type_hints
 
 import numpy as np
+from annotated_types import Ge, Le
 
 from ...errors import OnlookerError, unknown
 from ..accel.network import ACTIVATIONS
@@ -17,6 +18,8 @@ from ..runtime import Runtime
 from ..settings import Count, Layers, NonNegative, Share, names, settings_class
 
 STAGE_STEPS = 16_384
+
+LogStd = Annotated[float, Ge(-20), Le(20)]  # of a Gaussian's actions, in `ActionUnits`
 
 # The rewards that an agent learns from, one per row of the rollout.
 Objective = Callable[[Rollout], np.ndarray]

@@ -1,114 +1,159 @@
 """What the learners share that act for a while, learn from those steps, and forget them."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from ..accel.network import Network, network_for
+from ..accel.network import Network
 from ..accel.ppo_fused import Samples
-from ..envs.rollout import Rollout, Runner
+from ..envs.rollout import Rollout, Runner, sample_steps
 from ..envs.task import Task
+from ..models.action_units import ActionUnits
+from ..models.networks import network_for
 from ..models.normalizer import Normalizer
-from ..models.policy import HeadedPolicy, Policy, cannot_train
+from ..models.policy import Policy, cannot_train
 from ..runtime import Runtime
-from ..settings import check_positive, check_range
+from ..settings import names
 from .advantages import ReturnScale, generalized_advantages
-from .base import Objective, SharedSettings, diverged
-
-
-@dataclass(frozen=True, kw_only=True)
-class OnPolicySettings(SharedSettings):
-    n_steps: int | None = None  # per environment and update; with None one update fills a stage
-    log_std_init: float = -0.5
-
-    def __post_init__(self) -> None:
-        check_positive(self, ["n_steps"])
-        check_range(self, ["log_std_init"], -20, 20)
-        super().__post_init__()
-
-    @property
-    def steps_per_env(self) -> int | None:
-        return self.n_steps
+from .base import Objective, diverged, warn_unused
 
 
 class OnPolicyAgent:
-    """Collects one rollout and estimates its advantages. A subclass learns from them."""
+    """Collects one rollout and estimates its advantages. A subclass learns from them.
 
-    def __init__(
-        self, settings: OnPolicySettings, task: Task, runtime: Runtime, init: Policy | None
-    ) -> None:
-        if isinstance(init, HeadedPolicy):
-            raise cannot_train()
+    `settings` has the fields of `SharedSettings`, and `log_std_init`. The subclass trains
+    `_policy`, which is `policy` in the units of `ActionUnits`.
+    """
+
+    has_critic = True
+
+    def __init__(self, settings: Any, task: Task, runtime: Runtime, init: Policy | None) -> None:
         self.settings, self.runtime = settings, runtime
         self._rng = np.random.default_rng(runtime.seed)  # for first weights
-        spaces = task.observation_space, task.action_space
-        if init is None:
-            self.policy = Policy.create(
-                *spaces, self._rng, settings.net_arch, settings.activation, settings.log_std_init
-            )
-        else:
-            self.policy = init.for_spaces(*spaces)
+        self._policy = self._first_policy(task, init)
+        self.built_in = type(self._policy) is Policy
+        self._units = ActionUnits(np.zeros(0), np.ones(0))
+        if self.built_in:
+            self._units = ActionUnits.of(task.action_space, init and self._policy)
+            if init is not None:
+                self._policy = self._units.inverse.policy(self._policy)
         # New statistics would change what a given policy does before it has learned anything.
         self._adapts_normalizer = settings.norm_obs and init is None
+        # A user's network takes pixels and more as they are, which would not suit our critic.
+        self._critic_normalizer = Normalizer.for_space(task.observation_space)
         self._return_scale = ReturnScale(settings.n_envs, settings.gamma, settings.norm_reward)
         self._updates = 0
+        self._warn_unused(task, init)
+
+    @property
+    def policy(self) -> Policy:
+        return self._units.policy(self._policy)
 
     def advance(
         self, runner: Runner, objective: Objective, remaining: float
     ) -> tuple[Rollout, np.ndarray, dict[str, float]]:
-        settings, policy = self.settings, self.policy
+        settings, acting = self.settings, self.policy
         rng = np.random.default_rng([self.runtime.seed, self._updates])
         length = settings.update_steps // settings.n_envs
-        noise = policy.noise(rng, length, settings.n_envs)
-        rollout = runner.collect(lambda seen, step: policy.act(seen, noise[step]), length)
+        noise = acting.noise(rng, length, settings.n_envs)
+        rollout = runner.collect(lambda obs, step: acting.act(obs, noise[step]), length)
         rewards = objective(rollout)
         samples = self._samples(rollout, rewards, remaining)
         self._learn(samples, rng, settings.rate(remaining))
         self._updates += 1
 
-        new = policy.log_probability(rollout.transitions.observations, rollout.sampled_actions)
+        actions = self._units.inverse.actions(rollout.sampled_actions)
+        new = self._policy.log_probability(rollout.transitions.observations, actions)
         log_ratio = np.minimum(new - samples.log_probabilities, 20)
-        if not (np.isfinite(log_ratio).all() and np.isfinite(self._values(samples.inputs[:1]))):
+        value = self._values(samples.critic_inputs[:1])
+        if not (np.isfinite(log_ratio).all() and np.isfinite(value)):
             raise diverged(settings)
-        return rollout, rewards, self._figures(samples, log_ratio)
+        return rollout, rewards, self._metrics(samples, log_ratio)
 
     def state(self) -> dict[str, np.ndarray]:
         return {
             "updates": np.array([self._updates]),
-            **self.policy.normalizer.arrays("observations"),
-            **self._return_scale.spread.arrays("returns"),
+            **self._policy.normalizer.arrays("observations"),
+            **self._return_scale.state(),
+            **(self._units.state() if self.built_in else self._critic_normalizer.arrays("values")),
         }
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._updates = state["updates"].item()
-        self.policy.normalizer = Normalizer.from_arrays(state, "observations")
-        self._return_scale.spread = Normalizer.from_arrays(state, "returns")
+        self._policy.normalizer = Normalizer.from_arrays(state, "observations")
+        self._return_scale.restore(state)
+        if self.built_in:
+            self._units = self._units.restored(state)
+        else:
+            self._critic_normalizer = Normalizer.from_arrays(state, "values")
+
+    def _first_policy(self, task: Task, init: Policy | None) -> Policy:
+        settings, both = self.settings, (task.observation_space, task.action_space)
+        if init is not None:
+            if not init.trainable:
+                raise cannot_train()
+            return init.for_spaces(*both)
+        if getattr(settings, "policy_net", None) is None:
+            shape = settings.net_arch, settings.activation, settings.log_std_init
+            return Policy.create(*both, self._rng, *shape)
+        from ..models.torch_policy import TorchPolicy
+
+        obs = sample_steps(task).transitions.observations
+        network = settings.policy_net, settings.policy_net_kwargs
+        return TorchPolicy.build(*network, task, obs, self.runtime.seed, settings.norm_obs)
+
+    def _warn_unused(self, task: Task, init: Policy | None) -> None:
+        settings = self.settings
+        if not isinstance(task.action_space, spaces.Box):
+            warn_unused(settings, ["log_std_init"], "on discrete actions")
+        elif init is not None or not self.built_in:
+            warn_unused(settings, ["log_std_init"], "on a given policy or policy_net")
+        if init is None and getattr(settings, "critic_warmup", 0):
+            warn_unused(settings, ["critic_warmup"], "on a start from scratch")
+        if init is None:
+            return
+        given: Any = init
+        if self.built_in:
+            kept = {"net_arch": given.network.sizes[1:-1], "activation": given.network.activation}
+        else:
+            kept = {"policy_net": type(given.module), "policy_net_kwargs": given.kwargs}
+        differing = {n for n in names(settings) if kept.get(n) != getattr(settings, n)}
+        reason = "on the policy of --init, which stays as it was built"
+        warn_unused(settings, differing & {"norm_obs", "policy_net", "policy_net_kwargs"}, reason)
+        reason += ". It shapes the critic alone" if self.has_critic else ""
+        warn_unused(settings, differing & {"net_arch", "activation"}, reason)
 
     def _new_critic(self) -> Network:
         # Near zero: a random first value function is larger than the normalised rewards, and the
         # actor would spend its first updates chasing it.
         sizes = (*self.settings.net_arch, 1)
-        critic = network_for(self.policy.observation_space, sizes, self.settings.activation)
+        critic = network_for(self._policy.observation_space, sizes, self.settings.activation)
         return critic.initialize(self._rng, output_gain=0.01)
 
     def _samples(self, rollout: Rollout, rewards: np.ndarray, remaining: float) -> Samples:
-        settings, policy = self.settings, self.policy
-        observations, _, next_observations, terminated, _ = rollout.transitions
-        old = policy.log_probability(observations, rollout.sampled_actions)
-        ranges = self._clip_ranges(rollout, old, remaining)
+        settings, policy = self.settings, self._policy
+        obs, _, next_obs, terminated, _ = rollout.transitions
+        actions = self._units.inverse.actions(rollout.sampled_actions)
+        old = policy.log_probability(obs, actions)
+        ranges = self._clip_ranges(obs, actions, old, remaining)
         if self._adapts_normalizer:
-            policy.normalizer = policy.normalizer.updated(observations)
-        self._return_scale.observe(rewards, rollout.ended)
+            policy.normalizer = policy.normalizer.updated(obs)
+        if settings.norm_obs and not self.built_in:
+            self._critic_normalizer = self._critic_normalizer.updated(obs)
+        self._return_scale.observe(rewards, rollout.ended, terminated)
 
         length = len(rollout) // rollout.n_envs
         continues = ~rollout.ended
         continues[length - 1 :: length] = False
-        inputs = policy.normalizer(observations)
-        values = self._values(inputs)
+        inputs = policy.normalizer(obs)
+        normalizer = policy.normalizer if self.built_in else self._critic_normalizer
+        critic_inputs = inputs if self.built_in else normalizer(obs)
+        values = self._values(critic_inputs)
         next_values = np.roll(values, -1, axis=0)
-        next_values[~continues] = self._values(policy.normalizer(next_observations[~continues]))
+        next_values[~continues] = self._values(normalizer(next_obs[~continues]))
         advantages = generalized_advantages(
-            self._return_scale(rewards)[:, None],
+            self._return_scale(rewards, terminated)[:, None],
             values,
             next_values,
             terminated,
@@ -116,14 +161,16 @@ class OnPolicyAgent:
             settings.gamma,
             getattr(settings, "gae_lambda", 1.0),
         )
-        actions = policy.targets(rollout.sampled_actions)
-        return Samples(inputs, actions, old, advantages[:, 0], (advantages + values)[:, 0], ranges)
+        returns, targets = (advantages + values)[:, 0], policy.targets(actions)
+        return Samples(inputs, targets, old, advantages[:, 0], returns, ranges, critic_inputs)
 
-    def _clip_ranges(self, rollout: Rollout, old: np.ndarray, remaining: float) -> np.ndarray:
+    def _clip_ranges(
+        self, obs: np.ndarray, actions: np.ndarray, old: np.ndarray, remaining: float
+    ) -> np.ndarray:
         """(N, 2) the least and greatest ratio π/π_old that the update still gains from."""
-        return np.tile([0.0, np.inf], (len(rollout), 1))
+        return np.tile([0.0, np.inf], (len(obs), 1))
 
-    def _figures(self, samples: Samples, log_ratio: np.ndarray) -> dict[str, float]:
+    def _metrics(self, samples: Samples, log_ratio: np.ndarray) -> dict[str, float]:
         return {"approx_kl": float(np.mean(np.expm1(log_ratio) - log_ratio))}
 
     def _values(self, inputs: np.ndarray) -> np.ndarray:

@@ -5,57 +5,132 @@ Maximises mean min(rA, clip(r, 1 ± ε) A), where r = π(a|s) / π_old(a|s) and 
 Departures from Stable-Baselines3: actor and critic have an optimiser and a gradient clip each, so
 they can train in parallel and there is no `vf_coef`; the critic starts near zero; observation
 statistics change between rollouts and not within one, so each rollout has one policy that acted.
+
+For plain networks on the CPU, `accel.ppo_fused` takes the same steps without importing torch.
+After a change to a loss below, set `fused=false`.
 """
 
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import field, replace
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
+from annotated_types import Ge
 
 from ..accel import ppo_fused
 from ..accel.ppo_fused import Samples, StepSettings
-from ..envs.rollout import Rollout
 from ..envs.task import Task
 from ..models.policy import Policy
-from ..runtime import Runtime, limit_threads
-from ..settings import check_positive, check_range
-from .on_policy import OnPolicyAgent, OnPolicySettings, minibatches
+from ..models.user_networks import check_network_settings
+from ..runtime import Runtime
+from ..settings import Count, NonNegative, Positive, Share, UserClass, settings_class
+from .base import LogStd, SharedSettings
+from .on_policy import OnPolicyAgent, minibatches
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..models.trainable import Trainable
+
+# From a policy, its observations, actions and their log-probabilities, to (N, 2) bounds on r.
+ClipRanges = Callable[[Policy, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
-@dataclass(frozen=True, kw_only=True)
-class PPO(OnPolicySettings):
-    batch_size: int = 256
-    n_epochs: int = 10
-    clip_range: float = 0.2
+@settings_class
+class PPO(SharedSettings):
+    n_steps: Count | None = None  # per environment and update; with None one update fills a stage
+    log_std_init: LogStd = -0.5
+    batch_size: Count = 256
+    n_epochs: Count = 10
+    clip_range: Positive = 0.2
     decay_clip_range: bool = False
-    gae_lambda: float = 0.95
-    ent_coef: float = 0.0
-    max_grad_norm: float = 0.5
-    critic_warmup: int = 1  # updates that train only the critic, after a start from a policy
+    gae_lambda: Share = 0.95
+    ent_coef: NonNegative = 0.0
+    max_grad_norm: Positive = 0.5
+    # Updates that train only the critic, after a start from a policy. Never the last update.
+    critic_warmup: Annotated[int, Ge(0)] = 1
     fused: bool = True  # false computes the gradients with torch's autograd
+    policy_net: UserClass | None = None  # an nn.Module of your own, in place of the actor
+    policy_net_kwargs: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        check_positive(self, ["batch_size", "n_epochs", "clip_range", "max_grad_norm"])
-        check_range(self, ["ent_coef", "critic_warmup"], 0)
-        check_range(self, ["gae_lambda"], 0, 1)
+        check_network_settings("policy_net", self.policy_net, self.policy_net_kwargs)
         super().__post_init__()
+
+    @property
+    def steps_per_env(self) -> int | None:
+        return self.n_steps
 
     @property
     def steps_per_stage(self) -> int:
         return self.stage_steps or self.update_steps
+
+    def actor_loss(
+        self,
+        actor: "Trainable",
+        obs: "Tensor",
+        actions: "Tensor",
+        old_log_probs: "Tensor",
+        advantages: "Tensor",
+        clip_ranges: "Tensor",
+    ) -> "Tensor":
+        if len(advantages) > 1:
+            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        distribution = actor(obs)
+        ratio = (distribution.log_prob(actions) - old_log_probs).clamp(max=20).exp()
+        clipped = ratio.clamp(*clip_ranges.T.float())
+        loss = -(ratio * advantages).minimum(clipped * advantages).mean()
+        return loss - self.ent_coef * distribution.entropy().mean() if self.ent_coef else loss
+
+    def critic_loss(self, critic: "Trainable", obs: "Tensor", returns: "Tensor") -> "Tensor":
+        return 0.5 * (critic(obs)[:, 0] - returns).square().mean()
+
+    def for_budget(self, steps: int) -> "PPO":
+        """With a warm-up that leaves the actor at least one update."""
+        most = steps // self.update_steps - 1
+        if self.critic_warmup > max(most, PPO.critic_warmup):
+            logging.getLogger(__name__).warning(
+                "critic_warmup=%d would use up all %d steps, so it is cut to %d updates.",
+                *(self.critic_warmup, steps, most),
+            )
+        return self if self.critic_warmup <= most else replace(self, critic_warmup=most)
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "PPOAgent":
         return PPOAgent(self, task, runtime, init)
 
 
 class PPOAgent(OnPolicyAgent):
+    """`clip_ranges` gives each sample a range of its own, in place of 1 ± `clip_range`."""
+
     settings: PPO
 
-    def __init__(self, settings: PPO, task: Task, runtime: Runtime, init: Policy | None) -> None:
+    def __init__(
+        self,
+        settings: PPO,
+        task: Task,
+        runtime: Runtime,
+        init: Policy | None,
+        clip_ranges: ClipRanges | None = None,
+    ) -> None:
         super().__init__(settings, task, runtime, init)
+        self._own_ranges = clip_ranges
         self._warmup = 0 if init is None else settings.critic_warmup
-        batch_size = min(settings.batch_size, settings.update_steps)
-        self.actor = self.policy.network.trainer(batch_size)
-        self.critic = self._new_critic().trainer(batch_size)
+        self._critic = critic = self._new_critic()
+        plain = self.built_in and not (self._policy.network.reserved or critic.reserved)
+        self._fused = settings.fused and plain and runtime.device == "cpu"
+        self.actor: Any
+        self.critic: Any
+        if self._fused:
+            batch_size = min(settings.batch_size, settings.update_steps)
+            self.actor = self._policy.network.trainer(batch_size)
+            self.critic = critic.trainer(batch_size)
+        else:
+            from ..models.trainable import Trainable
+
+            self.actor = Trainable.of_policy(self._policy, runtime.device)
+            self.critic = Trainable.of_network(critic, runtime.device)
 
     def state(self) -> dict[str, np.ndarray]:
         return super().state() | self.actor.state("actor") | self.critic.state("critic")
@@ -66,26 +141,40 @@ class PPOAgent(OnPolicyAgent):
         self.critic.restore(state, "critic")
 
     def _values(self, inputs: np.ndarray) -> np.ndarray:
-        return self.critic.network(inputs)
+        return self._critic(inputs)
 
-    def _clip_ranges(self, rollout: Rollout, old: np.ndarray, remaining: float) -> np.ndarray:
-        reach = self.settings.clip_range * (remaining if self.settings.decay_clip_range else 1.0)
-        return np.tile([1 - reach, 1 + reach], (len(rollout), 1))
+    def _clip_ranges(
+        self, obs: np.ndarray, actions: np.ndarray, old: np.ndarray, remaining: float
+    ) -> np.ndarray:
+        decays = self.settings.decay_clip_range
+        if self._own_ranges:
+            ranges = self._own_ranges(self._policy, obs, actions, old)
+            return 1 + (ranges - 1) * remaining if decays else ranges
+        reach = self.settings.clip_range * (remaining if decays else 1.0)
+        return np.tile([1 - reach, 1 + reach], (len(obs), 1))
 
-    def _figures(self, samples: Samples, log_ratio: np.ndarray) -> dict[str, float]:
+    def _metrics(self, samples: Samples, log_ratio: np.ndarray) -> dict[str, float]:
         ratio, (low, high) = np.exp(log_ratio), samples.clip_ranges.T
         clipped = float(np.mean((ratio < low) | (ratio > high)))
-        return {**super()._figures(samples, log_ratio), "clip_fraction": clipped}
+        return {**super()._metrics(samples, log_ratio), "clip_fraction": clipped}
 
     def _learn(self, samples: Samples, rng: np.random.Generator, rate: float) -> None:
-        settings, threads, device = self.settings, self.runtime.threads, self.runtime.device
-        step = StepSettings(rate, settings.ent_coef, settings.max_grad_norm, self.policy.edges)
+        settings, threads = self.settings, self.runtime.threads
         batches = minibatches(len(samples.inputs), settings.batch_size, settings.n_epochs, rng)
         actor = None if self._updates < self._warmup else self.actor
-        if settings.fused and device == "cpu":
+        if self._fused:
+            step = StepSettings(rate, settings.ent_coef, settings.max_grad_norm, self._policy.edges)
             ppo_fused.update(actor, self.critic, samples, batches, step, threads)
-        else:
-            from . import ppo_autograd
-
-            with limit_threads(threads):
-                ppo_autograd.update(actor, self.critic, samples, batches, step, device)
+            return
+        inputs, actions, old, advantages, returns, ranges, critic_inputs = samples
+        work: list[tuple] = [(self.critic, settings.critic_loss, (critic_inputs, returns))]
+        if actor is not None:
+            work.append((actor, settings.actor_loss, (inputs, actions, old, advantages, ranges)))
+        # The two networks share nothing, so a second thread changes the time and not the result.
+        with ThreadPoolExecutor(min(threads, len(work))) as pool:
+            jobs = [
+                pool.submit(model.descend, loss, columns, batches, rate, settings.max_grad_norm)
+                for model, loss, columns in work
+            ]
+        for job in jobs:
+            job.result()

@@ -1,6 +1,5 @@
 """Stable-Baselines3's A2C (Mnih et al., 2016) and sb3-contrib's TRPO (Schulman et al., 2015)."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,52 +13,52 @@ from ..accel.ppo_fused import Samples
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import check_positive, check_range
-from .on_policy import OnPolicyAgent, OnPolicySettings
+from ..settings import Count, NonNegative, Positive, Share, settings_class
+from .base import LogStd, SharedSettings
+from .on_policy import OnPolicyAgent
 from .sb3_bridge import Mirror, build_model, model_state, restore_model, train
 
 
-@dataclass(frozen=True, kw_only=True)
-class _SB3Settings(OnPolicySettings):
-    gae_lambda: float = 0.95
+@settings_class
+class A2C(SharedSettings):
+    n_steps: Count | None = 16  # per environment and update; with None one update fills a stage
+    log_std_init: LogStd = -0.5
+    gae_lambda: Share = 0.95
+    ent_coef: NonNegative = 0.0
+    vf_coef: NonNegative = 0.5
+    max_grad_norm: Positive = 0.5
 
     def __post_init__(self) -> None:
-        check_range(self, ["gae_lambda"], 0, 1)
         super().__post_init__()
-        if self.update_steps < 2:
-            raise OnlookerError("An update needs at least two steps. Raise n_steps.")
+        _check_update(self)
 
-
-@dataclass(frozen=True, kw_only=True)
-class A2C(_SB3Settings):
-    n_steps: int | None = 16
-    ent_coef: float = 0.0
-    vf_coef: float = 0.5
-    max_grad_norm: float = 0.5
-
-    def __post_init__(self) -> None:
-        check_positive(self, ["max_grad_norm"])
-        check_range(self, ["ent_coef", "vf_coef"], 0)
-        super().__post_init__()
+    @property
+    def steps_per_env(self) -> int | None:
+        return self.n_steps
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "SB3OnPolicyAgent":
         own = {name: getattr(self, name) for name in ("ent_coef", "vf_coef", "max_grad_norm")}
         return SB3OnPolicyAgent(self, task, runtime, init, stable_baselines3.A2C, own)
 
 
-@dataclass(frozen=True, kw_only=True)
-class TRPO(_SB3Settings):
-    n_steps: int | None = 256
-    target_kl: float = 0.01
-    cg_max_steps: int = 10
-    cg_damping: float = 0.1
-    batch_size: int = 256  # this, the learning rate and n_critic_updates are the critic's
-    n_critic_updates: int = 5
+@settings_class
+class TRPO(SharedSettings):
+    n_steps: Count | None = 256
+    log_std_init: LogStd = -0.5
+    gae_lambda: Share = 0.95
+    target_kl: Positive = 0.01
+    cg_max_steps: Count = 10
+    cg_damping: NonNegative = 0.1
+    batch_size: Count = 256  # this, the learning rate and n_critic_updates are the critic's
+    n_critic_updates: Count = 5
 
     def __post_init__(self) -> None:
-        check_positive(self, ["target_kl", "cg_max_steps", "batch_size", "n_critic_updates"])
-        check_range(self, ["cg_damping"], 0)
         super().__post_init__()
+        _check_update(self)
+
+    @property
+    def steps_per_env(self) -> int | None:
+        return self.n_steps
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "SB3OnPolicyAgent":
         names = "target_kl", "cg_max_steps", "cg_damping", "batch_size", "n_critic_updates"
@@ -67,10 +66,15 @@ class TRPO(_SB3Settings):
         return SB3OnPolicyAgent(self, task, runtime, init, sb3_contrib.TRPO, own)
 
 
+def _check_update(settings: SharedSettings) -> None:
+    if settings.update_steps < 2:
+        raise OnlookerError("An update needs at least two steps. Raise n_steps.")
+
+
 class SB3OnPolicyAgent(OnPolicyAgent):
     def __init__(
         self,
-        settings: OnPolicySettings,
+        settings: A2C | TRPO,
         task: Task,
         runtime: Runtime,
         init: Policy | None,
@@ -78,7 +82,12 @@ class SB3OnPolicyAgent(OnPolicyAgent):
         arguments: dict[str, Any],
     ) -> None:
         super().__init__(settings, task, runtime, init)
-        network, choices = self.policy.network, self.policy.choices
+        if not self.built_in:
+            raise OnlookerError(
+                f"{type(settings).__name__} cannot train a network of your own. "
+                "Use --learner ppo, trgppo or pg."
+            )
+        network, choices = self._policy.network, self._policy.choices
         flat_actions: spaces.Space = (
             spaces.MultiDiscrete(choices.counts)
             if choices
@@ -90,7 +99,7 @@ class SB3OnPolicyAgent(OnPolicyAgent):
         }
         self.model = build_model(
             algorithm,
-            self.policy,
+            self._policy,
             flat_actions,
             runtime,
             options,

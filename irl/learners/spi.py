@@ -5,8 +5,6 @@ Each stage samples π_k, from a uniform π_0, and then sets π_{k+1} ∝ exp(Q_k
 asks its objective for the reward of every move. Its samples are only for those who watch.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ...errors import OnlookerError
@@ -18,19 +16,15 @@ from ..models.policy import Policy
 from ..models.soft_mdp import SoftMDP
 from ..models.tabular import policy_table, tabular_policy
 from ..runtime import Runtime
-from ..settings import check_discount, check_positive
-from .base import Objective
+from ..settings import Count, Discount, Positive, settings_class
+from .base import Objective, check_on_cpu
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_class
 class SPI:
-    stage_steps: int = 1000  # sampled from each policy
-    alpha: float = 0.3  # the weight of the policy's entropy
-    gamma: float = 0.96
-
-    def __post_init__(self) -> None:
-        check_positive(self, ["stage_steps", "alpha"])
-        check_discount(self)
+    stage_steps: Count = 1000  # sampled from each policy
+    alpha: Positive = 0.3  # the weight of the policy's entropy
+    gamma: Discount = 0.96
 
     @property
     def n_envs(self) -> int:
@@ -45,6 +39,7 @@ class SPI:
         return self.stage_steps
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "SPIAgent":
+        check_on_cpu(self, runtime)
         if task.kind != grid.GridEnv.__name__:
             raise OnlookerError(
                 f"spi needs the dynamics of {grid.GRID}, and cannot learn {task.name}. "
@@ -69,13 +64,13 @@ class SPIAgent:
     ) -> tuple[Rollout, np.ndarray, dict[str, float]]:
         policy, length = self.policy, self.settings.stage_steps
         noise = policy.noise(np.random.default_rng([self.runtime.seed, self._updates]), length, 1)
-        rollout = runner.collect(lambda seen, step: policy.act(seen, noise[step]), length)
+        rollout = runner.collect(lambda obs, step: policy.act(obs, noise[step]), length)
 
         rewards, acted = objective(self._moves).reshape(grid.REWARDS.shape), policy_table(policy)
         self.policy = tabular_policy(*self._spaces, self.mdp.improve(rewards, acted))
         self._updates += 1
-        figures = {"soft_value": float(self.mdp.values(rewards, acted)[grid.START])}
-        return rollout, objective(rollout), figures
+        metrics = {"soft_value": float(self.mdp.values(rewards, acted)[grid.START])}
+        return rollout, objective(rollout), metrics
 
     def state(self) -> dict[str, np.ndarray]:
         return {"policy": self.policy.network.parameters, "updates": np.array([self._updates])}

@@ -51,6 +51,8 @@ class Training:
 
     def __post_init__(self) -> None:
         self.steps = whole_stages(self.steps, self.learner)
+        if fit := getattr(self.learner, "for_budget", None):
+            self.learner = fit(self.steps)
         if (wait := getattr(self.learner, "learning_starts", 0)) > self.steps:
             raise OnlookerError(
                 f"With learning_starts={wait}, nothing would be learned in {self.steps} steps. "

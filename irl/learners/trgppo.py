@@ -4,43 +4,62 @@ PPO's fixed range lets an unlikely action gain only a fixed share of its small p
 each sample's range is what a KL divergence of δ allows at its state, which is wider for those.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ..envs.rollout import Rollout
+from ...errors import OnlookerError
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import check_positive
+from ..settings import Positive, settings_class
+from .base import fields_from, part_of, warn_unused
 from .ppo import PPO, PPOAgent
 from .trust_ranges import categorical_delta, categorical_ranges, gaussian_delta, gaussian_ranges
 
 
-@dataclass(frozen=True, kw_only=True)
-class TRGPPO(PPO):
-    delta: float | None = None  # by default derived from clip_range
+@settings_class
+@fields_from(PPO)
+class TRGPPO:
+    delta: Positive | None = None  # by default derived from clip_range
 
     def __post_init__(self) -> None:
-        check_positive(self, ["delta"])
-        super().__post_init__()
+        part_of(self, PPO)  # which checks its own
 
-    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "TRGPPOAgent":
-        return TRGPPOAgent(self, task, runtime, init)
+    @property
+    def ppo(self) -> PPO:
+        return part_of(self, PPO)
 
+    @property
+    def update_steps(self) -> int:
+        return self.ppo.update_steps
 
-class TRGPPOAgent(PPOAgent):
-    settings: TRGPPO
+    @property
+    def steps_per_stage(self) -> int:
+        return self.ppo.steps_per_stage
 
-    def _clip_ranges(self, rollout: Rollout, old: np.ndarray, remaining: float) -> np.ndarray:
-        settings, policy = self.settings, self.policy
+    def clip_ranges(
+        self, policy: Policy, obs: np.ndarray, actions: np.ndarray, log_probs: np.ndarray
+    ) -> np.ndarray:
         if policy.choices:
-            actions = policy.choices.counts.prod(dtype=float)
-            delta = settings.delta or categorical_delta(settings.clip_range, actions)
-            ranges = categorical_ranges(old, delta)
-        else:
-            means = policy.outputs(rollout.transitions.observations)
-            residuals = (rollout.sampled_actions - means) * np.exp(-policy.log_std)
-            delta = settings.delta or gaussian_delta(settings.clip_range, means.shape[1])
-            ranges = gaussian_ranges(residuals, delta)
-        return 1 + (ranges - 1) * remaining if settings.decay_clip_range else ranges
+            count = policy.choices.counts.prod(dtype=float)
+            delta = self.delta or categorical_delta(self.ppo.clip_range, count)
+            return categorical_ranges(log_probs, delta)
+        delta = self.delta or gaussian_delta(self.ppo.clip_range, actions.shape[1])
+        return gaussian_ranges(policy.residuals(obs, actions), delta)
+
+    def for_budget(self, steps: int) -> "TRGPPO":
+        changes: dict[str, Any] = {"critic_warmup": self.ppo.for_budget(steps).critic_warmup}
+        return replace(self, **changes)
+
+    def start(self, task: Task, runtime: Runtime, init: Policy | None) -> PPOAgent:
+        if self.delta:
+            warn_unused(self, ["clip_range"], "once delta is given")
+        agent = PPOAgent(self.ppo, task, runtime, init, self.clip_ranges)
+        if not (agent.policy.discrete or agent.policy.gaussian):
+            raise OnlookerError(
+                "trgppo solves its clip ranges for Gaussians and choices alone. Have the network "
+                "return a Normal, or use --learner ppo."
+            )
+        return agent

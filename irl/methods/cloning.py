@@ -1,15 +1,23 @@
-"""Maximum-likelihood cloning, one stage after another, each fit starting from the last."""
+"""Maximum-likelihood cloning, one stage after another, each fit starting from the last.
 
+For a plain built-in network, `accel.likelihood` takes the same steps without importing torch.
+"""
+
+import logging
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...demos.demos import Demos
-from ..accel.likelihood import categorical_slopes, censoring, gaussian_slopes
+from ...errors import OnlookerError
+from ..accel.likelihood import FusedSteps, censoring
+from ..learners.base import warn_unused
+from ..models.action_units import ActionUnits
 from ..models.normalizer import Normalizer
 from ..models.policy import Policy
+from ..runtime import Runtime
 
 # Exactly repeated actions would otherwise drive the standard deviation to zero.
 _LEAST_LOG_STD = -5.0
@@ -24,7 +32,10 @@ class Examples(NamedTuple):
 
 
 class Cloner:
-    """One network, with one scaling of observations and actions for all the `demos`."""
+    """One network, with one scaling of observations and actions for all the `demos`.
+
+    It is a built-in one with `hidden` layers, unless a new `TorchPolicy` is given as `own`.
+    """
 
     def __init__(
         self,
@@ -32,36 +43,66 @@ class Cloner:
         seed: int,
         hidden: Sequence[int] = (64, 64),
         batch_size: int = 256,
+        device: str = "cpu",
+        own: Policy | None = None,
+        norm_obs: bool = True,
     ) -> None:
         self.rng = np.random.default_rng(seed)
         self.batch_size = batch_size
-        self._scaled = Policy.create(demos.observation_space, demos.action_space, self.rng, hidden)
-        fitted = Normalizer.fit(demos.observations, self._scaled.normalizer)
-        self._scaled.normalizer = fitted.without_constants()
-        self.network, self.choices = self._scaled.network, self._scaled.choices
-        self.trainer = self.network.trainer(batch_size)
-        if not self._scaled.discrete:
-            actions = Normalizer.fit(demos.actions).without_constants()
-            self._action_mean = actions.mean
-            self._action_std = np.sqrt(actions.variance)
+        both = demos.observation_space, demos.action_space
+        self._scaled = policy = own or Policy.create(*both, self.rng, hidden)
+        self.choices = policy.choices
+        if norm_obs:
+            fitted = Normalizer.fit(demos.observations, policy.normalizer)
+            policy.normalizer = fitted.without_constants()
+        self._units = ActionUnits(np.zeros(0), np.ones(0))
+        if not (own or policy.discrete):
+            self._units = ActionUnits.of_data(demos.actions, demos.action_space)
+        self.fused = not (own or policy.network.reserved)
+        self._steps: Any
+        if self.fused:
+            self._steps = FusedSteps(policy.network, policy.edges, batch_size, _LEAST_LOG_STD)
+        else:
+            from .cloning_loss import AutogradSteps
+
+            self._steps = AutogradSteps(policy, device, seed, _LEAST_LOG_STD)
+
+    @classmethod
+    def for_settings(
+        cls, settings: Any, demos: Demos, runtime: Runtime, batch_size: int = 256
+    ) -> "Cloner":
+        """As a method's `net_arch`, `norm_obs`, `policy_net` and `policy_net_kwargs` say."""
+        own, seed, norm_obs = None, runtime.seed, settings.norm_obs
+        if settings.policy_net is not None:
+            from ..models.torch_policy import TorchPolicy
+
+            warn_unused(settings, ["net_arch"], "beside policy_net")
+            network = settings.policy_net, settings.policy_net_kwargs
+            own = TorchPolicy.build(*network, demos, demos.observations, seed, norm_obs)
+        cloner = cls(demos, seed, settings.net_arch, batch_size, runtime.device, own, norm_obs)
+        if cloner.fused and runtime.device != "cpu":
+            logging.getLogger(__name__).warning(
+                "The built-in clone of vectors is trained on the CPU, and not on --device %s.",
+                runtime.device,
+            )
+        return cloner
+
+    @property
+    def network(self) -> Any:
+        """The built-in network, on standardised observations and actions."""
+        return self._scaled.network
 
     def examples(self, demos: Demos) -> Examples:
-        inputs = self._scaled.normalizer(demos.observations)
-        if self._scaled.discrete:
-            targets = self._scaled.targets(demos.actions)
-        else:
-            targets = ((demos.actions - self._action_mean) / self._action_std).astype(np.float32)
+        inputs, targets = self._scaled.normalizer(demos.observations), demos.actions
+        if self.choices:
+            targets = self.choices.indices(targets)
+        elif len(self._units.scale):
+            targets = ((targets - self._units.center) / self._units.scale).astype(np.float32)
         return Examples(inputs, targets, censoring(demos))
 
     def policy(self) -> Policy:
-        """The clone as it stands, in the demos' own action units."""
-        policy = self._scaled.copy()
-        if not policy.discrete:
-            weight, bias = policy.network.layers[-1]
-            weight *= self._action_std
-            bias[:] = bias * self._action_std + self._action_mean
-            policy.log_std[:] += np.log(self._action_std)
-        return policy
+        """A copy of the clone as it stands, in the demos' own action units."""
+        return self._units.policy(self._scaled.copy())
 
     def fit(
         self, demos: Demos, rate: float = 3e-3, held_out: float = 0.1, max_rounds: int = 300
@@ -75,7 +116,12 @@ class Cloner:
         checks = Examples(*(column[validation] for column in examples))
         batches = self.batches(training)
         steps = int(np.clip(len(training) / self.batch_size, *_STEPS_PER_ROUND))
-        best, kept = self.loss(checks), self.network.parameters.copy()
+        best, kept = self.loss(checks), self._steps.weights()
+        if not math.isfinite(best):
+            raise OnlookerError(
+                "The network gives some of the demos' actions no probability. Have it return a "
+                "distribution whose support holds them all, such as a Normal."
+            )
         stalls = cuts = 0
         for _ in range(max_rounds):
             for _ in range(steps):
@@ -83,12 +129,12 @@ class Cloner:
             loss = self.loss(checks)
             stalls = 0 if loss < best - 1e-4 else stalls + 1
             if loss < best:
-                best, kept = loss, self.network.parameters.copy()
+                best, kept = loss, self._steps.weights()
             if stalls == 2:
                 rate, stalls, cuts = rate / 2, 0, cuts + 1
                 if cuts > _RATE_CUTS:
                     break
-        self.network.parameters[:] = kept
+        self._steps.restore(kept)
         return best
 
     def batches(self, rows: np.ndarray) -> Iterator[np.ndarray]:
@@ -98,26 +144,17 @@ class Cloner:
             )
 
     def step(self, examples: Examples, rows: np.ndarray, rate: float) -> None:
-        outputs = self.trainer.forward(examples.inputs, rows)
-        self._slopes(outputs, examples.targets[rows], examples.censored[rows])
-        self.trainer.backward()
-        self.trainer.step(rate)
-        np.maximum(self.network.extra, _LEAST_LOG_STD, out=self.network.extra)
+        self._steps.step(*examples, rows, rate)
 
     def loss(self, examples: Examples) -> float:
-        return self._slopes(self.network(examples.inputs), examples.targets, examples.censored)
-
-    def _slopes(self, outputs: np.ndarray, targets: np.ndarray, censored: np.ndarray) -> float:
-        if self._scaled.discrete:
-            return categorical_slopes(outputs, targets, self._scaled.edges)
-        log_std = self.network.extra
-        return gaussian_slopes(outputs, targets, censored, log_std, self.trainer.extra_gradient)
+        """The mean −ln likelihood."""
+        return self._steps.loss(*examples)
 
 
 def split_by_episode(
     episode: np.ndarray, share: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Training and held-out rows. With under five episodes, ten stretches stand in for them."""
+    """Training and held-out rows. With under five episodes, ten segments stand in for them."""
     rows = np.arange(len(episode))
     if len(rows) == 1:
         return rows, rows

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from .normalizer import Normalizer
 from .policy import Policy
 
 _ORDINARY_HALF_WIDTHS = (0.05, 20.0)
@@ -29,7 +30,7 @@ class ActionUnits(NamedTuple):
         if not isinstance(space, spaces.Box):
             return cls(np.zeros(0), np.ones(0))
         low, high = (
-            bound.ravel().astype(float).clip(-2 * _NO_BOUND, 2 * _NO_BOUND)
+            bound.ravel().astype(float).clip(-4 * _NO_BOUND, 4 * _NO_BOUND)
             for bound in (space.low, space.high)
         )
         half, nearest = (high - low) / 2, np.clip(0, low, high)
@@ -44,6 +45,13 @@ class ActionUnits(NamedTuple):
             center, scale = np.where(usual, 0, bias), np.where(usual, 1, size)
         center, scale = np.where(bounded, low + half, center), np.where(bounded, half, scale)
         return cls(np.where(ordinary, 0.0, center), np.where(ordinary, 1.0, scale))
+
+    @classmethod
+    def of_data(cls, actions: np.ndarray, space: spaces.Space) -> "ActionUnits":
+        """Their mean and standard deviation. The bounds speak for a number that never moved."""
+        fitted, bounds = Normalizer.fit(actions), cls.of(space).scale
+        std = np.sqrt(fitted.without_constants().variance)
+        return cls(fitted.mean, np.where(fitted.constant & (bounds != 1), bounds, std))
 
     @property
     def ordinary(self) -> bool:

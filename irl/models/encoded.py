@@ -39,12 +39,23 @@ class EncodedNetwork(Network):
         for name, parameter in self.encoder.named_parameters():
             if parameter.ndim > 1:
                 gain = 1 if name.startswith("memory") else 2
-                spread = math.sqrt(gain / parameter[0].numel())
-                parameter.detach().numpy()[:] = rng.normal(0, spread, parameter.shape)
+                std = math.sqrt(gain / parameter[0].numel())
+                parameter.detach().numpy()[:] = rng.normal(0, std, parameter.shape)
         return super().initialize(rng, output_gain)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return EncodedNetwork, self._arguments, self.parameters
+
+    def rearranged(self, order: np.ndarray, space: spaces.Space) -> Network:
+        network = EncodedNetwork(space, *self._arguments[1:])
+        network.parameters[:] = self.parameters
+        ours, theirs = (getattr(each.encoder, "present", each.encoder) for each in (self, network))
+        code = theirs.take_over(ours, order)
+        network.layers[0][0][: len(code)] = self.layers[0][0][code]
+        if self.memory:
+            weights = self.encoder.get_parameter("memory.weight_ih_l0").detach()
+            network.encoder.get_parameter("memory.weight_ih_l0").detach().copy_(weights[:, code])
+        return network
 
     def last_hidden(self, inputs: np.ndarray) -> np.ndarray:
         with torch.no_grad():

@@ -1,7 +1,9 @@
 """The torch layers that turn images, graphs and a history into a network's first inputs."""
 
 import math
+from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -46,7 +48,7 @@ class GraphEncoder(nn.Module):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
-        self.graph, self.width = graph, _GRAPH_UNITS
+        self.graph, self.columns, self.width = graph, graph.nodes, _GRAPH_UNITS
         self.layers = nn.ModuleList(
             nn.Linear(inputs, _GRAPH_UNITS) for inputs in (graph.node_width, _GRAPH_UNITS)
         )
@@ -81,6 +83,26 @@ class Encoder(nn.Module):
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         return torch.cat([*(part(rows) for part in self.parts), rows[:, self.plain]], dim=1)
+
+    def take_over(self, other: "Encoder", order: np.ndarray) -> np.ndarray:
+        """Copy the weights of `other`, whose `rows[:, order]` are this encoder's rows.
+
+        Returns the index that turns its code into this one's.
+        """
+        theirs: list[Any] = list(other.parts)
+        ours: list[Any] = list(self.parts)
+        edges = np.cumsum([0, *(part.width for part in theirs)])
+        sources = [order[column] if column < len(order) else column for column in self.plain]
+        plain = np.searchsorted(other.plain, sources)
+        code = []
+        for part in ours:
+            index = [each.columns.start for each in theirs].index(order[part.columns.start])
+            weights = theirs[index].state_dict()
+            if "gate.weight" in weights:
+                weights["gate.weight"] = weights["gate.weight"][:, plain[: len(part.context)]]
+            part.load_state_dict(weights)
+            code.append(np.arange(edges[index], edges[index + 1]))
+        return np.concatenate([*code, edges[-1] + plain])
 
 
 class RecurrentEncoder(nn.Module):

@@ -96,7 +96,7 @@ class FlatAdam:
         given = [parameters] if isinstance(parameters, Tensor) else parameters
         self.parameters = [each for each in given if each.requires_grad]
         self.flat = _joined([each.detach() for each in self.parameters])
-        if not isinstance(parameters, Tensor):
+        if len(self.parameters) > 1 or not self.parameters[0].is_contiguous():
             nn.utils.vector_to_parameters(self.flat, self.parameters)
         self.moments = self.flat.new_zeros((2, len(self.flat)))
         self.steps = 0

@@ -71,7 +71,8 @@ class Normalizer:
         Its unit is taken to be 1, unless its value and the other columns are far from that size.
         """
         constant = self.constant
-        moving = np.sqrt(self.variance[~constant])
+        moves = ~constant if self.adapts is None else ~constant & self.adapts
+        moving = np.sqrt(self.variance[moves])
         size = np.maximum(np.abs(self.mean), np.median(moving) if len(moving) else 0)
         least, most = _ORDINARY_SIZES
         unit = np.where((size > most) | ((size > _FLOOR) & (size < least)), size, 1)

@@ -1,8 +1,9 @@
 """Gaussian and categorical policies."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import spaces
@@ -11,15 +12,17 @@ from scipy.special import log_softmax
 from ...demos.origin import Origin
 from ...demos.spaces import (
     Choices,
+    action_width,
     clip_actions,
+    column_order,
     describe,
     flatten,
     is_single,
     space_to_json,
-    width,
 )
 from ...errors import OnlookerError
-from ..accel.network import Network, network_for
+from ..accel.network import Network
+from .networks import network_for
 from .normalizer import Normalizer
 
 _SAC_LOG_STD = (-20, 2)
@@ -33,6 +36,8 @@ class Policy:
     """
 
     origin = Origin()
+    storable = True  # a file can hold it
+    has_likelihood = True  # `log_probability` works
 
     def __init__(
         self,
@@ -41,12 +46,13 @@ class Policy:
         network: Network,
         normalizer: Normalizer,
     ) -> None:
-        self.observation_space = observation_space
-        self.action_space = action_space
+        self._set_spaces(observation_space, action_space)
         self.network = network
         self.normalizer = normalizer
-        self.choices = Choices.of(action_space)
-        self._rng = np.random.default_rng(0)
+
+    def __repr__(self) -> str:
+        both = " -> ".join(map(describe, (self.observation_space, self.action_space)))
+        return f"<{type(self).__name__} {both}>"
 
     @classmethod
     def create(
@@ -58,7 +64,7 @@ class Policy:
         activation: str = "tanh",
         log_std: float = 0.0,
     ) -> "Policy":
-        outputs = width(action_space)
+        outputs = action_width(action_space)
         extra = outputs if isinstance(action_space, spaces.Box) else 0
         network = network_for(observation_space, (*hidden, outputs), activation, extra)
         network.initialize(rng, 0.01).extra[:] = log_std
@@ -68,6 +74,15 @@ class Policy:
     @property
     def discrete(self) -> bool:
         return self.choices is not None
+
+    @property
+    def gaussian(self) -> bool:
+        return self.trainable and not self.discrete
+
+    @property
+    def trainable(self) -> bool:
+        """Whether our policy-gradient learners can start from its weights."""
+        return type(self) is Policy
 
     @property
     def edges(self) -> np.ndarray:
@@ -95,6 +110,8 @@ class Policy:
         actions, state = self.step(rows, noise, state, episode_start)
         actions = clip_actions(self.action_space, actions)
         actions = actions.reshape(len(rows), *self.action_space.shape or ())
+        if isinstance(self.action_space, spaces.MultiBinary):
+            actions = actions.astype(self.action_space.dtype)
         return (actions[0] if is_single(self.observation_space, observation) else actions), state
 
     def seed(self, seed: int) -> None:
@@ -140,29 +157,40 @@ class Policy:
 
     def log_probability(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """ln π(a|s) of sampled actions, shape (N,)."""
-        outputs = self.outputs(observations)
+        if not self.has_likelihood:
+            raise cannot_train()
         if self.choices:
+            log_probs = log_softmax_by_choice(self.outputs(observations), self.choices)
             chosen = self.choices.indices(actions) + self.edges[:-1]
-            return np.take_along_axis(log_chances(outputs, self.choices), chosen, 1).sum(axis=1)
-        z = (actions - outputs) * np.exp(-self.log_std)
+            return np.take_along_axis(log_probs, chosen, 1).sum(axis=1)
+        z = self.residuals(observations, actions)
         constant = self.log_std.sum() + 0.5 * math.log(2 * math.pi) * len(self.log_std)
         return -0.5 * np.einsum("na,na->n", z, z) - constant
 
+    def residuals(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """(a − μ) / σ of a Gaussian policy."""
+        return (actions - self.outputs(observations)) * np.exp(-self.log_std)
+
     def divergence(self, other: "Policy", observations: np.ndarray) -> np.ndarray:
         """KL(self(·|s) ‖ other(·|s)) in closed form, shape (N,)."""
+        if not (self.has_likelihood and other.has_likelihood):
+            raise cannot_train()
         ours, theirs = self.outputs(observations), other.outputs(observations)
         if self.choices:
-            ours, theirs = log_chances(ours, self.choices), log_chances(theirs, self.choices)
+            ours, theirs = (log_softmax_by_choice(each, self.choices) for each in (ours, theirs))
             return (np.exp(ours) * (ours - theirs)).sum(axis=1)
-        spread = (np.exp(2 * self.log_std) + (ours - theirs) ** 2) * np.exp(-2 * other.log_std)
-        return (other.log_std - self.log_std + 0.5 * (spread - 1)).sum(axis=1)
+        squares = (np.exp(2 * self.log_std) + (ours - theirs) ** 2) * np.exp(-2 * other.log_std)
+        return (other.log_std - self.log_std + 0.5 * (squares - 1)).sum(axis=1)
 
-    def copy(self) -> "Policy":
+    def copy(self) -> Self:
         return self.for_spaces(self.observation_space, self.action_space)
 
-    def for_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> "Policy":
-        """A copy that takes its bounds from these spaces, which must have the same widths."""
-        return Policy(observation_space, action_space, self.network.copy(), self.normalizer)
+    def for_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> Self:
+        """A copy for spaces of the same widths, with their bounds and their order of Dict keys."""
+        policy = copy.copy(self)
+        policy._set_spaces(observation_space, action_space)
+        policy._copy_model(column_order(observation_space, self.observation_space))
+        return policy
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -185,6 +213,20 @@ class Policy:
             "encoded": bool(self.network.reserved),
             "memory": self.network.memory,
         }
+
+    def _set_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> None:
+        self.observation_space = observation_space
+        self.action_space = action_space
+        self.choices = Choices.of(action_space)
+        self._rng = np.random.default_rng(0)
+
+    def _copy_model(self, order: np.ndarray | None) -> None:
+        """Stop sharing weights with the original. With an `order`, take its `rows[:, order]`."""
+        if order is None:
+            self.network = self.network.copy()
+        else:
+            self.network = self.network.rearranged(order, self.observation_space)
+            self.normalizer = self.normalizer.rearranged(order)
 
 
 class Head(NamedTuple):
@@ -227,6 +269,8 @@ class HeadedPolicy(Policy):
     For MultiDiscrete actions there is one value for each combination.
     """
 
+    has_likelihood = False
+
     def __init__(
         self,
         observation_space: spaces.Space,
@@ -239,7 +283,7 @@ class HeadedPolicy(Policy):
         self.head = head
 
     def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
-        return rng.standard_normal((*shape, width(self.action_space)), np.float32)
+        return rng.standard_normal((*shape, action_width(self.action_space)), np.float32)
 
     def act(self, observations: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         outputs = self.outputs(observations)
@@ -247,16 +291,6 @@ class HeadedPolicy(Policy):
             return self.head.actions(outputs, noise)
         indices = np.unravel_index(outputs.argmax(axis=1), tuple(self.choices.counts))
         return self.choices.actions(np.stack(indices, axis=1))
-
-    def log_probability(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        raise cannot_train()
-
-    def divergence(self, other: Policy, observations: np.ndarray) -> np.ndarray:
-        raise cannot_train()
-
-    def for_spaces(self, observation_space: spaces.Space, action_space: spaces.Space) -> Policy:
-        network = self.network.copy()
-        return type(self)(observation_space, action_space, network, self.normalizer, self.head)
 
     def summary(self) -> dict[str, Any]:
         distribution = "squashed gaussian" if self.head.spread else "deterministic"
@@ -267,9 +301,12 @@ class HeadedPolicy(Policy):
         return arrays, {**header, "head": self.head._asdict()}
 
 
-def log_chances(logits: np.ndarray, choices: Choices) -> np.ndarray:
+def log_softmax_by_choice(logits: np.ndarray, choices: Choices) -> np.ndarray:
     """The log-softmax of each choice's columns."""
     return np.hstack([log_softmax(logits[:, columns], axis=1) for columns in choices.columns])
+
+
+log_chances = log_softmax_by_choice
 
 
 def check_exportable(policy: Policy) -> None:
@@ -282,6 +319,7 @@ def check_exportable(policy: Policy) -> None:
 
 def cannot_train() -> OnlookerError:
     return OnlookerError(
-        "A policy of SAC, TD3, DDPG, DQN or gSDE cannot be trained by this learner. Record it "
-        "with `record --policy`, clone that with `recover --method bc`, and start from the clone."
+        "A function, another library's own module, or a policy of SAC, TD3, DDPG, DQN or gSDE "
+        "cannot be trained by this learner. Record it with `record --policy`, clone that with "
+        "`recover --method bc`, and start from the clone."
     )

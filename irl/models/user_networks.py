@@ -59,6 +59,17 @@ def seeded(seed: int, device: str = "cpu") -> Iterator[None]:
         yield
 
 
+def check_network_settings(name: str, cls: Any, kwargs: Mapping[str, Any] | None) -> None:
+    """Of a setting such as `policy_net`, and of its arguments, before any work."""
+    if cls is not None:
+        _check_class(cls)
+        _as_json(cls, kwargs)
+    elif kwargs:
+        raise OnlookerError(
+            f"{name}_kwargs has no effect without {name}. Set that too, or drop it."
+        )
+
+
 def build_network(
     cls: Any,
     observation_space: spaces.Space,
@@ -67,14 +78,7 @@ def build_network(
     seed: int = 0,
 ) -> "nn.Module":
     """`cls(observation_space, action_space, **kwargs)`, with its first weights from `seed`."""
-    from torch import nn
-
-    if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
-        raise OnlookerError(
-            f"A network is given as a subclass of torch.nn.Module, and {qualified_name(cls)} is "
-            f"{'not one' if isinstance(cls, type) else 'no class'}. Pass the class itself, and "
-            "its arguments as a table of keywords."
-        )
+    _check_class(cls)
     arguments = _as_json(cls, kwargs)
     keywords = "".join(f", {name}={value!r}" for name, value in arguments.items())
     with seeded(seed), user_code(f"{cls.__name__}(observation_space, action_space{keywords})"):
@@ -114,7 +118,7 @@ def restore_network(
     from torch import nn
 
     stored = header["network"]
-    chosen = _choose(stored, named)
+    chosen = choose_network(stored, named)
     if isinstance(chosen, type):
         module = build_network(chosen, observation_space, action_space, header["network_kwargs"])
     else:
@@ -156,9 +160,18 @@ def check_round_trip(
 
     `outputs` runs a module, in eval mode, on some fixed inputs.
     """
+    import torch
+
+    network_contents(module, kwargs)
+    with user_code(f"Copying {type(module).__name__}"):
+        module = copy.deepcopy(module).cpu().eval()
+    with seeded(0), torch.no_grad():  # a last layer that starts at zero would hide all before it
+        for each in module.parameters():
+            if each.ndim > 1 and each.requires_grad:
+                each += 0.1 * torch.randn_like(each) / each[0].numel() ** 0.5
     arrays, header = network_contents(module, kwargs)
-    # From a seed that no training starts from, so that what the state_dict lacks comes out anew.
-    rebuilt = build_network(type(module), observation_space, action_space, kwargs, 2**62)
+    # From another seed than the training's, so that what the state_dict lacks comes out anew.
+    rebuilt = build_network(type(module), observation_space, action_space, kwargs, 2**31 - 1)
     load_weights(rebuilt, arrays)
     if not same_outputs(outputs(module), outputs(rebuilt.eval())):
         raise OnlookerError(
@@ -176,7 +189,7 @@ def same_outputs(ours: np.ndarray, theirs: np.ndarray) -> bool:
     return np.allclose(ours, theirs, rtol=0, atol=1e-3 * size, equal_nan=True)
 
 
-def _choose(stored: str, named: Any) -> Any:
+def choose_network(stored: str, named: Any) -> Any:
     given = named if isinstance(named, list | tuple) else [] if named is None else [named]
     given = [import_named(each) if isinstance(each, str) else each for each in given]
     own = [each for each in given if each is not LOADED]
@@ -192,6 +205,17 @@ def _choose(stored: str, named: Any) -> Any:
             f"network={_short(stored)}."
         )
     return matches[0]
+
+
+def _check_class(cls: Any) -> None:
+    from torch import nn
+
+    if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
+        raise OnlookerError(
+            f"A network is given as a subclass of torch.nn.Module, and {qualified_name(cls)} is "
+            f"{'not one' if isinstance(cls, type) else 'no class'}. Pass the class itself, and "
+            "its arguments as a table of keywords."
+        )
 
 
 def _defined_modules() -> list[type]:

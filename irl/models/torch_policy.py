@@ -1,0 +1,329 @@
+"""A policy whose network is a torch module of the user's own."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from ...demos.demos import Demos
+from ...demos.layout import Layout
+from ...demos.spaces import action_shape, leaves, space_from_json, space_to_json, width
+from ...errors import OnlookerError
+from .action_units import ActionUnits
+from .distributions import ActionDistribution, advice
+from .normalizer import Normalizer
+from .policy import Policy
+from .policy_files import describe_torch_policy
+from .user_networks import (
+    build_network,
+    check_round_trip,
+    network_contents,
+    restore_network,
+    same_outputs,
+    seeded,
+    user_code,
+)
+
+_PROBE_ROWS = 3
+_CHUNK = 1024  # rows in one pass
+
+log = logging.getLogger(__name__)
+
+
+class TorchPolicy(Policy):
+    """The policy of `module`, whose `forward(obs)` returns a torch Distribution over actions.
+
+    `obs` holds float32 rows, as `demos.observations` does. A module that cannot read rows gets
+    them in the shape of the observation space. `kwargs` are the JSON arguments with which
+    `type(module)(observation_space, action_space, **kwargs)` builds it again.
+    """
+
+    def __init__(
+        self, module: nn.Module, demos: Demos, kwargs: Mapping[str, Any] | None = None
+    ) -> None:
+        if not isinstance(module, nn.Module):
+            raise OnlookerError(f"TorchPolicy takes an instance of torch.nn.Module, not {module}.")
+        self._adopt(module, kwargs, demos.observation_space, demos.action_space)
+        self._try(demos.observations)
+        self.origin = demos.origin
+        network_contents(module, kwargs)
+        try:
+            self._check_round_trip()
+        except OnlookerError as error:  # the module may be trained already, and must not be lost
+            log.warning("To load this policy, pass an instance as network=. %s", error)
+
+    @classmethod
+    def build(
+        cls,
+        network: Any,
+        kwargs: Mapping[str, Any],
+        source: Any,
+        observations: np.ndarray,
+        seed: int,
+        norm_obs: bool,
+    ) -> "TorchPolicy":
+        """A new policy to train, for the spaces of `source`, tried on some `observations`."""
+        both = source.observation_space, source.action_space
+        policy = cls.__new__(cls)
+        policy._adopt(build_network(network, *both, kwargs, seed).eval(), kwargs, *both)
+        if norm_obs:
+            policy.normalizer = _normalizer(_vector_columns(source.observation_space))
+        with seeded(seed):  # lazy layers draw their weights now
+            policy._try(observations)
+        policy._check_round_trip()
+        distribution = policy.copy().distribution(torch.tensor(policy._probe))
+        if not distribution.log_prob(distribution.mode().detach()).requires_grad:
+            raise OnlookerError(
+                f"{policy._name} cannot be trained: its distribution depends on no parameter "
+                "that needs a gradient. Assign its layers to attributes, and detach nothing."
+            )
+        if not ActionUnits.of(source.action_space).ordinary:
+            log.warning(
+                "The bounds of these actions are far from ±1, and %s acts in the task's own "
+                "units. Have it scale its mean and standard deviation to its action_space.",
+                policy._name,
+            )
+        return policy
+
+    @property
+    def device(self) -> torch.device:
+        tensors = chain(self.module.parameters(), self.module.buffers())
+        return next((each.device for each in tensors), torch.device("cpu"))
+
+    def distribution(self, inputs: Tensor) -> ActionDistribution:
+        """π(·|s) for `normalizer(observations)`, in the module's present mode, with gradients."""
+        return self._forward(self.module, inputs if self._order is None else inputs[:, self._order])
+
+    def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
+        """Seeds, since torch draws the samples."""
+        return rng.integers(2**62, size=(*shape, 1))
+
+    def act(self, observations: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
+        if noise is None:
+            actions = self._map(ActionDistribution.mode, observations)
+        else:
+            with seeded(int(noise.flat[0]), str(self.device)):
+                actions = self._map(ActionDistribution.sample, observations)
+        if not np.isfinite(actions).all():
+            raise OnlookerError(f"{self._name} gave NaN or infinite actions. Check its forward.")
+        return self.choices.actions(actions.astype(np.int64)) if self.choices else actions
+
+    def log_probability(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return self._map(ActionDistribution.log_prob, observations, self.targets(actions))
+
+    def residuals(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        return self._map(ActionDistribution.residuals, observations, actions)
+
+    def outputs(self, observations: np.ndarray) -> np.ndarray:
+        raise OnlookerError(
+            f"This needs a built-in policy, and not your own {self._name}. Record it with "
+            "`record --policy`, and clone that with `recover --method bc`."
+        )
+
+    def contents(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        arrays, header = network_contents(self.module, self.kwargs)
+        arrays |= self.normalizer.arrays("observations")
+        arrays |= {"probe.inputs": self._probe, "probe.outputs": self._probed(self.module)}
+        if self._order is not None:
+            arrays["order"] = self._order
+        return arrays, {
+            "model": "torch",
+            "observation_space": space_to_json(self.observation_space),
+            "action_space": space_to_json(self.action_space),
+            "network_spaces": [space_to_json(space) for space in self._network_spaces],
+            "shaped": self._shaped,
+            "distribution": self._kind,
+            **header,
+        }
+
+    @classmethod
+    def from_contents(
+        cls, arrays: dict[str, np.ndarray], header: dict[str, Any], network: Any
+    ) -> "TorchPolicy":
+        observation_space, action_space = map(space_from_json, header["network_spaces"])
+        module = restore_network(arrays, header, observation_space, action_space, network)
+        policy = cls.__new__(cls)
+        policy._adopt(module, header["network_kwargs"], observation_space, action_space)
+        both = header["observation_space"], header["action_space"]
+        policy._set_spaces(*map(space_from_json, both))
+        policy.normalizer = Normalizer.from_arrays(arrays, "observations")
+        policy._order, policy._probe = arrays.get("order"), arrays["probe.inputs"]
+        policy._shaped, policy._kind = header["shaped"], header["distribution"]
+        if not same_outputs(arrays["probe.outputs"], policy._probed(module)):
+            raise OnlookerError(
+                f"With the stored weights, {policy._name} does not act as {header['network']} "
+                "did when it was stored. Name the class as it was then, or pass an instance "
+                "built with the same arguments."
+            )
+        return policy
+
+    def summary(self) -> dict[str, Any]:
+        return describe_torch_policy(self.contents()[1])
+
+    @property
+    def gaussian(self) -> bool:
+        return self._kind == "Normal"
+
+    @property
+    def trainable(self) -> bool:
+        return any(each.requires_grad for each in self.module.parameters())
+
+    @property
+    def _name(self) -> str:
+        return type(self.module).__name__
+
+    def _adopt(
+        self,
+        module: nn.Module,
+        kwargs: Mapping[str, Any] | None,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+    ) -> None:
+        self._set_spaces(observation_space, action_space)
+        self.module, self.kwargs = module, dict(kwargs or {})
+        self.normalizer = _normalizer(np.zeros(width(observation_space), bool))
+        self._network_spaces = observation_space, action_space  # those that it was built for
+        self._order: np.ndarray | None = None  # lays our rows out as the module's
+        self._shaped = False
+
+    def _copy_model(self, order: np.ndarray | None) -> None:
+        with user_code(f"Copying {self._name}"):
+            self.module = copy.deepcopy(self.module).cpu().eval()
+        if order is not None:
+            self.normalizer = self.normalizer.rearranged(order)
+            back = np.argsort(order)
+            self._order = back if self._order is None else back[self._order]
+
+    def _try(self, observations: np.ndarray) -> None:
+        """Find how the module takes observations, and check what it returns."""
+        rows = np.linspace(0, len(observations) - 1, _PROBE_ROWS).astype(int)
+        self._probe = self.normalizer(observations[rows])
+        try:
+            with warnings.catch_warnings(action="ignore"):  # torch's, if rows are taken for a dict
+                self._probed(self.module)
+        except OnlookerError as error:
+            if isinstance(self.observation_space, spaces.Box) and (
+                len(self.observation_space.shape) == 1
+            ):
+                raise
+            self._shaped = True
+            try:
+                self._probed(self.module)
+            except OnlookerError as other:
+                if str(other) == str(error):
+                    raise
+                raise OnlookerError(
+                    f"Given rows of shape {self._probe.shape}: {error} Given them in the shape "
+                    f"of the observation space: {other}"
+                ) from error
+
+    def _probed(self, module: nn.Module) -> np.ndarray:
+        """What tells this network from another, on a few inputs."""
+        space, name = self._network_spaces[1], f"{self._name}.forward"
+        device = self.device if module is self.module else "cpu"
+        with _acting(module):
+            distribution = self._forward(module, torch.tensor(self._probe, device=device))
+            distribution.check(name, space)
+            self._kind = ", ".join(dict.fromkeys(type(p).__name__ for p in distribution.parts))
+            with user_code(f"The distribution of {name}"):
+                actions = distribution.mode().float()
+                if self.choices:  # rounding may change which choice is the likeliest
+                    actions = torch.zeros_like(actions)
+                log_probs = distribution.log_prob(actions).clamp(min=-20)
+        return torch.column_stack([actions, log_probs]).cpu().numpy()
+
+    def _check_round_trip(self) -> None:
+        check_round_trip(self.module, self.kwargs, *self._network_spaces, self._probed)
+
+    def _forward(self, module: nn.Module, rows: Tensor) -> ActionDistribution:
+        observation_space, action_space = self._network_spaces
+        with user_code(f"{self._name}.forward"):
+            result = module(_in_shape(observation_space, rows) if self._shaped else rows)
+        parts = result if isinstance(result, list | tuple) else [result]
+        if not all(isinstance(part, torch.distributions.Distribution) for part in parts):
+            raise OnlookerError(
+                f"{self._name}.forward returned a {type(result).__name__}, and not a torch "
+                f"Distribution. {advice(action_space)}"
+            )
+        return ActionDistribution(parts, len(rows))
+
+    def _map(self, method: Any, observations: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+        """A method of the distribution, for any number of rows."""
+        results, device = [], self.device
+        with _acting(self.module):
+            for start in range(0, len(observations), _CHUNK):
+                rows = slice(start, start + _CHUNK)
+                inputs = torch.from_numpy(self.normalizer(observations[rows])).to(device)
+                others = [torch.tensor(column[rows], device=device) for column in columns]
+                distribution = self.distribution(inputs)
+                with user_code(f"The distribution of {self._name}.forward"):
+                    results.append(method(distribution, *others).float().cpu().numpy())
+        return np.concatenate(results)
+
+
+class DeterministicActions(nn.Module):
+    """From raw float32 rows to the flat actions of `predict(deterministic=True)`, for exports."""
+
+    def __init__(self, policy: TorchPolicy) -> None:
+        super().__init__()
+        self.policy = policy.copy()
+        self.module = self.policy.module
+
+    def forward(self, rows: Tensor) -> Tensor:
+        normalizer, space = self.policy.normalizer, self.policy.action_space
+        limit = np.where(normalizer.adapts, normalizer.limit, np.inf)  # type: ignore[arg-type]
+        mean, scale, most = (_floats(a) for a in (normalizer.mean, normalizer.scale, limit))
+        actions = self.policy.distribution(((rows - mean) * scale).clamp(-most, most)).mode()
+        if isinstance(space, spaces.Box):
+            return actions.clamp(_floats(space.low), _floats(space.high))
+        assert self.policy.choices
+        return (actions + torch.tensor(self.policy.choices.first)).reshape(-1, *action_shape(space))
+
+
+@contextmanager
+def _acting(module: nn.Module) -> Iterator[None]:
+    """Without dropout or gradients. The user may go on training the module afterwards."""
+    training = [each for each in module.modules() if each.training]
+    if training:
+        module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for each in training:
+            each.training = True
+
+
+def _in_shape(space: spaces.Space, rows: Tensor) -> Any:
+    if not isinstance(space, spaces.Dict | spaces.Tuple):
+        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+            return rows
+        return rows.reshape(-1, *space.shape or ())
+    parts = list(space.values() if isinstance(space, spaces.Dict) else space)
+    values = tuple(map(_in_shape, parts, rows.split([width(part) for part in parts], dim=1)))
+    return dict(zip(space, values, strict=True)) if isinstance(space, spaces.Dict) else values
+
+
+def _vector_columns(space: spaces.Space) -> np.ndarray:
+    """Those of vectors of real numbers. Images, graphs, indices and flags keep their values."""
+    marks = [
+        np.full(width(leaf), np.issubdtype(leaf.dtype, np.floating) and len(leaf.shape or ()) < 2)
+        for leaf in leaves(space).values()
+    ]
+    return np.concatenate(marks) & Layout.of(space).plain
+
+
+def _normalizer(adapts: np.ndarray) -> Normalizer:
+    return Normalizer(np.zeros(len(adapts)), np.ones(len(adapts)), adapts=adapts, unit_free=True)
+
+
+def _floats(values: np.ndarray) -> Tensor:
+    return torch.tensor(values.ravel(), dtype=torch.float32)

@@ -1,0 +1,73 @@
+"""A network or a policy as autograd trains it, on any device."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..accel.network import Network
+from .distributions import ActionDistribution
+from .modules import FlatAdam, FlatModule
+from .policy import Policy
+from .torch_policy import TorchPolicy
+
+
+class Trainable:
+    """A module on a device, with its optimiser. Calling it runs `forward` on network inputs."""
+
+    def __init__(self, module: nn.Module, forward: Callable[[Tensor], Any], device: str) -> None:
+        self.module, self._forward, self.device = module, forward, device
+        self.optimizer = FlatAdam(module.parameters())
+
+    @classmethod
+    def of_network(cls, network: Network, device: str) -> "Trainable":
+        module = FlatModule(network, device)
+        return cls(module, module, device)
+
+    @classmethod
+    def of_policy(cls, policy: Policy, device: str) -> "Trainable":
+        """It gives an `ActionDistribution`, and training it changes `policy`."""
+        if isinstance(policy, TorchPolicy):
+            return cls(policy.module.to(device), policy.distribution, device)
+        module = FlatModule(policy.network, device)
+
+        def distribution(inputs: Tensor) -> ActionDistribution:
+            weights = module.weights()
+            return ActionDistribution.built_in(weights(inputs), weights.log_std, policy.edges)
+
+        return cls(module, distribution, device)
+
+    def __call__(self, inputs: Tensor) -> Any:
+        return self._forward(inputs)
+
+    def tensors(self, columns: Sequence[np.ndarray]) -> list[Tensor]:
+        return [torch.as_tensor(column, device=self.device) for column in columns]
+
+    def descend(
+        self,
+        loss: Callable[..., Tensor],
+        columns: Sequence[np.ndarray],
+        minibatches: list[np.ndarray],
+        rate: float,
+        max_norm: float,
+    ) -> None:
+        """One step for each minibatch, down `loss(self, *its rows of the columns)`."""
+        *tensors, order = self.tensors([*columns, np.concatenate(minibatches)])
+        for rows in order.split([len(rows) for rows in minibatches]):
+            batch = [column.index_select(0, rows) for column in tensors]
+            self.optimizer.minimize(loss(self, *batch), rate, max_norm)
+        self.sync()
+
+    def sync(self) -> None:
+        """Bring a built-in network, which acts in NumPy, up to date."""
+        if isinstance(self.module, FlatModule):
+            self.module.sync()
+
+    def state(self, name: str) -> dict[str, np.ndarray]:
+        return self.optimizer.state(name)
+
+    def restore(self, state: dict[str, np.ndarray], name: str) -> None:
+        self.optimizer.restore(state, name)
+        self.sync()
