@@ -14,10 +14,37 @@ GENERIC = "generic"
 FEATURE_MAPS = {
     entry.name: entry
     for entry in (
-        FeatureMap("rbf", rbf.reacher, "25 bumps over Reacher's offset to the target; action norm"),
-        FeatureMap("walking", locomotion.walking, "forward velocity, alive, action norm", True),
-        FeatureMap("gliding", locomotion.gliding, "forward velocity, action norm", True),
-        FeatureMap("ant", locomotion.ant, "those of walking, and Ant's contact cost", True),
+        FeatureMap(
+            "rbf",
+            rbf.reacher,
+            "25 RBFs over Reacher's offset to the target; action norm",
+            assumes={"xml_file": "reacher.xml"},
+        ),
+        FeatureMap(
+            "walking",
+            locomotion.walking,
+            "forward velocity, alive, action norm",
+            needs_info=True,
+            assumes={"terminate_when_unhealthy": True},
+        ),
+        FeatureMap(
+            "gliding",
+            locomotion.gliding,
+            "forward velocity, action norm",
+            needs_info=True,
+            assumes={},
+        ),
+        FeatureMap(
+            "ant",
+            locomotion.ant,
+            "those of walking, and Ant's contact cost",
+            needs_info=True,
+            assumes={
+                "terminate_when_unhealthy": True,
+                "include_cfrc_ext_in_observation": True,
+                "xml_file": "ant.xml",
+            },
+        ),
         FeatureMap("tabular", tabular.states, "one for each state of Discrete observations"),
     )
 }

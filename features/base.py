@@ -1,8 +1,8 @@
 """What a feature map sees and what it returns."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class FeatureMap:
     function: Callable[..., Mapping[str, np.ndarray]]
     description: str = ""
     needs_info: bool = False
+    # For the terms of a task's own reward: the arguments that they depend on, and their defaults.
+    assumes: Mapping[str, Any] | None = field(default=None, compare=False)
 
     def __call__(self, transitions: Transitions) -> tuple[tuple[str, ...], np.ndarray]:
         """The features' names and their values, shape (N, features)."""
@@ -44,6 +46,24 @@ class FeatureMap:
             check_column(column, rows, f"The feature {name!r} of {self.name}")
         return tuple(map(str, columns)), np.stack(list(columns.values()), axis=1, dtype=np.float32)
 
+    def warnings(self, env_kwargs: Mapping[str, Any] | None, true_reward: str | None) -> list[str]:
+        """Why a task's own features do not describe its reward under these settings."""
+        if self.assumes is None:
+            return []
+        changed = [
+            f"{name}={value!r}"
+            for name, value in (env_kwargs or {}).items()
+            if value != self.assumes.get(name, value)
+        ]
+        if true_reward:
+            changed.append(f"true_reward={true_reward}")
+        if not changed:
+            return []
+        return [
+            f"The features {self.name!r} were made for the task's usual reward, and may miss a "
+            f"part of it with {' and '.join(changed)}. Use --features generic, or your own."
+        ]
+
 
 def check_column(values: np.ndarray, rows: int, subject: str) -> None:
     """Refuse anything but one finite number a step."""
@@ -59,4 +79,10 @@ def check_column(values: np.ndarray, rows: int, subject: str) -> None:
 
 def action_norm(actions: np.ndarray) -> np.ndarray:
     """‖a‖², shape (N,)."""
+    actions = as_floats(actions)
     return np.einsum("na,na->n", actions, actions)
+
+
+def as_floats(values: np.ndarray) -> np.ndarray:
+    """In float32 or wider, since the squares of bytes and of float16 overflow."""
+    return values.astype(np.result_type(values, np.float32), copy=False)

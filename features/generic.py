@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .base import Transitions, action_norm
+from .base import Transitions, action_norm, as_floats
 
-_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
-_MOST_WITH_KNOTS = 40
+KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+MAX_KNOT_COLUMNS = 40
+MAX_UNIT_RATIO = 300.0
 _NAMES = {
     "alive": "alive",
     "linear": "obs[{i}]",
     "distance": "|obs[{i}]{offset}|",
     "square": "obs[{i}]²",
-    "norm": "‖obs[{i}], obs[{next}]‖",
+    "norm": "‖obs[{i}], {factor}obs[{next}]‖",
     "action_norm": "action_norm",
     "action_square": "action[{i}]²",
     "action": "action is {i}",
@@ -31,37 +32,50 @@ class Term(NamedTuple):
 
     kind: str  # "feature", or a key of _NAMES
     at: int = 0  # which feature, observation or action
-    knot: float = 0.0
+    knot: float = 0.0  # or a choice's value, or a norm's factor for its second column if not 0
 
     @property
     def is_cost(self) -> bool:
         return self.kind in ("distance", "square", "norm", "action_norm", "action_square")
 
+    @property
+    def has_knot(self) -> bool:
+        return self.kind == "distance" and self.knot != 0
+
     def name(self, feature_names: Sequence[str]) -> str:
         if self.kind == "feature":
             return feature_names[self.at]
-        offset = f" {'-' if self.knot > 0 else '+'} {abs(self.knot):.3g}" if self.knot else ""
-        return _NAMES[self.kind].format(i=self.at, next=self.at + 1, offset=offset, knot=self.knot)
+        return _NAMES[self.kind].format(
+            i=self.at,
+            next=self.at + 1,
+            knot=self.knot,
+            offset=f" {'-' if self.knot > 0 else '+'} {abs(self.knot):.3g}" if self.knot else "",
+            factor=f"{self.knot:.3g} " if self.knot else "",
+        )
 
     def values(self, steps: Transitions, features: np.ndarray | None) -> np.ndarray:
-        reached, at = steps.next_observations, self.at
+        at = self.at
+
+        def obs(column: int) -> np.ndarray:
+            return as_floats(steps.next_observations[:, column])
+
         match self.kind:
             case "feature" if features is not None:
                 return features[:, at]
             case "alive":
                 return ~steps.terminated
             case "linear":
-                return reached[:, at]
+                return obs(at)
             case "distance":
-                return np.abs(reached[:, at] - self.knot)
+                return np.abs(obs(at) - self.knot)
             case "square":
-                return np.square(reached[:, at])
+                return np.square(obs(at))
             case "norm":
-                return np.sqrt(np.square(reached[:, at]) + np.square(reached[:, at + 1]))
+                return np.sqrt(np.square(obs(at)) + np.square(obs(at + 1) * (self.knot or 1)))
             case "action_norm":
                 return action_norm(steps.actions)
             case "action_square":
-                return np.square(steps.actions[:, at])
+                return np.square(as_floats(steps.actions[:, at]))
             case "action":
                 return steps.actions == at
             case "choice":
@@ -73,40 +87,80 @@ def term_values(
     terms: Sequence[Term], steps: Transitions, features: np.ndarray | None
 ) -> np.ndarray:
     """Shape (N, terms)."""
-    floats = np.result_type(steps.next_observations, np.float32)  # squares of bytes overflow
-    by_column = steps._replace(next_observations=np.asfortranarray(steps.next_observations, floats))
+    by_column = steps._replace(next_observations=np.asfortranarray(steps.next_observations))
     columns = np.empty((len(terms), len(steps.terminated)), np.float32)
     for row, term in zip(columns, terms, strict=True):
         row[:] = term.values(by_column, features)
     return np.ascontiguousarray(columns.T)
 
 
-def generic_terms(steps: Transitions) -> list[Term]:
-    """The candidates for a sample of a log, whose quantiles place the knots."""
-    reached = steps.next_observations
-    moving = np.flatnonzero(np.ptp(reached, axis=0) > 0).tolist()
+def term_scales(
+    terms: Sequence[Term], steps: Transitions, features: np.ndarray | None
+) -> np.ndarray:
+    """A power of two near each term's largest value on these steps, shape (terms,).
+
+    Dividing by it is exact, and leaves values whose squares float32 can hold in any units.
+    """
+
+    def extremes(rows: np.ndarray) -> np.ndarray:
+        return np.stack([rows.min(axis=0), rows.max(axis=0)])
+
+    next_obs = extremes(steps.next_observations)
+    corners = Transitions(next_obs, extremes(steps.actions), next_obs, np.zeros(2, bool), {})
+    values = term_values(terms, corners, None if features is None else extremes(features))
+    largest = np.abs(values).max(axis=0)
+    return np.exp2(np.log2(np.where(largest > 0, largest, 1)).round())
+
+
+def generic_terms(
+    steps: Transitions,
+    knot_quantiles: Sequence[float] = KNOT_QUANTILES,
+    max_knot_columns: int = MAX_KNOT_COLUMNS,
+    max_unit_ratio: float = MAX_UNIT_RATIO,
+    columns: Sequence[int] | None = None,
+) -> list[Term]:
+    """The candidates for a sample of a log: of all its observations, or of these `columns`."""
+    next_obs = steps.next_observations
+    varies = next_obs.max(axis=0) > next_obs.min(axis=0)
+    moving = [i for i in (range(len(varies)) if columns is None else columns) if varies[i]]
     terms = [Term("linear", i) for i in moving]
     for i in moving:
-        column = reached[:, i]
+        column = as_floats(next_obs[:, i])
         if len(np.unique(column[:1000])) <= 2:
             continue  # any function of two values is linear
-        knots = np.quantile(column, _QUANTILES).tolist() if len(moving) <= _MOST_WITH_KNOTS else []
-        inside = {knot for knot in (0.0, *knots) if column.min() < knot < column.max()}
+        knots = np.quantile(column, knot_quantiles) if len(moving) <= max_knot_columns else ()
+        inside = {float(knot) for knot in (0, *knots) if column.min() < knot < column.max()}
         terms += [Term("distance", i, knot) for knot in sorted(inside)]
         terms.append(Term("square", i))
         # A vector's coordinates usually stand side by side.
         if i + 1 in moving:
-            terms.append(Term("norm", i))
-    if steps.actions.ndim == 1:
-        return terms + [Term("action", int(action)) for action in np.unique(steps.actions)]
-    width = steps.actions.shape[1]
-    if steps.actions.dtype.kind == "i":
-        taken = [
-            (i, float(value)) for i in range(width) for value in np.unique(steps.actions[:, i])
+            terms.append(Term("norm", i, _conversion(next_obs[:, i : i + 2], max_unit_ratio)))
+    return terms + _action_terms(steps.actions, max_unit_ratio)
+
+
+def _action_terms(actions: np.ndarray, max_unit_ratio: float) -> list[Term]:
+    if actions.ndim == 1:
+        return [Term("action", int(action)) for action in np.unique(actions)]
+    if actions.dtype.kind != "f":
+        return [
+            Term("choice", i, float(value))
+            for i, column in enumerate(actions.T)
+            for value in np.unique(column)
         ]
-        return terms + [Term("choice", *pair) for pair in taken]
-    return [
-        *terms,
-        Term("action_norm"),
-        *(Term("action_square", i) for i in range(width) if width > 1),
-    ]
+    squares = [Term("action_square", i) for i in range(actions.shape[1])]
+    if not _share_units(actions, max_unit_ratio):
+        return squares  # their sum would only repeat the largest
+    return [Term("action_norm"), *(squares if len(squares) > 1 else ())]
+
+
+def _share_units(columns: np.ndarray, max_unit_ratio: float) -> bool:
+    sizes = np.abs(as_floats(columns)).max(axis=0)
+    return bool((sizes[sizes > 0] * max_unit_ratio >= sizes.max()).all())
+
+
+def _conversion(pair: np.ndarray, max_unit_ratio: float) -> float:
+    """The factor that gives the second column the size of the first, or 0 if it needs none."""
+    if _share_units(pair, max_unit_ratio):
+        return 0.0
+    first, second = np.linalg.norm(pair.astype(float), axis=0)
+    return float(first / second)

@@ -6,7 +6,8 @@ import numpy as np
 
 from .base import action_norm
 
-ANT_CONTACT_FORCES = slice(27, 105)
+# Ant's observation ends with its contact forces, if it has them. Its x and y may come first.
+_ANT_STATE, _ANT_FORCES = 27, 78
 
 
 def gliding(
@@ -43,7 +44,8 @@ def ant(
     info: Mapping[str, np.ndarray],
 ) -> dict[str, np.ndarray]:
     """The contact cost comes from the observation: the task's own term carries its true weight."""
-    forces = next_observations[:, ANT_CONTACT_FORCES]
+    has_forces = next_observations.shape[1] >= _ANT_STATE + _ANT_FORCES
+    forces = next_observations[:, -_ANT_FORCES:] if has_forces else next_observations[:, :0]
     return {
         **walking(observations, actions, next_observations, terminated, info),
         "contact_cost": np.square(forces).sum(axis=1),

@@ -1,4 +1,4 @@
-"""Gaussian bumps over Reacher's fingertip-to-target offset."""
+"""Gaussian radial basis functions (RBFs) over Reacher's fingertip-to-target offset."""
 
 from collections.abc import Mapping
 
@@ -21,8 +21,8 @@ def reacher(
 ) -> dict[str, np.ndarray]:
     """exp(−‖d − c‖² / 2σ²) for 25 centres c, with d the offset after the step; then ‖a‖²."""
     dx, dy = np.ascontiguousarray(next_observations[:, OFFSET].T)
-    bumps = {
+    rbfs = {
         f"bump({x:+.1f},{y:+.1f})": np.exp(((dx - x) ** 2 + (dy - y) ** 2) / (-2 * WIDTH**2))
         for x, y in CENTRES
     }
-    return {**bumps, "action_norm": action_norm(actions)}
+    return {**rbfs, "action_norm": action_norm(actions)}

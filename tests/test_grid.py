@@ -5,6 +5,7 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from builders import demos_of
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
@@ -15,6 +16,7 @@ import onlooker
 from onlooker import OnlookerError
 from onlooker.irl.envs.grid import DYNAMICS, GRID, REWARDS, START
 from onlooker.irl.methods.from_learner.lfl_tabular import (
+    Counts,
     TabularLfL,
     action_counts,
     counted_dynamics,
@@ -28,6 +30,9 @@ MDP = SoftMDP(DYNAMICS, gamma=0.96, alpha=0.3)
 OPTIMUM = 5.6838
 LEARNER_VALUES = [-19.7951, 0.7266, 1.4155, 4.1793]
 UP, DOWN, LEFT, RIGHT = range(4)
+# What the first release, which derived them by hand, gave for `small_problem`.
+FIRST_GRADIENT = [-0.61475848, -0.87430304, -3.9869856, -1.1763692, 1.0971145, 7.6277489]
+FIRST_CURVATURE = [0.890751, 0.1719142, 0.0001506965, -0.0001506965, 0.0006690984, -0.0006690984]
 
 
 def value(log_policy):
@@ -143,14 +148,45 @@ def test_spi_learns_only_from_its_objective(tmp_path):
     assert value(policy_table(onlooker.load_policy(tmp_path))) == LEARNER_VALUES[0]
 
 
-def test_the_likelihoods_gradient(recording):
-    demos, method = onlooker.load_demos(recording), TabularLfL()
-    counts = action_counts(demos)
-    mdp = replace(MDP, dynamics=DYNAMICS * np.linspace(0.9, 1, 4)[:, None])  # with terminations
-    at = np.random.default_rng(0).normal(0, 0.1, 125)
-    expected = approx_fprime(at, lambda point: method.loss(point, counts, mdp), 1e-7)
-    gradient, _ = method.derivatives(at, counts, mdp)
-    np.testing.assert_allclose(gradient, expected, rtol=1e-3, atol=0.02)
+def small_problem():
+    """Three stages on two states and two actions, with nothing symmetric."""
+    rng = np.random.default_rng(0)
+    arrays = rng.integers(1, 9, (3, 2, 2)), rng.uniform(0.2, 0.5, (2, 2, 2)), np.zeros((2, 2, 0))
+    counts = Counts(*(torch.tensor(each, dtype=torch.float64) for each in arrays))
+    return torch.tensor(rng.normal(0, 0.3, 6)), counts
+
+
+def test_the_derivatives_are_those_of_the_first_release():
+    gradient, curvature = TabularLfL().derivatives(*small_problem())
+    np.testing.assert_allclose(gradient, FIRST_GRADIENT, rtol=1e-6)
+    np.testing.assert_allclose(curvature[0], FIRST_CURVATURE, rtol=1e-5, atol=1e-8)
+
+
+def test_the_unrolled_policies_and_their_gradient_with_endings():
+    at, counts = small_problem()
+    counts = counts._replace(endings=1 - counts.dynamics.sum(2, keepdim=True))
+    at, method = torch.cat([at[:2], torch.ones(1), at[2:]]), TabularLfL()
+    logs, mdp = (
+        method.log_policies(at, counts).numpy(),
+        replace(MDP, dynamics=counts.dynamics.numpy()),
+    )
+    rewards = at[:2, None].numpy() + counts.endings[:, :, 0].numpy()
+    np.testing.assert_allclose(logs[1:], [mdp.improve(rewards, each) for each in logs[:2]])
+    expected = approx_fprime(at.numpy(), lambda x: method.loss(torch.tensor(x), counts).item())
+    np.testing.assert_allclose(method.derivatives(at, counts)[0], expected, rtol=1e-4)
+
+
+def test_the_likelihood_stays_on_its_device(recording):
+    counts = Counts.of(onlooker.load_demos(recording), "meta")
+    at = counts.actions.new_zeros(sum(counts.sizes))
+    assert TabularLfL().loss(at, counts).is_meta
+
+
+@pytest.mark.parametrize("setting", [{"smoothing": 3}, {"damping": 1e4}, {"tolerance": 0}])
+def test_the_optimisers_settings_change_the_fit(setting):
+    _, counts = small_problem()
+    usual, changed = (TabularLfL(**each).maximize(counts) for each in ({}, setting))
+    assert not torch.equal(usual, changed)
 
 
 def test_dynamics_are_counted_in_the_demos():
@@ -165,7 +201,9 @@ def test_dynamics_are_counted_in_the_demos():
         observation_space=spaces.Discrete(2),
         action_space=spaces.Discrete(2, start=7),
     )
-    assert counted_dynamics(demos).tolist() == [[[0.25, 0.5], [1, 0]], [[0, 1], [0, 1]]]
+    dynamics, endings = counted_dynamics(demos)
+    assert dynamics.tolist() == [[[0.25, 0.5], [1, 0]], [[0, 1], [0, 1]]]
+    assert endings.tolist() == [[[0.25], [0]], [[0], [0]]]
 
 
 def test_an_observer_of_samples_passes_the_learner(recording, tmp_path):

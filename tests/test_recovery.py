@@ -1,4 +1,4 @@
-"""natgrad, logel and trex: their maths, and that each finds a reward that is known."""
+"""natgrad and logel: their maths, and that each finds a reward that is known."""
 
 from dataclasses import replace
 
@@ -10,16 +10,17 @@ from toys import CHOICE, SMALL_PPO, TARGET
 import onlooker
 from onlooker.features import Transitions
 from onlooker.features.generic import Term, generic_terms, term_values
+from onlooker.irl.methods.from_learner.candidates import Candidates
+from onlooker.irl.methods.from_learner.natgrad import NatGrad
 from onlooker.irl.methods.from_learner.penalties import RidgePath, SparsePath
 from onlooker.irl.methods.from_learner.policy_changes import policy_changes
 from onlooker.irl.methods.from_learner.step_fit import Steps, fit_steps
 from onlooker.irl.methods.from_learner.term_advantages import ValueBasis, term_advantages
-from onlooker.irl.methods.from_rankings.trex import ranking_slopes
-from onlooker.irl.methods.stages import candidate_terms, comparable_stages
+from onlooker.irl.methods.stages import comparable_stages
 from onlooker.irl.models.normalizer import Normalizer
 
 WATCHED = {**SMALL_PPO, "n_steps": 512, "batch_size": 256, "learning_rate": 1e-3}
-QUICK = {"natgrad": {}, "logel": {}, "trex": {"gradient_steps": 150, "n_networks": 1}}
+DEFAULTS = NatGrad()
 
 
 def aim_features(observations, actions, next_observations, terminated, info):
@@ -59,8 +60,8 @@ def weights(result):
 
 
 def test_terms_against_hand_worked_values():
-    reached, actions = np.array([[3.0, -4.0]]), np.array([[0.5, -1.0]])
-    steps = Transitions(reached * 0, actions, reached, np.array([True]), {})
+    next_obs, actions = np.array([[3.0, -4.0]]), np.array([[0.5, -1.0]])
+    steps = Transitions(next_obs * 0, actions, next_obs, np.array([True]), {})
     expected = {
         Term("linear", 1): ("obs[1]", -4),
         Term("distance", 0, 1.0): ("|obs[0] - 1|", 2),
@@ -78,63 +79,62 @@ def test_terms_against_hand_worked_values():
 
 
 def test_an_observation_that_never_moves_gets_no_term():
-    reached = np.random.default_rng(0).normal(size=(100, 3)) * [1, 0, 1]
-    terms = generic_terms(Transitions(reached, reached[:, :1], reached, np.zeros(100, bool), {}))
+    next_obs = np.random.default_rng(0).normal(size=(100, 3)) * [1, 0, 1]
+    terms = generic_terms(Transitions(next_obs, next_obs[:, :1], next_obs, np.zeros(100, bool), {}))
     assert {term.at for term in terms if term.kind != "action_norm"} == {0, 2}
     assert Term("norm", 0) not in terms
 
 
-def test_ranking_slopes_against_hand_worked_values():
-    slopes = ranking_slopes(np.array([[0.0, 0.0], [0.0, np.log(3)]]))
-    np.testing.assert_allclose(slopes, [[0.25, 0.125], [-0.25, -0.125]])
-
-
 @pytest.mark.parametrize("seed", range(4))
-def test_the_fit_finds_weights_despite_unknown_step_sizes_and_paces(seed):
+def test_the_fit_finds_weights_despite_unknown_step_sizes(seed):
     rng = np.random.default_rng(seed)
     expected, true = rng.normal(size=(12, 60, 3)), np.array([1.0, -0.5, 0.0])
     groups = np.arange(60) // 20
     scale = rng.uniform(0.3, 2, (12, 1)) * np.array([3, 1, 0.2])[groups]
     observed = expected @ true * scale + rng.normal(0, 0.2, (12, 60))
-    fit = fit_steps(Steps(observed, expected, groups), RidgePath(np.ones(3)), 2)
+    fit = fit_steps(
+        Steps(observed, expected, groups), RidgePath(np.ones(3), np.ones(3), DEFAULTS), 8, 5
+    )
     np.testing.assert_allclose(fit.weights / fit.weights[0], true, atol=0.03)
     assert (fit.margins / fit.weights[0] < 0.05).all()
     assert fit.held_out_score > 0.9
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_sparse_fit_keeps_real_terms_and_never_pays_for_a_cost(seed):
+def test_the_sparse_fit_keeps_real_terms_and_never_rewards_a_cost(seed):
     rng = np.random.default_rng(seed)
     terms = [Term(kind, at) for kind in ("linear", "square") for at in range(10)]
     true = np.zeros(20)
     true[[0, 11, 12]] = 1, -0.5, 0.5
     regressors = rng.normal(size=(600, 20))
-    found = SparsePath(terms, np.ones(20))(regressors, regressors @ true + rng.normal(size=600))[1]
+    found = SparsePath(terms, np.ones(20), DEFAULTS)(
+        regressors, regressors @ true + rng.normal(size=600)
+    )[1]
     assert np.flatnonzero(found).tolist() == [0, 11]
     np.testing.assert_allclose(found[[0, 11]], [1, -0.5], atol=0.15)
 
 
 @pytest.mark.parametrize(("knot", "kept"), [(3.5, "linear"), (1.0, "distance")])
-def test_a_kink_replaces_a_line_only_where_the_data_show_it(knot, kept):
+def test_a_knot_replaces_a_line_only_where_the_data_show_it(knot, kept):
     rng = np.random.default_rng(0)
     speed = rng.uniform(0, 3.6, 400)
     regressors = np.stack([speed, np.abs(speed - knot)], axis=1)
     regressors -= regressors.mean(axis=0)
-    path = SparsePath([Term("linear"), Term("distance", 0, knot)], np.ones(2))
+    path = SparsePath([Term("linear"), Term("distance", 0, knot)], np.ones(2), DEFAULTS)
     found = path(regressors, -regressors[:, 1] + rng.normal(size=400))[1]
     assert [path.terms[i].kind for i in np.flatnonzero(found)] == [kept]
 
 
-def test_a_learner_with_a_fixed_spread_still_shows_its_action_cost(tmp_path):
-    """Natural-gradient steps on Target's reward, from the mean 0.5 s₁, with a spread of 0.3."""
+def test_a_learner_with_a_fixed_std_still_shows_its_action_cost(tmp_path):
+    """Natural-gradient steps on Target's reward, from the mean 0.5 s₁, with σ = 0.3."""
     rng = np.random.default_rng(0)
     stage = np.repeat(np.arange(10), 4096)
-    seen = rng.uniform(-1, 1, (len(stage), 2))
-    mean = 0.8 * seen[:, 0] + 0.75**stage * (seen @ [-0.8, 0.5])
+    obs = rng.uniform(-1, 1, (len(stage), 2))
+    mean = 0.8 * obs[:, 0] + 0.75**stage * (obs @ [-0.8, 0.5])
     actions = rng.normal(mean, 0.3)[:, None]
-    features = {"effort": actions[:, 0] ** 2, "aim": actions[:, 0] * seen[:, 0]}
+    features = {"effort": actions[:, 0] ** 2, "aim": actions[:, 0] * obs[:, 0]}
     demos = onlooker.Demos.from_arrays(
-        seen, actions, next_observations=rng.permutation(seen), stage=stage, features=features
+        obs, actions, next_observations=rng.permutation(obs), stage=stage, features=features
     )
     found = weights(recover(demos, tmp_path, gamma=0))
     assert found["aim"] / found["effort"] == pytest.approx(-1.6, rel=0.25)
@@ -144,20 +144,20 @@ def test_a_learner_with_a_fixed_spread_still_shows_its_action_cost(tmp_path):
 def test_a_tilted_policy_changes_as_its_advantage_predicts(clipped):
     """N(0, 1) tilted by exp(0.2 a s) is N(0.2 s, 1): the step is 0.2 times that of A = a s."""
     rng, count = np.random.default_rng(0), 20_000
-    seen, stage = rng.normal(size=(2 * count, 1)), np.repeat([0, 1], count)
-    sampled = rng.normal(size=seen.shape) + 0.2 * seen * stage[:, None]
+    obs, stage = rng.normal(size=(2 * count, 1)), np.repeat([0, 1], count)
+    sampled = rng.normal(size=obs.shape) + 0.2 * obs * stage[:, None]
     actions = sampled.clip(-1, 1) if clipped else sampled
-    demos = onlooker.Demos.from_arrays(seen, actions, next_observations=seen, stage=stage)
+    demos = onlooker.Demos.from_arrays(obs, actions, next_observations=obs, stage=stage)
     assert demos.clipped == clipped
-    (change,) = policy_changes(demos, demos.by_stage(), 6, 0)
-    expected = change.expected((sampled * seen)[:count])[:, 0]
+    (change,) = policy_changes(demos, demos.by_stage(), 6, 2, DEFAULTS, 0)
+    expected = change.expected((sampled * obs)[:count])[:, 0]
     assert expected @ change.observed / (expected @ expected) == pytest.approx(0.2, abs=0.03)
 
 
 def test_small_stages_are_joined_and_none_is_lost(aiming):
     demos = onlooker.load_demos(aiming)
     uneven = np.searchsorted([100, 3000, 9000, 16_300], np.arange(demos.steps), side="right")
-    stages = comparable_stages(replace(demos, stage=uneven))
+    stages = comparable_stages(replace(demos, stage=uneven), 8192, 8)
     assert [stage.steps for stage in stages] == [3000, 6000, 7384]
 
 
@@ -172,17 +172,10 @@ def test_continuous_weights_are_recovered(method, aiming, tmp_path):
     assert all(t["interval"][0] < t["weight"] < t["interval"][1] for t in result["terms"])
 
 
-@pytest.mark.parametrize("method", ["natgrad", "logel", "trex"])
+@pytest.mark.parametrize("method", ["natgrad", "logel"])
 def test_discrete_rewards_are_recovered(method, choosing, tmp_path):
-    result = recover(choosing, tmp_path, method, cue_features, **QUICK[method])
+    result = recover(choosing, tmp_path, method, cue_features)
     assert result["segment_correlation"] > 0.9
-
-
-def test_trex_follows_the_users_ranking(choosing, tmp_path):
-    backwards = {**QUICK["trex"], "ranking": "7,4,0"}
-    assert (
-        recover(choosing, tmp_path, "trex", cue_features, **backwards)["segment_correlation"] < -0.8
-    )
 
 
 def test_an_observer_learns_the_task_from_the_recovered_reward(tmp_path):
@@ -223,18 +216,18 @@ def test_staying_alive_is_found_where_it_is_the_whole_reward(tmp_path):
     assert isinstance(onlooker.load_reward(tmp_path / "reward").action_space, spaces.Discrete)
 
 
-@pytest.mark.parametrize("method", ["natgrad", "logel", "trex"])
+@pytest.mark.parametrize("method", ["natgrad", "logel"])
 def test_a_frozen_policy_gets_a_warning(method, tmp_path):
     frozen = recording(tmp_path / "demos", TARGET, learning_rate=0)
-    result = recover(frozen, tmp_path / "reward", method, **QUICK[method])
+    result = recover(frozen, tmp_path / "reward", method)
     assert "no learning" in result["warnings"][0]
 
 
-@pytest.mark.parametrize("method", ["natgrad", "logel", "trex"])
+@pytest.mark.parametrize("method", ["natgrad", "logel"])
 def test_the_true_reward_changes_nothing(method, aiming, tmp_path):
     demos = onlooker.load_demos(aiming).select(slice(6144))
     for name, rewards in (("true", demos.rewards), ("other", -demos.rewards)):
-        recover(replace(demos, rewards=rewards), tmp_path / name, method, **QUICK[method])
+        recover(replace(demos, rewards=rewards), tmp_path / name, method)
     one, other = ((tmp_path / n / "reward.safetensors").read_bytes() for n in ("true", "other"))
     assert one == other
 
@@ -251,9 +244,9 @@ def test_a_constant_reward_favours_early_steps_until_the_critic_has_caught_up():
     stage = onlooker.Demos.from_arrays(
         age, age, next_observations=age + 1, truncated=age[:, 0] == 2
     )
-    terms = [term for term in candidate_terms(stage) if term.kind == "alive"]
-    basis = ValueBasis(Normalizer.fit(age), seed=0)
-    found = [each[:3, 0] for _, each in term_advantages([stage] * 30, terms, basis, 0.5, 0.5)]
+    alive = Candidates([Term("alive")], np.ones(1, np.float32), None, [stage] * 30)
+    basis = ValueBasis(Normalizer.fit(age), units=64, seed=0)
+    found = [each[:3, 0] for _, each in term_advantages(alive.stages, alive, basis, 0.5, 0.5, 1e-4)]
     sums = np.array([1 + 1 / 4 + 1 / 16, 1 + 1 / 4, 1])
     np.testing.assert_allclose(found[0], sums - sums.mean(), atol=1e-6)
     np.testing.assert_allclose(found[-1], 0, atol=0.01)

@@ -4,19 +4,17 @@ import numpy as np
 
 from ...demos.demos import Demos
 from ...errors import OnlookerError
-from ...features.generic import Term, generic_terms
 
-_ENOUGH_STEPS = 8192
-_LEAST_STEPS = 16
-_SAMPLE = 50_000
+SAMPLE_STEPS = 50_000
+_FEWEST_STEPS = 16
 
 
-def comparable_stages(demos: Demos) -> list[Demos]:
-    """The stages, with small ones joined to their successors and unusable rows left out."""
+def comparable_stages(demos: Demos, min_stage_steps: int, min_stages: int) -> list[Demos]:
+    """The stages without their unusable rows. Small ones are joined while `min_stages` remain."""
     usable = demos.has_next | demos.terminated
     counts = np.bincount(np.unique(demos.stage, return_inverse=True)[1], usable)
     ends = np.append(np.flatnonzero(np.diff(demos.stage)) + 1, demos.steps)
-    enough = max(min(_ENOUGH_STEPS, counts.sum() // 8), _LEAST_STEPS)
+    enough = max(min(min_stage_steps, counts.sum() // min_stages), _FEWEST_STEPS)
     edges, gathered = [0], 0
     for end, count in zip(ends, counts, strict=True):
         gathered += count
@@ -35,21 +33,6 @@ def comparable_stages(demos: Demos) -> list[Demos]:
     ]
 
 
-def sample_of(demos: Demos) -> Demos:
+def sample_of(demos: Demos, steps: int = SAMPLE_STEPS) -> Demos:
     rng = np.random.default_rng(0)
-    return demos.select(np.sort(rng.choice(demos.steps, min(_SAMPLE, demos.steps), replace=False)))
-
-
-def candidate_terms(demos: Demos) -> list[Term]:
-    """The demos' features or generic terms, and `alive` unless a feature is it.
-
-    Where no episode ends, `alive` is the reward's constant. That is no goal, but it moves a learner
-    all the same: until its critic has caught up, the states just before the time limit look better
-    or worse than the rest. Left out of the fit, that pull would be credited to other terms.
-    """
-    if demos.features is None:
-        terms, has_alive = generic_terms(sample_of(demos).transitions()), False
-    else:
-        terms = [Term("feature", i) for i in range(len(demos.feature_names))]
-        has_alive = any(np.array_equal(column, ~demos.terminated) for column in demos.features.T)
-    return terms if has_alive else [*terms, Term("alive")]
+    return demos.select(np.sort(rng.choice(demos.steps, min(steps, demos.steps), replace=False)))

@@ -23,7 +23,7 @@ def log_normalized(logits: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class SoftMDP:
-    dynamics: np.ndarray  # P(s'|s, a); what a row lacks of 1 is the chance of terminating
+    dynamics: np.ndarray  # P(s'|s, a); what a row lacks of 1 is the probability of terminating
     gamma: float
     alpha: float  # the weight of the policy's entropy
 
@@ -36,8 +36,8 @@ class SoftMDP:
 
     def values(self, rewards: np.ndarray, log_policy: np.ndarray) -> np.ndarray:
         """V(s) = E Σ_t γ^t (r − α ln π), shape (states,)."""
-        paid = (np.exp(log_policy) * (rewards - self.alpha * log_policy)).sum(axis=1)
-        return np.linalg.solve(self.bellman_matrix(log_policy), paid)
+        expected = (np.exp(log_policy) * (rewards - self.alpha * log_policy)).sum(axis=1)
+        return np.linalg.solve(self.bellman_matrix(log_policy), expected)
 
     def action_values(self, rewards: np.ndarray, log_policy: np.ndarray) -> np.ndarray:
         """Q(s, a) = r + γ E V(s')."""

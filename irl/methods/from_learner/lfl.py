@@ -9,75 +9,116 @@ is the reward up to a potential that changes with k. We clone each stage and min
 starts from the clone of the last stage.
 
 Departures: every clone has weights of its own; the KL is in closed form; both s' terms vanish on
-a terminating step; and r is shifted to be mostly positive, so that ending an episode does not pay.
+a terminating step; continuous actions are standardised, so that their units do not matter; wide
+observations are screened; and r is shifted, so that neither stalling nor failing is rewarded.
 """
 
-from dataclasses import dataclass
 from itertools import pairwise
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 import torch
+from annotated_types import Ge
+from gymnasium import spaces
+from torch import Tensor, nn
+from torch.distributions import Categorical, Normal
 
 from ....demos.demos import Demos
 from ....errors import OnlookerError
-from ...accel.network import network_for
-from ...models import autograd
+from ...learners.base import warn_unused
+from ...models.action_units import ActionUnits
+from ...models.modules import FlatModule
+from ...models.networks import network_for
+from ...models.normalizer import Normalizer
 from ...models.policy import Policy
 from ...models.reward import LogProbabilityReward
 from ...runtime import Runtime, limit_threads, progress
-from ...settings import check_positive, check_range
+from ...settings import Count, Positive, Share, settings_class
 from ..base import Needs, Recovery
 from ..cloning import Cloner
+from ..endings import EndingsChoice, check_endings, value_endings
 from ..from_expert.bc import BC
+from .screening import SCREEN_ABOVE, SCREENED_COLUMNS, narrowed, screen, screening_notes, widened
 
 
-class _Pair(NamedTuple):
-    inputs: torch.Tensor
-    actions: torch.Tensor
-    next_inputs: torch.Tensor
-    discounts: torch.Tensor
-    targets: torch.Tensor
+class Batch(NamedTuple):
+    """Steps of stage k, with standardised observations and actions."""
+
+    obs: Tensor
+    actions: Tensor
+    next_obs: Tensor
+    discounts: Tensor  # γ, or 0 on a terminating step
+    targets: Tensor  # T_k
 
 
-@dataclass(frozen=True, kw_only=True)
+def lfl_loss(reward: FlatModule, potential: FlatModule, batch: Batch, edges: list[int]) -> Tensor:
+    """The mean of (r(s, a) + f(s) − γ f(s') − T)². `edges` part the logits of discrete choices."""
+    weights, f = reward.weights(), potential.weights()
+    outputs = weights(batch.obs)
+    if edges:
+        choices = zip(outputs.tensor_split(edges[1:-1], dim=1), batch.actions.T, strict=True)
+        r = sum(Categorical(logits=x, validate_args=False).log_prob(a) for x, a in choices)
+    else:
+        normal = Normal(outputs, weights.log_std.exp(), validate_args=False)
+        r = normal.log_prob(batch.actions).sum(1)
+    shaping = f(batch.obs)[:, 0] - batch.discounts * f(batch.next_obs)[:, 0]
+    return (r + shaping - batch.targets).square().mean()
+
+
+@settings_class
 class LfL:
     needs: ClassVar[Needs] = Needs(stages=2)
     makes_reward: ClassVar[bool] = True
 
-    last_stages: int = 4
-    alpha: float = 1.0  # the entropy weight assumed of the learner
-    gamma: float = 0.99
-    potential_units: int = 128
-    learning_rate: float = 1e-3
-    batch_size: int = 256  # from each pair of stages
-    gradient_steps: int = 600
+    last_stages: Annotated[int, Ge(2)] = 4
+    alpha: Positive = 1.0  # the entropy weight assumed of the learner
+    gamma: Share = 0.99
+    potential_units: Count = 128
+    learning_rate: Positive = 1e-3
+    batch_size: Count = 256  # from each pair of stages
+    gradient_steps: Count = 600
+    clone_learning_rate: Positive = 1e-3  # from one stage's clone to the next
+    endings: EndingsChoice = "auto"  # good or bad overrules what the log shows of terminations
+    screen_above: Count = SCREEN_ABOVE  # wider observations are screened
+    screened_columns: Count = SCREENED_COLUMNS  # of which at most these are kept
 
     def __post_init__(self) -> None:
-        check_positive(self, ["alpha", "potential_units", "learning_rate", "batch_size"])
-        check_positive(self, ["gradient_steps"])
-        check_range(self, ["last_stages"], 2)
-        check_range(self, ["gamma"], 0, 1)
+        check_endings(self.endings)
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
-        stages = demos.by_stage()[-self.last_stages :]
-        clone = BC().fit(demos, runtime).clone
+        columns = screen(demos, self)
+        narrow = narrowed(demos, columns)
+        stages = narrow.by_stage()[-self.last_stages :]
+        if not all((stage.has_next | stage.terminated).any() for stage in stages[:-1]):
+            raise OnlookerError("lfl needs next observations, and a stage has none. Log them.")
+        if len(stages) < self.last_stages:
+            warn_unused(self, ["last_stages"], f"beyond the {len(stages)} stages of the demos")
+        clone = BC().fit(narrow, runtime).clone
         assert clone is not None
+        units = _standard_units(demos)
         with limit_threads(1):
-            cloner = Cloner(demos, runtime.seed)
-            cloner.fit(demos.select(demos.stage >= stages[0].stage[0]))
+            cloner = Cloner(narrow, runtime.seed)
+            cloner.fit(narrow.select(narrow.stage >= stages[0].stage[0]))
             clones = []
             for stage in stages:
-                cloner.fit(stage, rate=1e-3)
+                cloner.fit(stage, rate=self.clone_learning_rate)
                 clones.append(cloner.policy())
-            pairs = [
-                self._pair(stage, *policies, clone, runtime.device)
-                for stage, policies in zip(stages, pairwise(clones), strict=False)
+            data = [
+                self._steps(stage, before, after, clone, units, runtime.device)
+                for stage, (before, after) in zip(stages, pairwise(clones), strict=False)
             ]
-            fitted, error = self._fit_reward(clone, pairs, runtime)
-        reward = LogProbabilityReward.shifted(fitted, stages[-1].observations, stages[-1].actions)
-        summary = {"stages_used": len(stages), "mean_squared_error": error}
-        return Recovery(reward=reward, clone=clone, summary=summary)
+            fitted, error = self._fit_reward(units.inverse.policy(clone.copy()), data, runtime)
+        last = demos.by_stage()[-1]
+        policy = widened(units.policy(fitted), demos, columns)
+        reward = LogProbabilityReward.shifted(policy, last.observations, last.actions)
+        endings = value_endings(reward, demos, self.endings)
+        summary = {
+            "stages_used": len(stages),
+            "mean_squared_error": error,
+            **endings,
+            "notes": [*screening_notes(demos, columns), *endings["notes"]],
+        }
+        return Recovery(reward=reward, clone=clone if columns is None else None, summary=summary)
 
     def targets(self, stage: Demos, policy: Policy, improved: Policy) -> np.ndarray:
         """T_k on the steps of stage k."""
@@ -85,55 +126,61 @@ class LfL:
         log_probability = improved.log_probability(stage.observations, stage.actions)
         return self.alpha * (log_probability + self.gamma * divergence)
 
-    def _pair(
-        self, stage: Demos, policy: Policy, improved: Policy, start: Policy, device: str
-    ) -> _Pair:
-        known = stage.has_next | stage.terminated
-        if not known.any():
-            raise OnlookerError("lfl needs next observations, and a stage has none. Log them.")
-        stage = stage.select(known)
+    def _steps(
+        self,
+        stage: Demos,
+        policy: Policy,
+        improved: Policy,
+        start: Policy,
+        units: ActionUnits,
+        device: str,
+    ) -> Batch:
+        stage = stage.select(stage.has_next | stage.terminated)
         columns = (
             start.normalizer(stage.observations),
-            start.targets(stage.actions),
+            units.inverse.actions(start.targets(stage.actions)),
             start.normalizer(stage.next_observations),
             self.gamma * ~stage.terminated,
-            self.targets(stage, policy, improved),
+            # A density grows by the factor by which its variable is divided.
+            self.targets(stage, policy, improved) + self.alpha * np.log(units.scale).sum(),
         )
-        return _Pair(*(torch.tensor(c, dtype=torch.float32, device=device) for c in columns))
+        return Batch(*(torch.tensor(c, dtype=torch.float32, device=device) for c in columns))
 
     def _fit_reward(
-        self, start: Policy, pairs: list[_Pair], runtime: Runtime
+        self, policy: Policy, data: list[Batch], runtime: Runtime
     ) -> tuple[Policy, float]:
-        rng = np.random.default_rng(runtime.seed)
-        potential = network_for(start.observation_space, (self.potential_units, 1), "tanh")
-        initial = [start.network] + [potential.copy().initialize(rng, 0.01) for _ in pairs]
-        weights, *potentials = parameters = [
-            torch.tensor(network.parameters, device=runtime.device, requires_grad=True)
-            for network in initial
-        ]
-        optimizer = torch.optim.Adam(parameters, self.learning_rate)
+        rng, edges = np.random.default_rng(runtime.seed), policy.edges.tolist()
+        potential = network_for(policy.observation_space, (self.potential_units, 1), "tanh")
+        networks = [policy.network, *(potential.copy().initialize(rng, 0.01) for _ in data)]
+        reward, *potentials = modules = [FlatModule(each, runtime.device) for each in networks]
+        optimizer = torch.optim.Adam(nn.ModuleList(modules).parameters(), self.learning_rate)
 
-        def squared_error(pair: _Pair, own: torch.Tensor) -> torch.Tensor:
-            rows = torch.as_tensor(rng.integers(len(pair.targets), size=self.batch_size))
-            inputs, actions, next_inputs, discounts, targets = (column[rows] for column in pair)
-            reward, _ = autograd.log_probability_and_entropy(
-                start.network, weights, inputs, actions, start.edges
-            )
-            here, there = (autograd.forward(potential, own, x)[:, 0] for x in (inputs, next_inputs))
-            return (reward + here - discounts * there - targets).square().mean()
+        def sample(steps: Batch) -> Batch:
+            rows = rng.integers(len(steps.targets), size=self.batch_size)
+            index = torch.as_tensor(rows, device=runtime.device)
+            return Batch(*(column[index] for column in steps))
 
         with progress("Fitting lfl", self.gradient_steps) as advance:
             for step in range(self.gradient_steps):
-                optimizer.param_groups[0]["lr"] = self.learning_rate * (
-                    1 - step / self.gradient_steps
-                )
-                loss = torch.stack(list(map(squared_error, pairs, potentials))).mean()
+                remaining = 1 - step / self.gradient_steps
+                optimizer.param_groups[0]["lr"] = self.learning_rate * remaining
+                losses = [
+                    lfl_loss(reward, f, sample(steps), edges)
+                    for f, steps in zip(potentials, data, strict=True)
+                ]
+                loss = torch.stack(losses).mean()
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
                 advance(1)
         if not loss.isfinite():
             raise OnlookerError("lfl diverged to NaN. Lower its learning_rate.")
-        fitted = start.copy()
-        fitted.network.parameters[:] = weights.detach().cpu().numpy()
-        return fitted, loss.item()
+        reward.sync()
+        return policy, loss.item()
+
+
+def _standard_units(demos: Demos) -> ActionUnits:
+    if not isinstance(demos.action_space, spaces.Box):
+        return ActionUnits.of(demos.action_space)
+    statistics = Normalizer.fit(demos.actions).without_constants()
+    return ActionUnits(statistics.mean, np.sqrt(statistics.variance))

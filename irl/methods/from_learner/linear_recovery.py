@@ -11,14 +11,15 @@ from ....features.generic import Term
 from ...models.linear_reward import LinearReward
 from ...models.reward import RewardInputs
 from ..base import Recovery
+from .candidates import Candidates
+from .matching import GradientMatching
 from .penalties import RidgePath, SparsePath
+from .screening import screening_notes
+from .stalling import prevent_stalling
 from .step_fit import StepFit, Steps, fit_steps
 
-_LEAST_EVIDENCE = 4.0
-_LEAST_SHARE = 0.05
 
-
-class TermScales:
+class TermStatistics:
     """How much each term varies, gathered stage by stage."""
 
     def __init__(self) -> None:
@@ -30,41 +31,60 @@ class TermScales:
         self._extremes += [values.min(axis=0), values.max(axis=0)]
 
     @property
-    def varies(self) -> np.ndarray:
-        return np.ptp(self._extremes, axis=0) > 0
+    def ranges(self) -> np.ndarray:
+        return np.ptp(self._extremes, axis=0)
 
-    def path(self, terms: Sequence[Term], generic: bool) -> RidgePath | SparsePath:
-        if not generic:
-            return RidgePath(np.ptp(self._extremes, axis=0))
-        return SparsePath(terms, np.sqrt(np.mean(self._variances, axis=0)))
+    def path(
+        self, terms: Sequence[Term], generic: bool, settings: GradientMatching
+    ) -> RidgePath | SparsePath:
+        if generic:
+            return SparsePath(terms, np.sqrt(np.mean(self._variances, axis=0)), settings)
+        return RidgePath(self.ranges, np.abs(self._extremes[0]), settings)
 
 
 def linear_recovery(
-    demos: Demos, terms: Sequence[Term], scales: TermScales, steps: Steps
+    demos: Demos,
+    candidates: Candidates,
+    statistics: TermStatistics,
+    steps: Steps,
+    settings: GradientMatching,
 ) -> Recovery:
-    """The scale of a reward is not identified, so its most influential weight is set to ±1."""
-    path = scales.path(terms, generic=demos.features is None)
-    fit = fit_steps(steps, path, path.pilot)
-    fit = replace(fit, effects=fit.effects * scales.varies)  # a constant is no part of the goal
+    terms, ranges = candidates.terms, statistics.ranges * candidates.scales
+    path = statistics.path(terms, demos.features is None, settings)
+    fit = fit_steps(steps, path, settings.fit_rounds, settings.folds)
+    fit = replace(fit, effects=fit.effects * (ranges > 0))  # a constant is no part of the goal
     order = [i for i in np.argsort(-fit.effects) if fit.effects[i]]
-    unit = abs(fit.weights[order[0]]) if order else 1.0
-    described = [_described(fit, i, unit, terms[i].name(demos.feature_names)) for i in order]
-    reward = LinearReward(
-        RewardInputs.of(demos), [terms[i] for i in order], fit.weights[order] / unit
-    )
+    fit = fit.divided(candidates.scales)
+    if order:
+        fit = fit.divided(_unit(fit.weights[order[0]], ranges[order[0]], settings.max_reward_range))
+    described = [_described(fit, i, terms[i].name(demos.feature_names)) for i in order]
+    reward = LinearReward(RewardInputs.of(demos), [terms[i] for i in order], fit.weights[order])
     summary = {
-        "in_words": _in_words(described),
+        "in_words": _in_words(described, settings.min_share),
         "terms": described,
         "held_out_score": fit.held_out_score,
         "learning_evidence": fit.evidence,
-        "warnings": _warnings(fit),
+        "notes": [
+            *screening_notes(demos, candidates.columns),
+            *_constants(demos, ranges),
+            *prevent_stalling(reward, demos, settings.endings),
+        ],
+        "warnings": _doubts(fit, settings.min_evidence),
     }
     return Recovery(reward=reward, summary=summary)
 
 
-def _described(fit: StepFit, index: int, unit: float, name: str) -> dict[str, Any]:
-    weight = float(fit.weights[index] / unit)
-    margin = None if fit.margins is None else float(fit.margins[index] / unit)
+def _unit(main_weight: float, main_range: float, max_range: float) -> float:
+    """The scale of a reward is not identified, so its most influential weight is set to ±1.
+
+    In extreme units that would give rewards that no learner can use. Then the term spans 1.
+    """
+    return abs(main_weight) * (1 if 1 / max_range <= main_range <= max_range else main_range)
+
+
+def _described(fit: StepFit, index: int, name: str) -> dict[str, Any]:
+    weight = float(fit.weights[index])
+    margin = None if fit.margins is None else float(fit.margins[index])
     return {
         "name": name,
         "weight": weight,
@@ -73,8 +93,8 @@ def _described(fit: StepFit, index: int, unit: float, name: str) -> dict[str, An
     }
 
 
-def _in_words(terms: list[dict[str, Any]]) -> str:
-    main = [term for term in terms[:5] if term["share"] >= _LEAST_SHARE]
+def _in_words(terms: list[dict[str, Any]], min_share: float) -> str:
+    main = [term for term in terms[:5] if term["share"] >= min_share]
     clauses = [
         f"{verb} {', '.join(names)}"
         for verb, sign in (("seeks", 1), ("avoids", -1))
@@ -83,10 +103,18 @@ def _in_words(terms: list[dict[str, Any]]) -> str:
     return f"The learner {' and '.join(clauses)}." if clauses else "No term stands out."
 
 
-def _warnings(fit: StepFit) -> list[str]:
+def _constants(demos: Demos, ranges: np.ndarray) -> list[str]:
+    names = [name for name, size in zip(demos.feature_names, ranges, strict=False) if not size]
+    if not names:
+        return []
+    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    return [f"These features never vary in the log, so they get no weight: {listed}."]
+
+
+def _doubts(fit: StepFit, min_evidence: float) -> list[str]:
     if fit.evidence is None:
         return ["Two stages leave none to check the reward on. Record more before you trust it."]
-    if fit.evidence < _LEAST_EVIDENCE or not fit.effects.any():
+    if fit.evidence < min_evidence or not fit.effects.any():
         return [
             "This log shows no learning that these features explain: the reward does not predict "
             "how the policy changed in held-out stages. Do not trust it. Record an agent that is "

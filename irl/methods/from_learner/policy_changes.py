@@ -1,6 +1,6 @@
 """How the policy changed from one stage to the next, measured from the logged actions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -8,32 +8,28 @@ import numpy as np
 
 from ....demos.demos import Demos
 from ...accel.likelihood import gaussian_scores
-from ...models.policy import log_chances
+from ...models.policy import log_softmax_by_choice
 from ..cloning import Cloner, Examples
-
-_EPOCHS = 2
-_LEAST_UPDATES = 100
-_RATE = 3e-3
-_RIDGE = 1e-3
+from .matching import GradientMatching
 
 Frame = tuple[np.ndarray, np.ndarray]  # a hidden layer's mean, and the matrix that whitens it
 
 
 class Residuals(NamedTuple):
-    """Logged actions as seen from a clone."""
+    """Logged actions relative to a clone."""
 
     basis: np.ndarray  # (N, B): 1, then whitened principal components of its last hidden layer
     scores: np.ndarray  # (N, outputs): E[ε], or one-hot action − π
-    spreads: np.ndarray  # (N, outputs): E[ε²] − 1; no columns for discrete actions
+    log_std_scores: np.ndarray  # (N, outputs): E[ε²] − 1; no columns if discrete
 
 
 class Change(NamedTuple):
     """Coordinates of a policy step, each in units of its own sampling noise."""
 
-    observed: np.ndarray  # (outputs · B + spreads,)
+    observed: np.ndarray  # (outputs · B + log_stds,)
     duals: np.ndarray  # (N, B): maps values on the earlier stage's steps to those coordinates
     scores: np.ndarray
-    spreads: np.ndarray
+    log_std_scores: np.ndarray
 
     def expected(self, advantages: np.ndarray) -> np.ndarray:
         """The step that each column of centred advantages calls for, shape (coordinates, terms).
@@ -42,11 +38,16 @@ class Change(NamedTuple):
         function f of state and action by η E[fA].
         """
         rows = [(self.duals * score[:, None]).T @ advantages for score in self.scores.T]
-        return np.vstack([*rows, self.spreads.T @ advantages])
+        return np.vstack([*rows, self.log_std_scores.T @ advantages])
 
 
 def policy_changes(
-    demos: Demos, stages: Sequence[Demos], basis_size: int, seed: int
+    demos: Demos,
+    stages: Iterable[Demos],
+    basis_size: int,
+    epochs: float,
+    settings: GradientMatching,
+    seed: int,
 ) -> Iterator[Change]:
     """One change per pair of consecutive stages.
 
@@ -56,16 +57,20 @@ def policy_changes(
     cloner = Cloner(demos, seed)
     for index, (before, after) in enumerate(pairwise(map(cloner.examples, stages))):
         both = Examples(*map(np.concatenate, zip(before, after, strict=True)))
-        train_briefly(cloner, both, _EPOCHS * (2 if index == 0 else 1))
+        train_briefly(cloner, both, epochs * (2 if index == 0 else 1), settings)
         frame = principal_directions(cloner.network.last_hidden(both.inputs[::2]), basis_size)
-        yield _change(residuals(cloner, both, frame), len(before.inputs))
+        yield _change(residuals(cloner, both, frame), len(before.inputs), settings.clone_ridge)
 
 
-def train_briefly(cloner: Cloner, examples: Examples, epochs: float) -> None:
-    updates = max(int(epochs * len(examples.inputs) / cloner.batch_size), _LEAST_UPDATES)
+def train_briefly(
+    cloner: Cloner, examples: Examples, epochs: float, settings: GradientMatching
+) -> None:
+    updates = max(
+        int(epochs * len(examples.inputs) / cloner.batch_size), settings.clone_min_updates
+    )
     batches = cloner.batches(np.arange(len(examples.inputs)))
     for update in range(updates):
-        cloner.step(examples, next(batches), _RATE * (1 - update / updates))
+        cloner.step(examples, next(batches), settings.clone_learning_rate * (1 - update / updates))
 
 
 def principal_directions(hidden: np.ndarray, basis_size: int) -> Frame:
@@ -81,42 +86,44 @@ def residuals(cloner: Cloner, examples: Examples, frame: Frame) -> Residuals:
     weight, bias = cloner.network.layers[-1]
     outputs = hidden @ weight + bias
     if choices := cloner.choices:
-        taken = choices.one_hot(choices.actions(examples.targets))
-        scores = taken - np.exp(log_chances(outputs, choices))
-        spreads = np.empty((len(scores), 0), np.float32)
+        one_hot = choices.one_hot(choices.actions(examples.targets))
+        scores = one_hot - np.exp(log_softmax_by_choice(outputs, choices))
+        log_std_scores = np.empty((len(scores), 0), np.float32)
     else:
-        scores, spreads = examples.targets - outputs, np.empty_like(outputs)
-        gaussian_scores(scores, examples.censored, cloner.network.extra, spreads)
+        scores, log_std_scores = examples.targets - outputs, np.empty_like(outputs)
+        gaussian_scores(scores, examples.censored, cloner.network.extra, log_std_scores)
     mean, whiten = frame
     basis = np.hstack([np.ones((len(hidden), 1), np.float32), (hidden - mean) @ whiten])
-    return Residuals(basis, scores, spreads)
+    return Residuals(basis, scores, log_std_scores)
 
 
-def regress(seen: Residuals) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of the scores on the basis: the coefficients, their covariance, and what is left."""
-    count, size = seen.basis.shape
-    moments = (seen.basis.T @ seen.basis).astype(float) + _RIDGE * count * np.eye(size)
-    covariance = np.linalg.inv(moments)
-    coefficients = covariance @ (seen.basis.T @ seen.scores)
-    return coefficients, covariance, seen.scores - seen.basis @ coefficients.astype(np.float32)
+def regress(fitted: Residuals, ridge: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of the scores on the basis: the coefficients, their covariance, and the errors."""
+    count, size = fitted.basis.shape
+    gram = (fitted.basis.T @ fitted.basis).astype(float) + ridge * count * np.eye(size)
+    covariance = np.linalg.inv(gram)
+    coefficients = covariance @ (fitted.basis.T @ fitted.scores)
+    return coefficients, covariance, fitted.scores - fitted.basis @ coefficients.astype(np.float32)
 
 
-def _change(seen: Residuals, count: int) -> Change:
-    halves = [Residuals(*(c[rows] for c in seen)) for rows in (slice(count), slice(count, None))]
-    (first, first_noise, left), (second, second_noise, left_after) = map(regress, halves)
+def _change(fitted: Residuals, count: int, ridge: float) -> Change:
+    halves = [Residuals(*(c[rows] for c in fitted)) for rows in (slice(count), slice(count, None))]
+    (first, first_noise, errors), (second, second_noise, errors_after) = (
+        regress(half, ridge) for half in halves
+    )
     # A triangular whitening keeps the coordinates in the order of the basis.
     whiten = np.linalg.cholesky(np.linalg.inv(first_noise + second_noise))
-    # The part of ε² that only reflects a shifted mean is no change of spread.
+    # The part of ε² that only reflects a shifted mean is no change of `log_std`.
     before, after = (
-        half.spreads - (half.scores**2 - rest**2)[:, : half.spreads.shape[1]]
-        for half, rest in zip(halves, (left, left_after), strict=True)
+        half.log_std_scores - (half.scores**2 - rest**2)[:, : half.log_std_scores.shape[1]]
+        for half, rest in zip(halves, (errors, errors_after), strict=True)
     )
     noise = np.sqrt(before.var(axis=0) / len(before) + after.var(axis=0) / len(after)) + 1e-9
-    unit = seen.scores.std(axis=0) + np.float32(1e-6)
-    spread_change = (after.mean(axis=0) - before.mean(axis=0)) / noise
+    unit = fitted.scores.std(axis=0) + np.float32(1e-6)
+    log_std_change = (after.mean(axis=0) - before.mean(axis=0)) / noise
     return Change(
-        np.concatenate([(whiten.T @ (second - first) / unit).T.ravel(), spread_change]),
+        np.concatenate([(whiten.T @ (second - first) / unit).T.ravel(), log_std_change]),
         halves[0].basis @ (first_noise @ whiten).astype(np.float32),
-        left / unit,
+        errors / unit,
         (before - before.mean(axis=0)) / (noise * count),
     )

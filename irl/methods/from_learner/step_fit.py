@@ -1,23 +1,22 @@
 """The weights w for which each stage's step y_k is η_k ρ G_k w.
 
-η_k is the size of stage k's step. ρ is how readily the learner moves along each group of
-coordinates: a network follows some directions faster than others. Both are fitted in turn with w,
-and so is each group's noise.
+η_k is the size of stage k's step. ρ is the relative step size along each group of coordinates: a
+network follows some directions faster than others. Both are fitted in turn with w, and so is each
+group's noise.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-# From the regressors (rows, terms) and targets to one row of weights per penalty, strongest first.
-Path = Callable[[np.ndarray, np.ndarray], np.ndarray]
+from .penalties import RidgePath, SparsePath
 
-_ROUNDS = 8
-_FOLDS = 5
-_TINY = 1e-12
+# From the regressors (rows, terms) and targets to one row of weights per penalty, strongest first.
+Path = RidgePath | SparsePath
+
+_TINY = 1e-12  # steps and terms have no units here
 
 
 class Steps(NamedTuple):
@@ -34,20 +33,25 @@ class StepFit:
     held_out_score: float | None  # correlation of predicted and observed steps
     evidence: float | None  # that it is positive, in standard errors
 
+    def divided(self, units: np.ndarray | float) -> "StepFit":
+        margins = None if self.margins is None else self.margins / units
+        return replace(self, weights=self.weights / units, margins=margins)
 
-def fit_steps(steps: Steps, path: Path, pilot: int) -> StepFit:
-    """`pilot` is the row of `path` that fits the step sizes. Held-out stages choose the last."""
-    regressors, targets = _weighted(steps, path, pilot)
+
+def fit_steps(steps: Steps, path: Path, rounds: int, folds: int) -> StepFit:
+    """A fairly strong penalty fits the step sizes. Held-out stages choose the final one."""
+    pilot = len(path.penalties) // 3
+    regressors, targets = _weighted(steps, path, pilot, rounds)
     pairs = len(targets)
     weights = path(_flat(regressors), targets.ravel())
     score = evidence = None
     chosen = pilot
     if pairs > 1:
-        predicted = _held_out_predictions(regressors, targets, path)
+        predicted = _held_out_predictions(regressors, targets, path, folds)
         chosen = int(((predicted - targets) ** 2).sum(axis=(1, 2)).argmin())
         score = float(np.mean(_projections(predicted[chosen], targets) / _norms(targets)))
-        # The fitted step sizes have seen every stage, so the test for learning does without them.
-        plain = _held_out_predictions(steps.expected, steps.observed, path)[pilot]
+        # The fitted step sizes depend on every stage, so the test for learning does without them.
+        plain = _held_out_predictions(steps.expected, steps.observed, path, folds)[pilot]
         noise = max(float(np.median(np.abs(steps.observed))) / stats.norm.ppf(0.75), _TINY)
         evidence = float(_projections(plain, steps.observed).sum() / (noise * np.sqrt(pairs)))
     best = weights[chosen]
@@ -55,33 +59,35 @@ def fit_steps(steps: Steps, path: Path, pilot: int) -> StepFit:
     return StepFit(best, _margins(regressors, targets, best), effects, score, evidence)
 
 
-def _weighted(steps: Steps, path: Path, pilot: int) -> tuple[np.ndarray, np.ndarray]:
+def _weighted(steps: Steps, path: Path, pilot: int, rounds: int) -> tuple[np.ndarray, np.ndarray]:
     """Regressors and targets with η and ρ applied, in units of each group's misfit."""
     observed, expected, groups = steps
-    sizes, paces = np.ones(len(observed)), np.ones(groups.max() + 1)
+    sizes, group_sizes = np.ones(len(observed)), np.ones(groups.max() + 1)
     counts = np.maximum(np.bincount(groups), 1) * len(observed)
     precision = np.full(len(groups), 1 / max(observed.std(), _TINY))
-    for _ in range(_ROUNDS):
-        regressors = expected * (sizes[:, None] * paces[groups] * precision)[:, :, None]
+    for _ in range(rounds):
+        regressors = expected * (sizes[:, None] * group_sizes[groups] * precision)[:, :, None]
         unit = expected @ path(_flat(regressors), (observed * precision).ravel())[pilot]
         if not unit.any():
             break
-        paced = unit * paces[groups] * precision
-        sizes = _rescaled(_projections(paced, observed * precision) / _norms(paced))
+        predicted = unit * group_sizes[groups] * precision
+        sizes = _rescaled(_projections(predicted, observed * precision) / _norms(predicted))
         sized = unit * sizes[:, None]
-        slopes = np.bincount(groups, (sized * observed).sum(axis=0))
-        slopes = np.maximum(slopes, 0) / (np.bincount(groups, (sized**2).sum(axis=0)) + _TINY)
-        misfit = (
-            np.bincount(groups, ((observed - sized * slopes[groups]) ** 2).sum(axis=0)) / counts
-        )
-        precision, paces = 1 / np.sqrt(np.maximum(misfit, _TINY))[groups], _rescaled(slopes)
-    return expected * (sizes[:, None] * paces[groups] * precision)[:, :, None], observed * precision
+        gains = np.bincount(groups, (sized * observed).sum(axis=0))
+        gains = np.maximum(gains, 0) / (np.bincount(groups, (sized**2).sum(axis=0)) + _TINY)
+        misfit = np.bincount(groups, ((observed - sized * gains[groups]) ** 2).sum(axis=0)) / counts
+        precision, group_sizes = 1 / np.sqrt(np.maximum(misfit, _TINY))[groups], _rescaled(gains)
+    return expected * (sizes[:, None] * group_sizes[groups] * precision)[
+        :, :, None
+    ], observed * precision
 
 
-def _held_out_predictions(regressors: np.ndarray, targets: np.ndarray, path: Path) -> np.ndarray:
+def _held_out_predictions(
+    regressors: np.ndarray, targets: np.ndarray, path: Path, folds: int
+) -> np.ndarray:
     """Shape (penalties, pairs, coordinates). Each run of stages is predicted from the others."""
     parts = []
-    for fold in np.array_split(np.arange(len(targets)), min(_FOLDS, len(targets))):
+    for fold in np.array_split(np.arange(len(targets)), min(folds, len(targets))):
         weights = path(_flat(np.delete(regressors, fold, 0)), np.delete(targets, fold, 0).ravel())
         parts.append(np.moveaxis(regressors[fold] @ weights.T, -1, 0))
     return np.concatenate(parts, axis=1)
@@ -93,10 +99,10 @@ def _margins(regressors: np.ndarray, targets: np.ndarray, weights: np.ndarray) -
     if pairs < 3:
         return None
     used = regressors[:, :, kept]
-    pulls = np.einsum("kct,kc->kt", used, targets - regressors @ weights)
-    shifts = (pulls - pulls.mean(axis=0)) @ np.linalg.pinv(_flat(used).T @ _flat(used))
+    scores = np.einsum("kct,kc->kt", used, targets - regressors @ weights)
+    influences = (scores - scores.mean(axis=0)) @ np.linalg.pinv(_flat(used).T @ _flat(used))
     margins = np.zeros(len(weights))
-    margins[kept] = np.sqrt((shifts**2).sum(axis=0) * pairs / (pairs - 1))
+    margins[kept] = np.sqrt((influences**2).sum(axis=0) * pairs / (pairs - 1))
     return margins * stats.t.ppf(0.975, pairs - 1)
 
 

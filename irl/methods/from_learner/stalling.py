@@ -1,0 +1,55 @@
+"""A check of a fitted reward against the way in which the learner's episodes end.
+
+The fits of `natgrad`, `logel` and `lfl-tabular` include the reward's constant, so usually nothing
+is added. But one constant cannot tell a goal from a pit, and a poor fit can reward stalling.
+"""
+
+import numpy as np
+from gymnasium import spaces
+
+from ....demos.demos import Demos
+from ...models.reward import Reward
+from ..ending_kinds import SIGNIFICANT
+from ..endings import thinned, value_endings
+
+
+def prevent_stalling(reward: Reward, demos: Demos, choice: str) -> list[str]:
+    """Value the endings if the learner seeks a goal that `reward` does not. Returns notes."""
+    if choice == "auto" and not (_may_have_goal(demos) and _misses_goal(reward, demos)):
+        return []
+    found = value_endings(reward, demos, choice)
+    if choice != "good" and not found["good_endings"]:
+        return found["notes"]
+    changed = "The reward is the fitted one, less a constant, plus a value for each ending."
+    return [*found["notes"], changed]
+
+
+def _may_have_goal(demos: Demos) -> bool:
+    """Finitely many states can show a goal among pits. Elsewhere episodes must come to end sooner.
+
+    A robot's first lesson can be to fall, so the last stage must bear the trend out.
+    """
+    ends = demos.terminated
+    if not ends.any() or isinstance(demos.observation_space, spaces.Discrete):
+        return bool(ends.any())
+    gain = (demos.stage[ends] - demos.stage.mean()).sum()
+    rises = gain > SIGNIFICANT * demos.stage.std() * np.sqrt(ends.sum())
+    return bool(rises and ends[demos.stage == demos.stage[-1]].mean() > ends.mean())
+
+
+def _misses_goal(reward: Reward, demos: Demos) -> bool:
+    """Whether the last stage's steps earn something, or its endings no more than the first's."""
+
+    def mean_reward(rows: np.ndarray) -> float:
+        if not rows.any():
+            return np.nan
+        steps = demos.select(thinned(np.flatnonzero(rows), demos.observations.shape[1]))
+        return float(reward.values(steps.transitions(), steps.actions, steps.features).mean())
+
+    ends = demos.terminated
+    first, last = demos.stage == demos.stage[0], demos.stage == demos.stage[-1]
+    if mean_reward(last & ~ends) > 0:
+        return True
+    finite = isinstance(demos.observation_space, spaces.Discrete)
+    varied = finite and len(np.unique(demos.next_observations[ends].argmax(axis=1))) > 1
+    return varied and mean_reward(last & ends) <= mean_reward(first & ends)

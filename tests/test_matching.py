@@ -1,0 +1,187 @@
+"""natgrad and logel off the beaten path: units, width, endings and settings."""
+
+from dataclasses import fields, replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from learner_logs import climbing, corridor, fit, in_units, rewards_of, walk, with_features
+
+from onlooker import OnlookerError
+from onlooker.irl.accel.network import Network, Trainer
+from onlooker.irl.accel.regression import regression_step
+from onlooker.irl.methods.from_learner.lfl_tabular import TabularLfL
+from onlooker.irl.methods.from_learner.logel import LOGEL
+from onlooker.irl.methods.from_learner.natgrad import NatGrad
+from onlooker.irl.methods.from_learner.screening import screen
+from onlooker.irl.models.modules import FlatModule
+
+QUICK = {"clone_min_updates": 20, "value_units": 8, "fit_rounds": 2, "folds": 2}
+METHODS = [NatGrad(**QUICK), LOGEL(**QUICK, gamma=0.5)]
+# Under these penalties weak terms enter too, so that the lasso's settings have a say.
+LENIENT = {**QUICK, "lasso_penalties": (1.0,)}
+CHANGES = {
+    "gamma": 0.5,
+    "basis_size": 3,
+    "min_stage_steps": 500,
+    "min_stages": 8,
+    "sample_steps": 200,
+    "screen_above": 3,
+    "screened_columns": 1,
+    "knot_quantiles": (0.4,),
+    "max_knot_columns": 1,
+    "max_unit_ratio": 1,
+    "clone_min_updates": 100,
+    "clone_learning_rate": 0.01,
+    "clone_ridge": 0.1,
+    "clone_epochs": 10,
+    "value_units": 4,
+    "value_ridge": 0.1,
+    "fit_rounds": 1,
+    "folds": 3,
+    "ridge_penalties": (1.0,),
+    "lasso_penalties": (50.0,),
+    "lasso_slack": 5,
+    "linear_penalty": 100,
+    "alive_penalty": 100,
+    "endings": "good",
+    "min_evidence": 1000,
+    "min_share": 1,
+    "max_reward_range": 1,
+    "gae_lambda": 0.5,
+    "steps_per_basis_function": 400,
+    "group_edges": (1,),
+    "log_std_group": 0,
+    "min_log_std_drift": 1000,
+    "pilot_stages": 1,
+    "value_epochs": 1,
+    "value_batch_size": 64,
+    "value_learning_rate": 0.02,
+    "value_max_grad_norm": 1e-4,
+    "advantage_range": 0.3,
+}
+
+
+def test_the_regression_step_follows_autograd():
+    rng = np.random.default_rng(0)
+    network = Network((3, 5, 1)).initialize(rng, 1)
+    inputs, targets = rng.standard_normal((9, 3), np.float32), rng.standard_normal(9, np.float32)
+    rows, twin = np.array([7, 0, 3, 4]), FlatModule(network.copy())
+    errors = twin(torch.tensor(inputs[rows]))[:, 0] - torch.tensor(targets[rows])
+    (errors.square().mean() / 2).backward()
+    regression_step(trainer := Trainer(network, 8), inputs, targets, rows, 0.01, 0.1)
+    np.testing.assert_allclose(trainer.gradient, twin.flat.grad, atol=1e-6)
+    torch.nn.utils.clip_grad_norm_(twin.flat, 0.1)
+    torch.optim.Adam([twin.flat], 0.01, eps=1e-5).step()
+    np.testing.assert_allclose(network.parameters, twin.flat.detach(), atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("demos", [climbing(), with_features(climbing())])
+def test_units_do_not_change_the_reward(method, demos):
+    usual = fit(method, demos)
+    for units in ([1e-9] * 3, [1e9] * 3, [1e9, 1e-9, 1e3]):
+        other = in_units(demos, units, units[:2], units)
+        found = rewards_of(fit(method, other), other)
+        assert np.corrcoef(found, rewards_of(usual, demos))[0, 1] > 0.999
+        assert 0.01 < found.std() < 10
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_reward_is_found_among_many_idle_columns(method):
+    demos = climbing(width=1000)
+    order = np.roll(np.arange(1000), 777)
+    moved = {n: getattr(demos, n)[:, order] for n in ("observations", "next_observations")}
+    summary = fit(method, replace(demos, **moved)).summary
+    assert summary["terms"][0]["name"].strip("|").startswith("obs[777]")
+    assert "Of 1,000 observations" in summary["notes"][0]
+
+
+def test_screening_is_not_misled_by_columns_that_wander():
+    demos = climbing(width=600)
+    wandering = np.vstack([demos.observations, demos.next_observations[-1]])
+    wandering[:, 2:] = wandering[:, 2:].cumsum(axis=0)
+    demos = replace(demos, observations=wandering[:-1], next_observations=wandering[1:])
+    assert {0, 1} <= set(screen(demos, NatGrad(screened_columns=6)))
+
+
+def test_observations_beyond_the_limit_are_refused():
+    with pytest.raises(OnlookerError, match=r"10,001 numbers.*limit of 10,000"):
+        fit(NatGrad(), climbing(width=10_001, stages=2, steps=50))
+
+
+@pytest.mark.parametrize("method", [*METHODS, TabularLfL()])
+def test_the_goal_earns_more_than_stalling_or_the_pit(method):
+    recovery = fit(method, corridor())
+    goal, stalling, pit = (
+        rewards_of(recovery, walk(actions)).sum()
+        for actions in ([1] * 4, [1, 1, 1, 0] + [1, 0] * 18, [0, 0])
+    )
+    assert goal > max(stalling, pit)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_frozen_policy_on_a_few_states_gets_a_warning(method):
+    summary = fit(method, corridor([0.6] * 5, episodes=400)).summary
+    assert "no learning" in summary["warnings"][0]
+
+
+def test_multibinary_actions_get_a_term_for_each_button():
+    demos = climbing()
+    pressed = (demos.actions > 0.7).astype(np.int64)
+    noise = demos.next_observations[:, [2, 2, 2]]
+    demos = replace(
+        demos, actions=pressed, action_space=spaces.MultiBinary(2), next_observations=noise
+    )
+    main = fit(METHODS[0], demos).summary["terms"][0]
+    assert (main["name"], main["weight"]) in [("action[0] is 1", 1), ("action[0] is 0", -1)]
+
+
+@cache
+def result_with(**settings):
+    demos = climbing(width=4, stages=8, steps=300)
+    if "ridge_penalties" in settings:
+        demos = with_features(demos)
+    else:
+        demos = replace(demos, terminated=demos.next_observations[:, 1] > 1)
+    return fit(NatGrad(**{**LENIENT, "min_stages": 4, **settings}), demos).summary
+
+
+@pytest.mark.parametrize("name", [each.name for each in fields(NatGrad)])
+def test_each_setting_changes_the_result(name):
+    before = {
+        "screen_above": {"screened_columns": 2},
+        "screened_columns": {"screen_above": 3},
+        "max_reward_range": {"ridge_penalties": (0.01,)},
+        "ridge_penalties": {"ridge_penalties": (0.01,)},
+        "min_stage_steps": {"min_stage_steps": 300},
+    }.get(name, {})
+    assert result_with(**{**before, name: CHANGES[name]}) != result_with(**before)
+
+
+@pytest.mark.parametrize(
+    ("settings", "demos"),
+    [
+        ({"ridge_penalties": (1.0,)}, climbing(stages=2)),
+        ({"lasso_slack": 0.5}, with_features(climbing(stages=2))),
+        ({"screened_columns": 2}, climbing(stages=2)),
+        ({"basis_size": 30}, climbing(stages=2)),
+        ({"log_std_group": 0}, corridor([0.5, 0.6])),
+    ],
+)
+def test_a_setting_that_changes_nothing_is_pointed_out(settings, demos, caplog):
+    fit(METHODS[0], demos)
+    assert not caplog.text
+    fit(replace(METHODS[0], **settings), demos)
+    assert f"{next(iter(settings))} has no effect" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "settings", [{"basis_size": 66}, {"folds": 1}, {"lasso_penalties": ()}, {"endings": "happy"}]
+)
+def test_a_bad_setting_is_refused(settings):
+    with pytest.raises(OnlookerError, match=next(iter(settings))):
+        LOGEL(**settings)
