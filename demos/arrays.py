@@ -2,35 +2,64 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from ..errors import OnlookerError
-from .assemble import assemble
+from ..errors import OnlookerError, unknown
+from .assemble import assemble, noting_unused
 from .demos import Demos
 from .log import Log, Nested, as_arrays, length
-from .reading import KnownTask, ReadSettings
+from .reading import STACKED, KnownTask, ReadSettings
+from .stacks import is_time_first
 
 
 def from_arrays(
     given: Mapping[str, Any],
-    task: str | None,
+    task: Any,
     observation_space: spaces.Space | None,
     action_space: spaces.Space | None,
     clipped: bool | None,
 ) -> Demos:
-    """`given` holds fields of `Log`, either for all steps or with one entry an episode."""
-    known = KnownTask.look_up(task) if task else None
+    """`given` holds `settings`, and fields of `Log` for all steps or with one entry an episode."""
+    known = None if task is None else KnownTask.of(task)
     space = known.observation_space if known else observation_space
     given = {name: values for name, values in given.items() if values is not None}
-    if _holds_episodes(given["observations"], given["actions"], space):
-        log = Log.of_episodes(_by_episode(given, space))
-    else:
+    chosen = given.pop("settings", {})
+    for name in chosen.keys() - (names := {field.name for field in fields(ReadSettings)}):
+        raise unknown("reading setting", name, names)
+    settings = ReadSettings(**{"max_gigabytes": math.inf, **chosen})
+    if _is_stack(given, space, settings) or not _holds_episodes(given, space):
         log = Log(**{name: _arrays(name, values, space) for name, values in given.items()})
+    else:
+        log = Log.of_episodes(_by_episode(given, space))
     log.observation_space, log.action_space, log.clipped = space, action_space, clipped
-    return assemble(log, known, ReadSettings(max_gigabytes=math.inf))
+    used = {"max_gigabytes"}
+    return noting_unused(assemble(log, known, settings, used), settings, used)
+
+
+def _is_stack(given: Mapping[str, Any], space: spaces.Space | None, settings: ReadSettings) -> bool:
+    """Whether the arrays can be taken whole, and their axes left to `assemble`."""
+    observations, actions = given["observations"], given["actions"]
+    if settings.axes == STACKED and "lengths" not in given:
+        return isinstance(observations, np.ndarray)
+    if settings.axes or "lengths" in given:
+        return True
+    if isinstance(observations, np.ndarray) and isinstance(actions, np.ndarray):
+        return observations.dtype != object
+    # A list may also hold what a vector environment returned at each step.
+    lists = {name: values for name, values in given.items() if name != "features"}
+    is_regular = all(
+        _is_list(values)
+        and len(values) >= len(actions)
+        and all(isinstance(v, np.ndarray) and v.shape == values[0].shape for v in values)
+        for values in lists.values()
+    )
+    if not is_regular or not _holds_episodes(given, space):
+        return False
+    return is_time_first(Log(**{name: np.asarray(values) for name, values in lists.items()}))
 
 
 def _arrays(name: str, values: Any, space: spaces.Space | None) -> Nested:
@@ -42,7 +71,8 @@ def _arrays(name: str, values: Any, space: spaces.Space | None) -> Nested:
     return as_arrays(name, values)
 
 
-def _holds_episodes(observations: Any, actions: Any, space: spaces.Space | None) -> bool:
+def _holds_episodes(given: Mapping[str, Any], space: spaces.Space | None) -> bool:
+    observations, actions = given["observations"], given["actions"]
     if not _is_list(observations) or not _is_list(actions) or not _is_list(actions[0]):
         return False
     first = observations[0]

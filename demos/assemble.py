@@ -1,7 +1,7 @@
 """From a log's loose arrays to Demos: check what is there, infer the rest, and say so."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,47 +9,56 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import OnlookerError
-from .clipping import infer_bounds, was_clipped
+from .actions import action_space_of, flat_actions
 from .demos import Demos
-from .episodes import by_first_appearance, find_episodes, successors
-from .layout import as_bytes, row_type
-from .log import PER_STEP, Log, Nested, length, space_of
-from .reading import Declared, ReadSettings, TaskLike
-from .spaces import ACTION_SPACES, Choices, action_shape, describe, version_hint, width
+from .dummies import drop_dummies
+from .episodes import Limit, find_episodes, holds_one_episode_a_stream, split
+from .fitting import differences, is_same_task, oddities
+from .log import OBSERVED, Log, Nested, length, successors
+from .marks import as_steps, end_whole_episodes, tidy
+from .motion import jumps
+from .origin import Origin
+from .padding import drop_padding
+from .reading import ReadSettings, TaskLike
+from .resets import drop_reset_rows, find_interleaving, settle_flags, unwrap_ring
+from .rows import as_float32, flat_rows, flatten_observations, leave_out_text, refuse_gaps
+from .spaces import check_spaces, leaves, unflatten
 
 
-def assemble(log: Log, task: TaskLike | None, settings: ReadSettings) -> Demos:
-    log = replace(log, notes=list(log.notes))
-    steps = length(log.actions)
-    if not steps:
-        raise OnlookerError("The demos hold no steps. Record at least one.")
-    _tidy_columns(log, steps)
+def assemble(
+    log: Log, task: TaskLike | None, settings: ReadSettings, used: set[str] | None = None
+) -> Demos:
+    """`used` gains the names of the settings that had a say."""
+    log, used = replace(log, notes=list(log.notes)), set() if used is None else used
+    leave_out_text(log)
     space = task.observation_space if task else log.observation_space
-    if space is None:
-        space = space_of(log.observations)
-    # One-hot rows can be far larger than the file that they come from.
-    settings.check_size([Declared("observations", (steps, width(space)), 4)])
-    if isinstance(log.observation_space, spaces.Dict) and not isinstance(space, spaces.Dict):
-        # The file's order of the parts holds where the task has none.
-        for name in ("observations", "next_observations"):
-            if (values := getattr(log, name)) is not None:
-                setattr(log, name, _rows(name, values, log.observation_space, None))
-    log.observations = _rows("observations", log.observations, space, task)
-    if log.next_observations is not None:
-        log.next_observations = _rows("next_observations", log.next_observations, space, task)
-        _check_length("next_observations", log.next_observations, steps)
+    as_steps(log, space, action_space_of(log, task, settings), settings)
+    tidy(log)
+    stated = log.time_limit if log.exact else settings.episode_steps or log.time_limit
+    limit = Limit(stated or (task.time_limit if task else None) or None, bool(stated))
+    may_drop = not (log.only_steps or settings.rows_are_steps)
+    is_aligned = length(log.observations) == log.steps
+    if settings.interleaved_envs and log.stream is None and not log.only_steps:
+        log.stream = np.arange(log.steps) % settings.interleaved_envs
+        used.add("interleaved_envs")
+    if may_drop and is_aligned:
+        drop_padding(log)
+    end_whole_episodes(log)
+    space = flatten_observations(log, space, task, settings)
+    if is_aligned and not log.only_steps:
+        with np.errstate(invalid="ignore"):  # what is not finite is refused below
+            _keep_steps(log, limit, settings, used)
+    if log.whole and log.episode is None and holds_one_episode_a_stream(log, limit.steps):
+        log.episode = log.streams
+    if not log.steps:
+        raise OnlookerError("No row is left but those of resets. Record at least one step.")
+    refuse_gaps(log)
 
-    limit = settings.episode_steps or log.time_limit or (task.time_limit if task else None)
     ids, terminated, truncated = find_episodes(log, limit)
     observations, next_observations, has_next = _pairs(log, ids)
-    if row_type(space) is np.uint8:
-        observations, next_observations = map(as_bytes, (observations, next_observations))
-    actions, action_space, clipped = _actions(log, task, settings)
-    if not has_next.all():
-        log.notes.append(
-            f"The next observation is unknown for {(~has_next).sum()} of the steps, such as an "
-            "episode's last. They are kept, and masked where it is needed."
-        )
+    actions, action_space, clipped = flat_actions(log, task, settings)
+    features = [as_float32(f"The feature {n}", v, log.notes) for n, v in log.features.items()]
+    origin = _origin(log, task, limit)
     demos = Demos(
         observations=observations,
         actions=actions,
@@ -58,188 +67,192 @@ def assemble(log: Log, task: TaskLike | None, settings: ReadSettings) -> Demos:
         terminated=terminated,
         truncated=truncated,
         episode=ids,
-        stage=np.zeros(steps, np.int64) if log.stage is None else log.stage,
+        stage=np.zeros(log.steps, np.int64) if log.stage is None else _counted(log.stage),
         rewards=log.rewards,
-        features=np.stack(list(log.features.values()), axis=1) if log.features else None,
+        features=np.stack(features, axis=1) if features else None,
         feature_names=tuple(log.features),
         feature_map=log.feature_map,
         observation_space=space,
         action_space=action_space,
-        task=task.name if task else log.task,
+        task=origin.task,
+        env_kwargs=origin.env_kwargs,
+        time_limit=origin.time_limit,
+        true_reward=origin.true_reward,
         learner=log.learner,
         clipped=clipped,
-        notes=tuple(dict.fromkeys(log.notes)),
     )
-    return _grouped(demos)
+    used |= _usual_settings(log, task, action_space)
+    return with_notes(_grouped(demos, log.notes), [*log.notes, *_remarks(log, demos, task)])
 
 
 def for_task(demos: Demos, task: TaskLike) -> Demos:
-    """Demos that had no task, in the spaces of this one."""
+    """Any demos, checked against `task` and laid out as its observations are.
+
+    Demos that name no task become this one's. Others keep their origin, and gain a note for each
+    difference.
+    """
+    own, wanted = demos.observation_space, task.observation_space
+    if demos.task is None:
+        return _adopted(demos, task)
+    check_spaces("The data", demos, task.name, task)
+    notes = differences(demos.origin, own, demos.action_space, task)
+    if _shapes(own) != _shapes(wanted):
+        rows: dict[str, Any] = {
+            name: flat_rows(name, _parts(demos, name, wanted, notes), wanted, task.name, notes)
+            for name in OBSERVED
+        }
+        demos = replace(demos, observation_space=wanted, **rows)
+    return with_notes(demos, notes)
+
+
+def with_notes(demos: Demos, notes: Iterable[str]) -> Demos:
+    joined = tuple(dict.fromkeys([*demos.notes, *notes]))
+    return demos if joined == demos.notes else replace(demos, notes=joined)
+
+
+def noting_unused(demos: Demos, settings: ReadSettings, used: Collection[str] = ()) -> Demos:
+    """With a note on the reading settings that were given and had no say."""
+    unused = [name for name in settings.changed() if name not in used]
+    note = f"These settings have no effect on this data, and were ignored: {', '.join(unused)}."
+    return with_notes(demos, [note] if unused else [])
+
+
+def _adopted(demos: Demos, task: TaskLike) -> Demos:
     columns: dict[str, Any] = demos.columns()
     features = dict(zip(demos.feature_names, columns.pop("features", np.empty(0)).T, strict=True))
+    # Notes that ask for the task have their answer now.
+    notes = [note for note in demos.notes if "--task" not in note]
+    columns |= {name: _parts(demos, name, task.observation_space, notes) for name in OBSERVED}
     log = Log(
         **columns,
         features=features,
         feature_map=demos.feature_map,
         learner=demos.learner,
         clipped=demos.clipped or None,
-        # Notes that ask for the task have their answer now.
-        notes=[note for note in demos.notes if "--task" not in note],
+        time_limit=demos.time_limit,
+        true_reward=demos.true_reward,
+        only_steps=True,
+        notes=notes,
     )
-    return assemble(log, task, ReadSettings(max_gigabytes=math.inf))
+    if len(notes) == len(demos.notes):  # so its bounds were not inferred
+        log.observation_space, log.action_space = demos.observation_space, demos.action_space
+    fitted = assemble(log, task, ReadSettings(max_gigabytes=math.inf))
+    return replace(fitted, sources=demos.sources)
 
 
-def _grouped(demos: Demos) -> Demos:
+def _shapes(space: spaces.Space) -> list[tuple[tuple, tuple[int, ...] | None]]:
+    return [(keys, part.shape) for keys, part in leaves(space).items()]
+
+
+def _parts(demos: Demos, name: str, wanted: spaces.Space, notes: list[str]) -> Nested:
+    """Observations in their own shape, wherever that can be matched with `wanted` by name."""
+    rows, own = getattr(demos, name), demos.observation_space
+    keys = [list(leaves(space)) for space in (own, wanted)]
+    if _shapes(own) != _shapes(wanted) and set(keys[1]) <= set(keys[0]):
+        if isinstance(own, spaces.Box):
+            return rows.reshape(len(rows), *own.shape)
+        return unflatten(own, rows)
+    if isinstance(own, spaces.Dict) and isinstance(wanted, spaces.Dict) and keys[0] != keys[1]:
+        notes.append(
+            f"The data's observations have the keys {', '.join(own)}, and the task's "
+            f"{', '.join(wanted)}. They are matched by position."
+        )
+    return rows
+
+
+def _keep_steps(log: Log, limit: Limit, settings: ReadSettings, used: set[str]) -> None:
+    """Leaves only rows that are steps, in the order of their time."""
+    find_interleaving(log)
+    side = settings.dummy_action or ("none" if settings.rows_are_steps else None)
+    if not settings.rows_are_steps:
+        unwrap_ring(log)
+    if drop_dummies(log, limit.steps, side):
+        used.add("dummy_action")
+    if log.steps and not settings.rows_are_steps:
+        settle_flags(log)
+        drop_reset_rows(log)
+    used.add("rows_are_steps")
+
+
+def _pairs(log: Log, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Observations, next observations, and where those are known."""
+    observations: np.ndarray = log.observations
+    steps, episodes, following = len(ids), int(ids.max()) + 1, successors(ids)
+    known = np.ones(steps, bool) if log.has_next is None else log.has_next
+    if log.next_observations is not None:
+        if log.borrowed is not None:
+            known = known & ~(log.borrowed & (following < 0))
+        if known.all():
+            return observations, log.next_observations, known
+        return observations, np.where(known[:, None], log.next_observations, observations), known
+    if len(observations) == steps + episodes and (np.diff(ids) >= 0).all():
+        rows = np.arange(steps) + ids
+        return observations[rows], observations[rows + 1], known
+    if len(observations) == steps + 1:
+        following[-1] = steps
+    elif len(observations) != steps:
+        raise OnlookerError(
+            f"There are {steps} actions but {len(observations)} observations. Give one a step, or "
+            f"one more for each episode ({steps + episodes})."
+        )
+    known = known & (following >= 0)
+    return observations[:steps], observations[np.where(known, following, np.arange(steps))], known
+
+
+def _origin(log: Log, task: TaskLike | None, limit: Limit) -> Origin:
+    """What the file says, and for the rest what the task does."""
+    given = task.origin if task else Origin()
+    if log.exact and log.task:
+        return Origin(log.task, log.env_kwargs, log.time_limit, log.true_reward)
+    is_same = log.task and (given.task is None or is_same_task(log.task, given.task))
+    env_kwargs = log.env_kwargs if is_same and log.env_kwargs is not None else given.env_kwargs
+    return Origin(given.task or log.task, env_kwargs, limit.steps, log.true_reward)
+
+
+def _remarks(log: Log, demos: Demos, task: TaskLike | None) -> list[str]:
+    notes = []
+    if log.wrapped:
+        notes.append(
+            "This is a replay buffer that has wrapped around. Its rows were put in the order of "
+            "time. The oldest episode has lost its beginning, and so part of its return."
+        )
+    if log.episode is not None and not log.exact:
+        if (found := jumps(log, successors(split(log)))).any():
+            notes.append(
+                f"At {found.sum()} steps, first at row {found.argmax()}, the next observation is "
+                "not that of the episode's following row. Check the order and the episode ids."
+            )
+    if not demos.has_next.all():
+        notes.append(
+            f"The next observation is unknown for {(~demos.has_next).sum()} of the steps, such as "
+            "an episode's last. They are kept, and masked where it is needed."
+        )
+    if task:
+        origin = Origin(log.task, log.env_kwargs, log.time_limit, log.true_reward)
+        notes += differences(origin, log.observation_space, log.action_space, task)
+    return notes if log.exact and not task else notes + oddities(demos)
+
+
+def _usual_settings(log: Log, task: TaskLike | None, action_space: spaces.Space) -> set[str]:
+    has_a_say = {
+        "max_gigabytes": True,
+        "discrete_actions": task is None,
+        "clipped_actions": isinstance(action_space, spaces.Box),
+        "episode_steps": not log.exact,
+        "axes": not (log.only_steps or log.is_flat),
+    }
+    return {name for name, has in has_a_say.items() if has}
+
+
+def _counted(labels: np.ndarray) -> np.ndarray:
+    return np.unique(labels, return_inverse=True)[1]
+
+
+def _grouped(demos: Demos, notes: list[str]) -> Demos:
     """Rows keep their order unless stages, or the episodes within one, are interleaved."""
     key = demos.stage * demos.steps + demos.episode
     pieces = key[np.append(True, np.diff(key) != 0)]
     if (np.diff(demos.stage) >= 0).all() and len(np.unique(pieces)) == len(pieces):
         return demos
-    note = "Rows of different episodes or stages alternate, and were grouped."
-    return replace(demos.select(np.argsort(key, kind="stable")), notes=(*demos.notes, note))
-
-
-def _tidy_columns(log: Log, steps: int) -> None:
-    def column(name: str, values: np.ndarray) -> np.ndarray:
-        _check_length(name, values, steps)
-        if not isinstance(values, np.ndarray) or values.size != steps:
-            raise OnlookerError(f"{name} has shape {np.shape(values)}. Give one value a step.")
-        return values.reshape(steps)
-
-    for name in PER_STEP:
-        if getattr(log, name) is None:
-            continue
-        values = column(name, getattr(log, name))
-        if name == "rewards":
-            values = _numbers(name, values, np.float64)
-        elif name in ("episode", "stage"):
-            if values.dtype.kind in "OSU":
-                values = by_first_appearance(values.astype(str))
-            _refuse(name, values, np.isnan(values), "Give every step one.")
-            values = np.unique(values, return_inverse=True)[1]
-        elif values.dtype != bool:
-            values = _numbers(name, values, np.float64)
-            _refuse(name, values, (values != 0) & (values != 1), "A flag is 0 or 1.")
-            values = values == 1
-        setattr(log, name, values)
-    log.features = {
-        str(name): _numbers(name, column(f"The feature {name}", values), np.float32)
-        for name, values in log.features.items()
-    }
-
-
-def _rows(name: str, values: Nested, space: spaces.Space, task: TaskLike | None) -> np.ndarray:
-    """Flat float32 rows, laid out as `flatten` lays out those of `space`."""
-    count = length(values)
-    if isinstance(values, Mapping | tuple):
-        own = space if isinstance(space, spaces.Dict | spaces.Tuple) else space_of(values)
-        assert isinstance(own, spaces.Dict | spaces.Tuple)
-        given = dict(values) if isinstance(values, Mapping) else dict(enumerate(values))
-        parts: dict[Any, spaces.Space] = dict(
-            own.items() if isinstance(own, spaces.Dict) else enumerate(own)
-        )
-        if missing := [key for key in parts if key not in given]:
-            raise OnlookerError(
-                f"{name} has the parts {list(given)} but lacks {missing}. Add them."
-            )
-        values = np.hstack([_rows(f"{name}[{k!r}]", given[k], parts[k], None) for k in parts])
-    if not count:
-        raise OnlookerError(f"{name} is empty. Give one row a step.")
-    rows = _numbers(name, values, np.float32).reshape(count, -1)
-    choices = Choices.of_observations(space)
-    if choices and rows.shape[1] == len(choices.counts) < width(space):
-        _refuse_outside(name, rows, choices, space)
-        return choices.one_hot(rows)
-    if rows.shape[1] != width(space):
-        hint = task and version_hint(task.name, rows.shape[1])
-        raise OnlookerError(
-            f"{name} are {rows.shape[1]} wide, but {task.name if task else 'their space'} has "
-            f"{width(space)}. {hint or 'Use the task that they were recorded in.'}"
-        )
-    return rows
-
-
-def _pairs(log: Log, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Observations, next observations, and where those are known."""
-    seen: np.ndarray = log.observations
-    steps, episodes = len(ids), int(ids.max()) + 1
-    known = np.ones(steps, bool) if log.has_next is None else log.has_next
-    if log.next_observations is not None:
-        _check_length("observations", seen, steps)
-        if known.all():
-            return seen, log.next_observations, known
-        return seen, np.where(known[:, None], log.next_observations, seen), known
-    if len(seen) == steps + episodes and (np.diff(ids) >= 0).all():
-        rows = np.arange(steps) + ids
-        return seen[rows], seen[rows + 1], known
-    following = successors(ids)
-    if len(seen) == steps + 1:
-        following[-1] = steps
-    elif len(seen) != steps:
-        raise OnlookerError(
-            f"There are {steps} actions but {len(seen)} observations. Give one a step, or one "
-            f"more for each episode ({steps + episodes})."
-        )
-    known = known & (following >= 0)
-    return seen[:steps], seen[np.where(known, following, np.arange(steps))], known
-
-
-def _actions(
-    log: Log, task: TaskLike | None, settings: ReadSettings
-) -> tuple[np.ndarray, spaces.Space, bool]:
-    space = task.action_space if task else log.action_space
-    if settings.discrete_actions and not task:
-        space = spaces.Discrete(settings.discrete_actions)
-    if not isinstance(log.actions, np.ndarray) or not isinstance(space, ACTION_SPACES | None):
-        raise OnlookerError(
-            "Its actions are not Box, Discrete, MultiDiscrete or MultiBinary. Flatten them."
-        )
-    actions = _numbers("actions", log.actions, np.float32).reshape(len(log.actions), -1)
-    clipped = log.clipped if settings.clipped_actions is None else settings.clipped_actions
-    if space is None:
-        if actions.shape[1] == 1 and (actions == np.round(actions)).all():
-            log.notes.append(
-                "The actions are whole numbers, but are taken as continuous. "
-                "If they are choices, pass --task or --set discrete_actions=N."
-            )
-        return actions, *infer_bounds(actions, clipped, log.notes)
-    if actions.shape[1] != math.prod(action_shape(space)):
-        raise OnlookerError(
-            f"actions are {actions.shape[1]} wide, which does not fit {describe(space)}"
-            f"{f' of {task.name}' if task else ''}. Use the task that they were recorded in."
-        )
-    if isinstance(space, spaces.Box):
-        return (
-            actions,
-            space,
-            was_clipped(actions, space, log.notes) if clipped is None else clipped,
-        )
-    choices = Choices.of(space)
-    assert choices is not None
-    _refuse_outside("actions", actions, choices, space)
-    return choices.actions(choices.indices(actions)), space, False
-
-
-def _numbers(name: str, values: np.ndarray, dtype: type) -> np.ndarray:
-    if values.dtype.kind not in "biuf":
-        raise OnlookerError(f"{name} holds values of type {values.dtype}. Give real numbers.")
-    with np.errstate(over="ignore"):  # reported later as infinity, with its row
-        return values.astype(dtype, copy=False)
-
-
-def _check_length(name: str, values: Nested, steps: int) -> None:
-    if length(values) != steps:
-        raise OnlookerError(
-            f"{name} has {length(values)} rows, but there are {steps} actions. Give one a step."
-        )
-
-
-def _refuse_outside(name: str, rows: np.ndarray, choices: Choices, space: spaces.Space) -> None:
-    _refuse(name, rows, choices.outside(rows), f"That is not in {describe(space)}: check the task.")
-
-
-def _refuse(name: str, values: np.ndarray, bad: np.ndarray, remedy: str) -> None:
-    if bad.any():
-        row = int(bad.argmax())
-        shown = ", ".join(f"{value:g}" for value in np.ravel(values[row]))
-        raise OnlookerError(f"{name} holds {shown} at row {row}. {remedy}")
+    notes.append("Rows of different episodes or stages alternate, and were grouped.")
+    return demos.select(np.argsort(key, kind="stable"))

@@ -60,8 +60,14 @@ def row_type(space: spaces.Space) -> type:
     return np.uint8 if Layout.of(space).images and _fits_bytes(space) else np.float32
 
 
+def is_image_shape(shape: tuple[int, ...]) -> bool:
+    return len(shape) in (2, 3) and sorted(shape)[-2] >= _LEAST_SIDE
+
+
 def as_bytes(values: np.ndarray) -> np.ndarray:
     """Unless that would lose something."""
+    if values.dtype == np.uint8:
+        return values
     with np.errstate(invalid="ignore"):
         converted = values.astype(np.uint8)
     return converted if np.array_equal(converted, values) else values
@@ -103,7 +109,7 @@ def _node_width(adjacency: tuple[int, ...], mask: tuple[int, ...], nodes: tuple[
     if len(nodes) != 2 or mask != nodes[:1] or adjacency != 2 * mask:
         raise OnlookerError(
             "A padded graph needs adjacency (n, n), mask (n,) and nodes (n, features), not "
-            f"{adjacency}, {mask} and {nodes}. Mend the task's observation space."
+            f"{adjacency}, {mask} and {nodes}. Fix the task's observation space."
         )
     return nodes[1]
 
@@ -111,7 +117,7 @@ def _node_width(adjacency: tuple[int, ...], mask: tuple[int, ...], nodes: tuple[
 def _is_image(space: spaces.Space) -> bool:
     if not (isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.min() == 255):
         return False
-    return len(space.shape) in (2, 3) and sorted(space.shape)[-2] >= _LEAST_SIDE
+    return is_image_shape(space.shape)
 
 
 def _fits_bytes(space: spaces.Space) -> bool:

@@ -8,32 +8,64 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import OnlookerError
+from .layout import is_image_shape
 
 # An array with one row a step, or a dict or tuple of such.
 Nested = Any
 
-PER_STEP = ("rewards", "terminated", "truncated", "done", "episode", "stage", "has_next")
+OBSERVED = ("observations", "next_observations")
+FLAGS = ("terminated", "truncated", "done")
+LABELS = ("episode", "stage", "stream")
+MARKS = ("starts", "step", "valid", "mask")
+PER_STEP = ("rewards", *FLAGS, *LABELS, *MARKS, "breaks", "has_next", "borrowed", "line")
+ROWS = ("observations", "actions", "next_observations", "features", *PER_STEP)
 
 
 @dataclass(kw_only=True)
 class Log:
-    """N steps. Whatever is None is inferred by `assemble`, which says so in the notes."""
+    """N rows. Whatever is None is inferred by `assemble`, which says so in the notes.
+
+    A reader may leave its arrays with two leading axes, for episodes or environments.
+    """
 
     observations: Nested  # N rows, or one more for each episode
     actions: np.ndarray
     next_observations: Nested | None = None
     has_next: np.ndarray | None = None
+    borrowed: np.ndarray | None = None  # the next observation is only a copy of the following row
     rewards: np.ndarray | None = None
     terminated: np.ndarray | None = None
     truncated: np.ndarray | None = None
     done: np.ndarray | None = None  # an end that does not say which of the two it is
+    breaks: np.ndarray | None = None  # an episode stops here, and may not have ended
     episode: np.ndarray | None = None
     stage: np.ndarray | None = None
+    stream: np.ndarray | None = None  # the environment or file, whose rows follow each other
     features: dict[str, np.ndarray] = field(default_factory=dict)
+    line: np.ndarray | None = None  # of a text file, for messages
+
+    # Other ways to mark episodes, which `as_steps` turns into the above.
+    starts: np.ndarray | None = None
+    step: np.ndarray | None = None
+    valid: np.ndarray | None = None
+    mask: np.ndarray | None = None  # which marks either padding or terminations
+    lengths: np.ndarray | None = None  # one an episode
+
+    per_episode: frozenset[str] = frozenset()  # flags given once, and repeated on every row
+    stream_names: tuple[str, ...] = ()
+    is_flat: bool = False  # the arrays are known to have one leading axis
+    whole: bool = False  # each stream is one episode, unless it shows otherwise
+    wrapped: bool = False  # a ring, whose oldest episodes have lost their beginnings
+    marks_resets: bool = False  # the names are those of tools that log the reset as a row
+    only_steps: bool = False  # the format has no padding, reset rows or dummy actions
+    exact: bool = False  # written by us, so there is nothing to infer
+
     observation_space: spaces.Space | None = None
     action_space: spaces.Space | None = None
-    time_limit: int | None = None
     task: str | None = None
+    env_kwargs: dict[str, Any] | None = None
+    time_limit: int | None = None
+    true_reward: str | None = None
     learner: str | None = None
     feature_map: str | None = None
     clipped: bool | None = None
@@ -42,32 +74,95 @@ class Log:
     @classmethod
     def of_episodes(cls, episodes: Mapping[str, Mapping[str, Nested]], **known: Any) -> "Log":
         """Join {name for messages: its arrays}. Each holds T or T + 1 observations."""
-        parts: list[dict[str, Nested]] = []
+        parts: dict[str, dict[str, Nested]] = {}
         for name, arrays in episodes.items():
             given = {key: value for key, value in arrays.items() if value is not None}
-            steps, seen = length(given["actions"]), length(given["observations"])
+            steps, count = length(given["actions"]), length(given["observations"])
             for key, value in given.items():
-                if length(value) != steps and (key, seen) != ("observations", steps + 1):
+                if length(value) != steps and (key, count) != ("observations", steps + 1):
                     raise OnlookerError(
                         f"{name} has {steps} actions but {length(value)} rows of {key}. "
                         "Give one a step; only observations may have one more."
                     )
-            if not steps:
-                continue
-            given.setdefault("has_next", np.ones(steps, bool))
-            if "next_observations" not in given:
-                following = np.minimum(np.arange(steps) + 1, seen - 1)
-                given["next_observations"] = take(given["observations"], following)
-                given["has_next"][-1] &= seen > steps
-            given["observations"] = take(given["observations"], slice(steps))
-            given["episode"] = np.full(steps, len(parts))
-            if parts:
-                _check_alike(name, given, parts[0])
-            parts.append(given)
+            if steps:
+                parts[name] = {"episode": np.full(steps, len(parts)), **given}
         if not parts:
             raise OnlookerError("The demos hold no steps. Record at least one.")
-        joined = each(lambda *columns: np.concatenate(columns), *parts)
-        return cls(**joined, **known)
+        if any(
+            "next_observations" in part or length(part["observations"]) > length(part["actions"])
+            for part in parts.values()
+        ):
+            parts = {name: _paired(part) for name, part in parts.items()}
+        for name, part in parts.items():
+            _check_alike(name, part, *next(iter(parts.items())))
+        joined = each(lambda *columns: np.concatenate(columns), *parts.values())
+        return cls(**joined, is_flat=True, **known)
+
+    @property
+    def steps(self) -> int:
+        return length(self.actions)
+
+    @property
+    def flagged(self) -> np.ndarray:
+        """(N,) where a flag ends an episode."""
+        flags = [getattr(self, name) for name in FLAGS if name not in self.per_episode]
+        found = [flag == 1 for flag in flags if flag is not None]
+        return np.logical_or.reduce([np.zeros(self.steps, bool), *found])
+
+    @property
+    def streams(self) -> np.ndarray:
+        return np.zeros(self.steps, np.int64) if self.stream is None else self.stream
+
+    @property
+    def groups(self) -> np.ndarray:
+        """(N,) labels that no episode crosses."""
+        return self.streams if self.episode is None else self.episode
+
+    def keep(self, rows: np.ndarray) -> None:
+        for name in ROWS:
+            if (values := getattr(self, name)) is not None:
+                setattr(self, name, take(values, rows))
+
+    def drop(self, rows: np.ndarray, final: np.ndarray, groups: np.ndarray) -> None:
+        """Remove `rows`. Those that are also `final` hold what the step before them led to."""
+        following = successors(groups)
+        if self.next_observations is None and final.any():
+            index = np.where(following < 0, np.arange(self.steps), following)
+            self.next_observations = take(self.observations, index)
+            self.has_next, self.borrowed = following >= 0, following >= 0
+        if self.borrowed is not None and self.has_next is not None:
+            before = (following >= 0) & rows[following]
+            self.has_next = self.has_next & ~(self.borrowed & before & ~final[following])
+            self.borrowed = self.borrowed & ~before
+        self.keep(~rows)
+
+
+def successors(ids: np.ndarray) -> np.ndarray:
+    """(N,) the next row with the same id, or −1."""
+    order = np.argsort(ids, kind="stable")
+    same = np.diff(ids[order]) == 0
+    following = np.full(len(ids), -1)
+    following[order[:-1][same]] = order[1:][same]
+    return following
+
+
+def predecessors(ids: np.ndarray) -> np.ndarray:
+    """(N,) the previous row with the same id, or −1."""
+    backwards = successors(ids[::-1])[::-1]
+    return np.where(backwards < 0, -1, len(ids) - 1 - backwards)
+
+
+def positions(ids: np.ndarray) -> np.ndarray:
+    """(N,) how many earlier rows have the same id."""
+    sizes, position = np.bincount(ids), np.empty(len(ids), np.int64)
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    position[np.argsort(ids, kind="stable")] = np.arange(len(ids)) - starts
+    return position
+
+
+def by_first_appearance(labels: np.ndarray) -> np.ndarray:
+    _, first, index = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[index]
 
 
 def each(function: Callable[..., Any], first: Nested, *others: Nested) -> Nested:
@@ -81,6 +176,30 @@ def each(function: Callable[..., Any], first: Nested, *others: Nested) -> Nested
 
 def take(values: Nested, rows: slice | np.ndarray) -> Nested:
     return each(lambda array: array[rows], values)
+
+
+def arrays_of(values: Nested) -> list[np.ndarray]:
+    found: list[np.ndarray] = []
+    each(found.append, values)
+    return found
+
+
+def every(test: Callable[[np.ndarray], np.ndarray], values: Nested) -> np.ndarray:
+    """(N,) whether `test` holds for all numbers of a row."""
+    parts = [test(array).reshape(len(array), -1).all(axis=1) for array in arrays_of(values)]
+    return np.logical_and.reduce(parts)
+
+
+def is_zero(array: np.ndarray) -> np.ndarray:
+    return array == 0
+
+
+def is_nan(array: np.ndarray) -> np.ndarray:
+    return array != array
+
+
+def is_filler(array: np.ndarray) -> np.ndarray:
+    return is_zero(array) | is_nan(array)
 
 
 def length(values: Nested) -> int:
@@ -98,6 +217,8 @@ def space_of(observations: Nested) -> spaces.Space:
         return spaces.Dict({key: space_of(part) for key, part in observations.items()})
     if isinstance(observations, tuple):
         return spaces.Tuple(map(space_of, observations))
+    if observations.dtype == np.uint8 and is_image_shape(observations.shape[1:]):
+        return spaces.Box(0, 255, observations.shape[1:], np.uint8)
     return spaces.Box(-np.inf, np.inf, observations.shape[1:] or (1,))
 
 
@@ -124,14 +245,28 @@ def as_arrays(name: str, values: Any) -> Nested:
         ) from None
 
 
-def _check_alike(name: str, arrays: dict[str, Nested], first: dict[str, Nested]) -> None:
+def _paired(part: dict[str, Nested]) -> dict[str, Nested]:
+    """One episode's arrays, with a next observation for each step."""
+    steps, count = length(part["actions"]), length(part["observations"])
+    index = np.arange(steps) + 1
+    paired = {"has_next": np.ones(steps, bool), "borrowed": np.zeros(steps, bool), **part}
+    if "next_observations" not in part:
+        paired["next_observations"] = take(part["observations"], np.minimum(index, count - 1))
+        paired["has_next"] = paired["has_next"] & (index < count)
+        paired["borrowed"] = index < steps
+    return paired | {"observations": take(part["observations"], slice(steps))}
+
+
+def _check_alike(
+    name: str, arrays: dict[str, Nested], other: str, first: dict[str, Nested]
+) -> None:
     for key in sorted(arrays.keys() | first.keys()):
-        own, usual = (
-            each(lambda array: array.shape[1:], part[key]) if key in part else "none"
-            for part in (arrays, first)
-        )
+        if (key in arrays) != (key in first):
+            having, lacking = (name, other) if key in arrays else (other, name)
+            raise OnlookerError(f"{having} has {key}, but {lacking} has none. Give both the same.")
+        own, usual = (each(lambda array: array.shape[1:], part[key]) for part in (arrays, first))
         if own != usual:
             raise OnlookerError(
-                f"The rows of {key} have shape {own} in {name}, but {usual} in the first episode. "
-                "Mend or remove that episode."
+                f"The rows of {key} have shape {own} in {name}, but {usual} in {other}. "
+                "Fix or remove that episode."
             )

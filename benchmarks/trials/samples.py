@@ -130,6 +130,51 @@ def per_update(path):
     return path
 
 
+def episode_arrays(e):
+    return {"Obs": SEEN[e], "act": ACTIONS[e], "rews": REWARDS[e], "terminated": e == 1}
+
+
+def d3rlpy(path):
+    arrays = {"columns": ["observations", "actions", "rewards", "terminated"], "num_episodes": 12}
+    for e in range(12):
+        parts = SEEN[e][:-1], ACTIONS[e], REWARDS[e][:, None], e == 1
+        arrays |= {f"{n}_{e}": part for n, part in zip(arrays["columns"], parts, strict=True)}
+    return hdf5(path, arrays)
+
+
+def episode_groups(path):
+    return hdf5(path, {f"traj_{e}/{n}": v for e in range(12) for n, v in episode_arrays(e).items()})
+
+
+def episode_files(write, suffix):
+    def write_all(path):
+        path.mkdir()
+        for e in range(12):
+            write(path / f"episode_{e}{suffix}", episode_arrays(e))
+        return path
+
+    return write_all
+
+
+def episode_tables(path):
+    path.mkdir()
+    for e in range(12):
+        columns = np.c_[SEEN[e][:-1], ACTIONS[e], REWARDS[e]]
+        np.savetxt(path / f"{e}.csv", columns, "%.9g", ",", header="state0,state1,action,reward")
+    return path
+
+
+def stacked(path):
+    def padded(parts):
+        stack = np.zeros((12, len(parts[0]), *parts[0].shape[1:]))
+        for e, part in enumerate(parts):
+            stack[e, : len(part)] = part
+        return stack
+
+    arrays = {"states": padded(SEEN), "actions": padded(ACTIONS), "rewards": padded(REWARDS)}
+    return npz(path, {**arrays, "lengths": LENGTHS})
+
+
 def ours(format_name):
     def write(path):
         demos = onlooker.Demos.from_arrays(SEEN, ACTIONS, rewards=REWARDS)
@@ -146,7 +191,10 @@ def ours(format_name):
 WRITERS = {
     "onlooker": [ours("onlooker")],
     "minari": [ours("minari")],
-    "d4rl": [d4rl, ours("npz")],
+    "d4rl": [d4rl, ours("npz"), stacked],
+    "d3rlpy": [d3rlpy],
+    "episode-groups": [episode_groups],
+    "episode-files": [episode_files(npz, ".npz"), episode_files(hdf5, ".h5"), episode_tables],
     "imitation": [imitation_npz, imitation_folder],
     "stable-baselines": [stable_baselines],
     "gail": [gail],

@@ -1,17 +1,22 @@
 """Arrow and Parquet columns as NumPy arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...errors import OnlookerError, require
+from ..files import reading
 from ..reading import Declared
 
 
-def parquet_file(path: Path) -> Any:
-    return require("pyarrow.parquet", "arrow").ParquetFile(path)
+@contextmanager
+def parquet_file(path: Path) -> Iterator[Any]:
+    """Which is named if it turns out damaged, since it may be one of many."""
+    with reading(path), require("pyarrow.parquet", "arrow").ParquetFile(path) as file:
+        yield file
 
 
 def declared_parquet(path: Path, names: Sequence[str] | None = None) -> list[Declared]:
@@ -26,17 +31,27 @@ def declared_parquet(path: Path, names: Sequence[str] | None = None) -> list[Dec
         ]
 
 
-def to_numpy(name: str, column: Any) -> np.ndarray:
-    """One row an entry. Lists, however deeply nested, become further axes."""
+def to_numpy(name: str, column: Any) -> Any:
+    """One row an entry. Lists, however deeply nested, become further axes, and structs dicts."""
     column = column.combine_chunks() if hasattr(column, "combine_chunks") else column
     if hasattr(column, "dictionary_decode"):
         column = column.dictionary_decode()
     column = getattr(column, "storage", column)
+    if str(column.type).startswith("struct"):
+        parts = zip(column.type, column.flatten(), strict=True)
+        return {key.name: to_numpy(f"{name}.{key.name}", part) for key, part in parts}
+    if "string" in str(column.type) and not hasattr(column, "value_lengths"):
+        return np.array(column.fill_null("").to_pylist(), object)
     if not hasattr(column, "value_lengths"):
         if column.null_count:
             column = column.cast("float64")  # so that a gap is NaN, which is refused with its row
         return column.to_numpy(zero_copy_only=False, writable=True)
     sizes = column.value_lengths().fill_null(0).to_numpy()
+    if len(set(sizes) - {0}) == 1 and not sizes.all():  # a missing vector, as beside a final step
+        values = to_numpy(name, column.filter(sizes > 0))
+        filled = np.full((len(column), *values.shape[1:]), np.nan)
+        filled[sizes > 0] = values
+        return filled
     if (sizes != sizes[:1]).any():
         row = int((sizes != sizes[0]).argmax())
         raise OnlookerError(

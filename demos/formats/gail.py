@@ -20,5 +20,6 @@ def read(source: Source) -> Log:
         {
             f"Episode {i}": {_FIELDS[name]: array[i, :steps] for name, array in arrays.items()}
             for i, steps in enumerate(lengths)
-        }
+        },
+        only_steps=True,
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import OnlookerError, require
+from ..files import reading
 from ..log import Log, Nested
 from ..reading import Declared
 from .arrow import to_numpy
@@ -20,13 +21,17 @@ def recognizes(source: Source) -> bool:
 
 
 def read(source: Source) -> Log:
-    # `terminal` is set at time-outs too, so it tells nothing that the lengths do not.
-    episodes = _from_npz(source) if source.names else _from_folder(source)
-    return Log.of_episodes({f"Episode {i}": arrays for i, arrays in enumerate(episodes)})
+    episodes = _from_folder(source) if source.path.is_dir() else _from_npz(source)
+    for arrays in episodes:
+        if "done" in arrays:  # `terminal`, which is set at time-outs too
+            steps = len(arrays["actions"])
+            arrays["done"] = (np.arange(steps) == steps - 1) & bool(arrays["done"])
+    named = {f"Episode {i}": arrays for i, arrays in enumerate(episodes)}
+    return Log.of_episodes(named, only_steps=True)
 
 
 def _from_npz(source: Source) -> list[dict[str, Nested]]:
-    arrays = source.arrays(*_FIELDS, "indices")
+    arrays = source.arrays(*_FIELDS, "indices", "terminal")
     cuts = arrays["indices"].astype(np.int64)
     if (np.diff(cuts, prepend=0, append=len(arrays["acts"])) < 0).any():
         raise ValueError("its indices do not split its actions")
@@ -38,6 +43,8 @@ def _from_npz(source: Source) -> list[dict[str, Nested]]:
         for name, field in _FIELDS.items()
         if name in arrays
     }
+    if "terminal" in arrays:
+        parts["done"] = list(arrays["terminal"].ravel())
     return [{field: pieces[i] for field, pieces in parts.items()} for i in range(len(cuts) + 1)]
 
 
@@ -48,9 +55,9 @@ def _from_folder(source: Source) -> list[dict[str, Nested]]:
     source.settings.check_size(Declared(s.name, (s.stat().st_size // 4,), 4) for s in shards)
     episodes: list[dict[str, Nested]] = []
     for shard in shards:
-        with shard.open("rb") as file:
+        with reading(shard), shard.open("rb") as file:
             table = ipc.open_stream(file).read_all()
-        table.validate(full=True)  # Arrow ends the process on an offset that leads nowhere
+            table.validate(full=True)  # Arrow ends the process on an offset that leads nowhere
         if not {"obs", "acts"} <= set(table.column_names):
             raise OnlookerError(
                 f"Its columns are {', '.join(table.column_names)}, but imitation's include obs "
@@ -64,4 +71,6 @@ def _from_folder(source: Source) -> list[dict[str, Nested]]:
                     if name in table.column_names
                 }
             )
+            if "terminal" in table.column_names:
+                episodes[-1]["done"] = table["terminal"][row].as_py()
     return episodes

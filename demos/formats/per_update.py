@@ -3,7 +3,9 @@
 import numpy as np
 
 from ...errors import OnlookerError
+from ..files import reading
 from ..log import Log
+from ..motion import Motion
 from .source import Source, npy_header, numbered
 
 _STATES = "states_step_"
@@ -23,7 +25,7 @@ def read(source: Source) -> Log:
     for key, path in paths.items():
         if not path.is_file():
             raise OnlookerError(f"{path.name} is missing. Restore it, or remove that update.")
-        with path.open("rb") as file:
+        with reading(path), path.open("rb") as file:
             declared[key] = npy_header(path.name, file)
         shape, expected = declared[key].shape, declared["states", key[1]].shape
         if len(shape) < 2 or shape[:2] != expected[:2]:
@@ -38,7 +40,11 @@ def read(source: Source) -> Log:
         by_env = [np.load(paths[kind, k])[1:].swapaxes(0, 1) for k in updates]
         return np.concatenate([a.reshape(-1, int(np.prod(a.shape[2:]))) for a in by_env])
 
-    log = Log(observations=rows("states"), actions=rows("actions"))
+    log = Log(observations=rows("states"), actions=rows("actions"), only_steps=True)
+    log.notes.append(
+        "That research code logs states after VecNormalize has normalised them. If it did so here, "
+        "a clone or a reward from them will not fit the task's raw observations."
+    )
     if "rew_feat" in kinds:
         log.features = {f"rew_feat_{i}": column for i, column in enumerate(rows("rew_feat").T)}
     _mark_steps(log, {int(k): declared["states", k].shape for k in updates}, source.time_limit)
@@ -50,6 +56,20 @@ def _updates(source: Source) -> list[str]:
     return [name.removeprefix(_STATES) for name in numbered(stems, _STATES)]
 
 
+def _falls(log: Log) -> np.ndarray | None:
+    """Where a feature such as Hopper's bonus for being alive is 0, if resets follow those steps."""
+    assert log.has_next is not None
+    motion = Motion(log, np.cumsum(~log.has_next) - ~log.has_next)
+    for name, values in log.features.items():
+        falls = values == 0
+        rows = np.flatnonzero(falls & log.has_next)
+        is_flag = len(np.unique(values)) == 2 and 0 < falls.mean() < 0.5
+        if is_flag and motion.is_reset(motion.typical(rows, rows + 1)):
+            log.notes.append(f"Episodes are taken to end where {name} is 0, since resets follow.")
+            return falls
+    return None
+
+
 def _mark_steps(log: Log, shapes: dict[int, tuple[int, ...]], limit: int | None) -> None:
     parts, clock, before = [], 0, min(shapes) - 1
     for update, shape in shapes.items():
@@ -59,6 +79,12 @@ def _mark_steps(log: Log, shapes: dict[int, tuple[int, ...]], limit: int | None)
         parts.append([np.full(len(env), update), env, clock + step, step < steps - 1])
         clock, before = clock + steps, update
     log.stage, env, time, log.has_next = map(np.concatenate, zip(*parts, strict=True))
+    if (falls := _falls(log)) is not None:
+        # An update that was not saved breaks every environment's run.
+        gaps = np.cumsum(np.diff(list(shapes), prepend=min(shapes)) > 1)
+        log.stream = gaps[np.searchsorted(list(shapes), log.stage)] * (env.max() + 1) + env
+        log.terminated = falls
+        return
     log.episode = (time // limit if limit else log.stage) * (env.max(initial=0) + 1) + env
     log.terminated = np.zeros(len(env), bool)
     log.truncated = time % limit == limit - 1 if limit else log.terminated

@@ -1,23 +1,33 @@
 """robomimic's HDF5 files: one group a demonstration, with a dict of observations."""
 
+import json
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from ...errors import OnlookerError, unknown
 from ..log import Log
+from ..reading import own_kwargs
 from .source import Source, choose_keys, dict_space, numbered, read_datasets
 
 
 def recognizes(source: Source) -> bool:
     if source.hdf5 is None or not hasattr(source.hdf5.get("data"), "keys"):
         return False
-    return bool(numbered(source.hdf5["data"], "demo_"))
+    data = source.hdf5["data"]
+    names = numbered(data, "demo_")
+    # Demonstrations with one array of observations are read as any groups are.
+    return (
+        bool(names)
+        and "observations" not in data[names[0]]
+        and not hasattr(data[names[0]].get("obs"), "shape")
+    )
 
 
 def read(source: Source) -> Log:
     data = source.hdf5["data"]
-    names = numbered(_split(source) if source.settings.split else data, "demo_")
+    names = numbered(_split(source) if source.setting("split") else data, "demo_")
     if not names:
         raise OnlookerError("That split holds no demonstrations. Choose another.")
     if "obs" not in data[names[0]]:
@@ -28,15 +38,26 @@ def read(source: Source) -> Log:
     offered = data[names[0]]["obs"]
     vectors = sorted(key for key in offered if offered[key].ndim <= 2)
     notes = ["An episode counts as terminated if its last step has `dones` set."]
-    keys = choose_keys(offered, vectors, source.settings, notes)
+    keys = choose_keys(offered, vectors, source, notes)
     episodes = read_datasets({name: _datasets(data[name], keys) for name in names}, source.settings)
     for arrays in episodes.values():
         # `dones` marks success, which may last for many steps.
         dones = arrays.pop("dones", np.zeros(len(arrays["actions"]))).ravel() != 0
         arrays["terminated"] = dones & (np.arange(len(dones)) == len(dones) - 1)
-    log = Log.of_episodes(episodes, notes=notes)
+    log = Log.of_episodes(episodes, notes=notes, only_steps=True)
+    _read_task(json.loads(data.attrs.get("env_args", "{}")), log, source)
     log.observation_space = dict_space(log.observations)
     return log
+
+
+def _read_task(arguments: dict[str, Any], log: Log, source: Source) -> None:
+    name, kwargs = arguments.get("env_name"), arguments.get("env_kwargs") or {}
+    if not kwargs.get("ignore_done"):
+        log.time_limit = kwargs.get("horizon")
+    if name in gym.registry:
+        log.task, log.env_kwargs = name, own_kwargs(name, kwargs)
+    elif name and source.task and name.casefold() not in source.task.name.casefold():
+        log.notes.append(f"The data was recorded on {name}, and is used for {source.task.name}.")
 
 
 def _split(source: Source) -> list[str]:

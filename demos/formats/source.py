@@ -1,37 +1,47 @@
-"""A path, and the named arrays in it if it is an npz or HDF5 file."""
+"""A path, and the named arrays in it if it is an npz or HDF5 file or a folder of .npy files."""
 
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from gymnasium import spaces
 
 from ...errors import OnlookerError, require, unknown
-from ..log import each, space_of
-from ..reading import Declared, ReadSettings
+from ..files import reading
+from ..log import arrays_of, each, space_of
+from ..reading import Declared, ReadSettings, TaskLike
 
 _HDF5 = b"\x89HDF"
 _ZIP = b"PK"
+_POINTER = b"version https://git-lfs"
 
 
 class Source:
     """The content decides what a file is, since suffixes are often wrong."""
 
     def __init__(
-        self, path: Path, settings: ReadSettings, time_limit: int | None, stack: ExitStack
+        self,
+        path: Path,
+        settings: ReadSettings,
+        task: TaskLike | None,
+        stack: ExitStack,
+        used: set[str],
     ) -> None:
-        self.path = path
-        self.settings = settings
-        self.time_limit = settings.episode_steps or time_limit
+        self.path, self.settings, self.task = path, settings, task
+        self.used = used  # the names of the settings that had a say
+        self.time_limit = settings.episode_steps or (task.time_limit if task else None)
         self.start = b""
         self.hdf5: Any = None
         self.npz: Any = None
         self.names: set[str] = set()
+        self._count = 0
         if path.is_dir():
+            self.names = {file.stem for file in path.glob("[!.]*.npy")}
             return
+        refuse_pointer(path)
         with path.open("rb") as file:
             self.start = file.read(8)
         if self.start.startswith(_HDF5):
@@ -42,21 +52,53 @@ class Source:
             _check_directory(self.npz, path)
             self.names = {n.removesuffix(".npy") for n in self.npz.namelist() if n.endswith(".npy")}
 
-    def arrays(self, *names: str) -> dict[str, np.ndarray]:
+    @property
+    def task_keys(self) -> tuple[str, ...]:
+        space = self.task and self.task.observation_space
+        return tuple(space) if isinstance(space, spaces.Dict) else ()
+
+    def setting(self, name: str) -> Any:
+        """One of the settings that only some formats use."""
+        self.used.add(name)
+        return getattr(self.settings, name)
+
+    def arrays(self, *names: str) -> dict[str, Any]:
         """Those of `names` that the file holds. No other is touched."""
         present = [name for name in names if name in self.names]
         if self.hdf5 is not None:
             return read_datasets({name: self.hdf5[name] for name in present}, self.settings)
         declared = []
         for name in present:
-            with self.npz.open(f"{name}.npy") as file:
+            with self._open(name) as file:
                 declared.append(npy_header(name, file))
         self.settings.check_size(declared)
         found = {}
         for name in present:
-            with self.npz.open(f"{name}.npy") as file:
+            with self._open(name) as file:
                 found[name] = np.lib.format.read_array(file, allow_pickle=False)
         return found
+
+    def counted(self, arrays: Any) -> Any:
+        """Arrays that were read as one piece of many, held to the limit on all of them."""
+        self._count += sum(map(np.size, arrays_of(arrays)))
+        self.settings.check_size([Declared("all its episodes", (self._count,), 4)])
+        return arrays
+
+    @contextmanager
+    def _open(self, name: str) -> Iterator[IO[bytes]]:
+        path = self.path / f"{name}.npy"
+        with reading(self.path if self.npz else path):
+            with self.npz.open(f"{name}.npy") if self.npz else path.open("rb") as file:
+                yield file
+
+
+def refuse_pointer(path: Path, name: str = "It") -> None:
+    with path.open("rb") as file:
+        start = file.read(len(_POINTER))
+    if start == _POINTER:
+        raise OnlookerError(
+            f"{name} is a Git LFS pointer, and not the data itself. Fetch that with `git lfs pull`."
+        )
 
 
 def _check_directory(archive: zipfile.ZipFile, path: Path) -> None:
@@ -99,16 +141,22 @@ def read_datasets(nodes: Any, settings: ReadSettings) -> Any:
 
 
 def choose_keys(
-    offered: Collection[str], default: list[str], settings: ReadSettings, notes: list[str]
+    offered: Collection[str], default: list[str], source: Source, notes: list[str]
 ) -> list[str]:
     """The parts of a dict observation to read, in order."""
-    for key in settings.observation_keys:
+    chosen = source.setting("observation_keys")
+    for key in chosen:
         if key not in offered:
             raise unknown("observation key", key, offered)
-    if settings.observation_keys:
-        return list(settings.observation_keys)
+    if chosen:
+        return list(chosen)
+    if source.task_keys and set(source.task_keys) <= set(offered):
+        return list(source.task_keys)
     if not default:
-        raise OnlookerError("Its observations are all images. Add a vector of states to them.")
+        raise OnlookerError(
+            f"Its observations are all images: {', '.join(offered)}. "
+            "Choose among them with --set observation_keys=A,B."
+        )
     if len(offered) > 1:
         notes.append(
             f"The observation is {', '.join(default)}, in this order. "

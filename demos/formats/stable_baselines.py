@@ -2,12 +2,18 @@
 
 import numpy as np
 
-from ..log import Log
+from ..log import FLAGS, Log
+from .names import meaning
 from .source import Source
 
 
 def recognizes(source: Source) -> bool:
-    return {"obs", "actions", "episode_starts"} <= source.names
+    if not {"obs", "actions", "episode_starts"} <= source.names:
+        return False
+    # With end flags, several environments or indices, the names are someone else's.
+    starts = source.arrays("episode_starts")["episode_starts"]
+    has_flags = any(meant.role in FLAGS for name in source.names if (meant := meaning(name)))
+    return not has_flags and starts.shape[1:] in ((), (1,)) and bool(np.isin(starts, (0, 1)).all())
 
 
 def read(source: Source) -> Log:
@@ -20,6 +26,7 @@ def read(source: Source) -> Log:
     )
     if rewards is not None and rewards.size == len(episode) and "episode_returns" in arrays:
         sums, stated = np.bincount(episode, rewards.ravel()), arrays["episode_returns"].ravel()
-        if sums.shape != stated.shape or not np.allclose(sums, stated, rtol=1e-3, atol=1e-3):
+        allowed = 1e-3 * np.bincount(episode, np.abs(rewards.ravel()))
+        if sums.shape != stated.shape or (np.abs(sums - stated) > allowed).any():
             log.notes.append("The rewards do not add up to episode_returns. The rewards are used.")
     return log

@@ -11,17 +11,41 @@ from ..demos import Demos
 from ..log import Log
 from ..reading import Declared
 from .arrow import declared_parquet, parquet_file, to_numpy
-from .cells import DELIMITERS, Column, Row, guess_delimiter, is_number, lines, read_columns, rows
-from .columns import FEATURE, SINGLES, VECTORS, Layout, find_layout, meaning, to_log
+from .cells import (
+    DELIMITERS,
+    LINES,
+    Column,
+    Row,
+    guess_delimiter,
+    holds_numbers,
+    is_number,
+    lines,
+    read_columns,
+    rows,
+)
+from .columns import FEATURE, VECTORS, Layout, find_layout, meaning, to_log
+from .names import HINTS
 from .source import Source
 
 _PARQUET = b"PAR1"
 _LINES_BEFORE_HEADER = 50
 _KINDS = {
-    "next_obs": "optional",
+    "next_observations": "optional",
+    **dict.fromkeys(HINTS, "hint"),
     **dict.fromkeys(("episode", "stage"), "label"),
-    **dict.fromkeys(("terminated", "truncated", "done"), "flag"),
+    **dict.fromkeys(("terminated", "truncated", "done", "has_next"), "flag"),
 }
+_WRITTEN = {
+    "episode": "episode",
+    "stage": "stage",
+    "reward": "rewards",
+    "terminated": "terminated",
+    "truncated": "truncated",
+    "obs": "observations",
+    "action": "actions",
+    "next_obs": "next_observations",
+}
+_CELLS_AT_ONCE = 200_000
 
 
 def recognizes(source: Source) -> bool:
@@ -35,7 +59,7 @@ def read(source: Source) -> Log:
 
 def write_csv(demos: Demos, path: Path, target: Path) -> list[str]:
     held, columns = demos.columns(), {}
-    for name, field in (SINGLES | VECTORS).items():
+    for name, field in _WRITTEN.items():
         if field in held and held[field].ndim == 1:
             columns[name] = held[field]
         elif field in held:
@@ -46,8 +70,9 @@ def write_csv(demos: Demos, path: Path, target: Path) -> list[str]:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(columns)
-        for start in range(0, demos.steps, 10_000):
-            part = slice(start, start + 10_000)
+        block = _CELLS_AT_ONCE // len(columns) + 1
+        for start in range(0, demos.steps, block):
+            part = slice(start, start + block)
             cells = {name: column[part].astype(str) for name, column in columns.items()}
             for name in cells:
                 if name.startswith("next_obs"):
@@ -59,17 +84,35 @@ def write_csv(demos: Demos, path: Path, target: Path) -> list[str]:
 def _read_parquet(source: Source) -> Log:
     with parquet_file(source.path) as file:
         names = file.schema_arrow.names
-        layout = find_layout(names, source.settings.columns)
+        layout = find_layout(names, source.setting("columns"))
         used = {p: names[p] for positions in layout.values() for p in positions}
         source.settings.check_size(declared_parquet(source.path, list(used.values())))
         table = file.read(list(used.values()))
-    return to_log(names, layout, {p: to_numpy(name, table[name]) for p, name in used.items()})
+    values = {position: to_numpy(name, table[name]) for position, name in used.items()}
+    for position, column in _columns(names, layout).items():
+        if getattr(values[position], "dtype", None) == "O" and column.kind not in ("label", "hint"):
+            cells = (Row(row + 1, [str(cell)]) for row, cell in enumerate(values[position]))
+            values[position] = read_columns(cells, 1, {0: column}, source.setting("decimal"))[0]
+    return to_log(names, layout, values)
+
+
+def _columns(names: list[str], layout: Layout) -> dict[int, Column]:
+    return {
+        position: Column(
+            names[position].strip(),
+            _KINDS.get(role, "number"),
+            may_hold_vectors=role in VECTORS and len(positions) == 1,
+            is_action=role == "actions",
+        )
+        for role, positions in layout.items()
+        for position in positions
+    }
 
 
 def _read_text(source: Source) -> Log:
     settings = source.settings
     settings.check_size([Declared("its text", (source.path.stat().st_size // 4,), 4)])
-    delimiter, header, layout = _find_header(source.path, settings.columns)
+    delimiter, header, layout = _find_header(source.path, source.setting("columns"))
     names = header.cells
     # Logs that were appended to repeat their header.
     body = (
@@ -77,18 +120,15 @@ def _read_text(source: Source) -> Log:
         for row in rows(lines(source.path), delimiter)
         if row.line > header.line and row.cells != names and not row.cells[0].startswith("# ")
     )
-    columns = {
-        position: Column(names[position].strip(), _KINDS.get(role, "number"))
-        for role, positions in layout.items()
-        for position in positions
-    }
+    columns = _columns(names, layout)
     width = max(position for position, name in enumerate(names) if name.strip()) + 1
     first = list(islice(body, 1))
-    has_units = bool(first) and not any(map(is_number, first[0].cells))
+    has_units = bool(first) and not any(map(holds_numbers, first[0].cells))
     values = read_columns(
-        body if has_units else chain(first, body), width, columns, settings.decimal
+        body if has_units else chain(first, body), width, columns, source.setting("decimal")
     )
     log = to_log(names, layout, values)
+    log.line = values[LINES]
     if has_units:
         log.notes.append(f"Line {first[0].line} holds no number, and was taken for a row of units.")
     return log
@@ -106,7 +146,8 @@ def _find_header(path: Path, mapping: dict[str, Any]) -> tuple[str, Row, Layout]
     def known(row: Row) -> int:
         names = [cell.lstrip("# ").strip().casefold() for cell in row.cells]
         return sum(
-            meaning(name) is not None or any(name == w or fnmatchcase(name, w) for w in wanted)
+            (name[:1].isalpha() and meaning(name) is not None)
+            or any(name == w or fnmatchcase(name, w) for w in wanted)
             for name in names
         )
 

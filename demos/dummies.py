@@ -1,0 +1,98 @@
+"""Logs with a row for each observation, in which one action of each episode is a dummy.
+
+Dreamer, DrQ and ExORL put it first, so that a row holds the action that *led to* its observation.
+RLDS and many tables put it last, beside the final observation.
+"""
+
+import numpy as np
+
+from .episodes import split
+from .log import FLAGS, Log, every, is_filler, is_nan, predecessors, successors
+
+_CHANCE = 0.01
+
+
+def drop_dummies(log: Log, limit: int | None, setting: str | None) -> bool:
+    """Whether the lengths left the alignment open."""
+    if log.next_observations is not None:
+        return False
+    ids = split(log)
+    if log.episode is not None and _is_flagged_early(log, log.episode):
+        ids = log.episode
+    side = setting or _infer(log, ids, limit)
+    if side in (None, "none"):
+        return True
+    following, before = successors(ids), predecessors(ids)
+    last = following < 0
+    dropped = last.copy()
+    if side == "last" and not setting and not every(is_filler, log.actions)[-1]:
+        dropped[-1] = False  # the log stops within an episode
+    for name in (*FLAGS, "breaks"):
+        if (flag := getattr(log, name)) is not None:
+            setattr(log, name, flag | (flag & dropped)[following] & ~last)
+    if side == "first":
+        log.actions, log.features = (
+            log.actions[following],
+            {name: values[following] for name, values in log.features.items()},
+        )
+    # Some logs leave the first reward empty and the last action, so rewards are judged apart.
+    if log.rewards is not None and (side == "first" or not is_filler(log.rewards[dropped]).all()):
+        if side == "first" or is_filler(log.rewards[before < 0]).all():
+            log.rewards = log.rewards[following]
+    log.drop(dropped, dropped, ids)
+    if not setting:
+        meaning = {
+            "first": "each row is taken to hold the action that led to its observation",
+            "last": "that row is taken to hold only the final observation",
+        }
+        log.notes.append(
+            f"The {side} action of each episode looks like a dummy, so {meaning[side]}. "
+            "If it is a real action, pass --set dummy_action=none."
+        )
+    return True
+
+
+def _is_flagged_early(log: Log, ids: np.ndarray) -> bool:
+    """Whether flags mark the last real step, and one more row with the same label follows."""
+    following = successors(ids)
+    after = following[log.flagged]
+    return bool(after.size and (after >= 0).all() and (following[after] < 0).all())
+
+
+def _infer(log: Log, ids: np.ndarray, limit: int | None) -> str | None:
+    sizes = np.bincount(ids)
+    first, last = predecessors(ids) < 0, successors(ids) < 0
+    if sizes.max() < 2:
+        return None
+    missing, blank = every(is_nan, log.actions), every(is_filler, log.actions)
+    if last.sum() > 1 and not blank[-1] and not log.flagged[-1]:
+        last[-1] = False  # the log stops within an episode
+    unpaid = None if log.rewards is None else is_filler(log.rewards)
+    is_long = sizes.max() == (limit or -1) + 1
+    doubtful = None
+    for side, rows in (("first", first), ("last", last)):
+        if not blank[rows].all() or rows.all():
+            continue
+        is_free = unpaid is None or unpaid[rows].all()
+        if missing[rows].all():
+            if is_free or (unpaid is not None and unpaid[first].all()):
+                return side
+            continue
+        count, share = rows.sum(), blank[~rows].mean()
+        if not is_free or share == 1:
+            continue
+        is_rare = share < _CHANCE or (
+            unpaid is not None and unpaid[~rows].mean() ** count < _CHANCE
+        )
+        is_many = count >= (3 if unpaid is None else 2)
+        is_hinted = log.marks_resets or (side == "last" and _is_flagged_early(log, ids))
+        if is_long or (is_rare and (is_many or is_hinted)):
+            return side
+        if log.marks_resets or (side == "first" and share**count < _CHANCE):
+            doubtful = doubtful or side
+    if doubtful:
+        log.notes.append(
+            f"The {doubtful} action of every episode is zero, and is taken for a real one. If it "
+            f"is a dummy, pass --set dummy_action={doubtful}."
+        )
+    return None
