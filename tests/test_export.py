@@ -9,19 +9,24 @@ import minari
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from gymnasium import spaces
 from stable_baselines3 import PPO
+from torch import nn
 
 from onlooker import Demos, OnlookerError, Policy, export, load_demos, load_policy, load_reward
 from onlooker.demos.spaces import flatten, unflatten, width
 from onlooker.features import Transitions, feature_map
 from onlooker.features.generic import Term, generic_terms
 from onlooker.irl.accel.network import Network
+from onlooker.irl.models.endings import Endings
 from onlooker.irl.models.linear_reward import LinearReward
 from onlooker.irl.models.network_reward import NetworkReward
 from onlooker.irl.models.normalizer import Normalizer
 from onlooker.irl.models.reward import LogProbabilityReward, RewardInputs
 from onlooker.irl.models.tabular import TabularReward
+from onlooker.irl.models.torch_policy import TorchPolicy
+from onlooker.irl.models.torch_reward import TorchReward
 
 BOX = spaces.Box(-np.inf, np.inf, (3,))
 PARTS = spaces.Dict({"at": spaces.Box(-9, 9, (2, 2)), "gear": spaces.Discrete(3)})
@@ -125,12 +130,14 @@ def run_onnx(path, **inputs):
         random_policy(BOX, ACTIONS[1], "relu"),
         random_policy(PARTS, ACTIONS[0]),
         random_policy(spaces.Discrete(4), ACTIONS[1]),
+        random_policy(BOX, spaces.MultiDiscrete([2, 3])),
+        random_policy(BOX, spaces.MultiBinary(3)),
     ],
 )
 def test_a_policy_acts_alike_in_sb3_and_onnx_runtime(tmp_path, policy):
     space = policy.observation_space
-    # Box observations reach far enough to be clipped.
-    rows = np.random.default_rng(1).normal(0, 20 if space is BOX else 1, (50, width(space)))
+    # Observations reach far enough to be clipped.
+    rows = np.random.default_rng(1).normal(0, 20, (50, width(space)))
     seen = unflatten(space, rows)
     expected = policy.predict(seen, deterministic=True)[0]
     export(policy, "sb3", tmp_path / "policy.zip")
@@ -170,15 +177,82 @@ def tabular(demos, rng):
 @pytest.mark.parametrize(
     ("make", "seed"), [*product([log_probability, linear, network], [0, 8, 12]), (tabular, 7)]
 )
-def test_a_reward_pays_alike_in_onnx_runtime(tmp_path, make, seed):
+def test_a_reward_is_the_same_in_onnx_runtime(tmp_path, make, seed):
     demos = random_demos(seed)
     reward = make(demos, np.random.default_rng(seed))
     names = ["observations", "actions", "next_observations", "terminated"]
     names += ["features"] if reward.feature_names else []
     inputs = {name: getattr(demos, name) for name in names}
     export(reward, "onnx", tmp_path / "reward.onnx")
-    paid = run_onnx(tmp_path / "reward.onnx", **inputs)
-    np.testing.assert_allclose(paid, reward(**inputs), rtol=1e-4, atol=1e-4)
+    rewards = run_onnx(tmp_path / "reward.onnx", **inputs)
+    np.testing.assert_allclose(rewards, reward(**inputs), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("make", [log_probability, linear, network])
+@pytest.mark.parametrize(
+    "space", [spaces.MultiDiscrete([2, 3], start=[1, 0]), spaces.MultiBinary(2)]
+)
+def test_endings_and_several_choices_are_in_the_graph(tmp_path, make, space):
+    rng, obs = np.random.default_rng(0), np.linspace(-2, 2, 120, dtype="f").reshape(40, 3)
+    space.seed(0)
+    actions = np.array([space.sample() for _ in obs], np.int64)
+    demos = Demos.from_arrays(obs, actions, next_observations=-obs, action_space=space)
+    reward = make(demos, rng)
+    low, high = np.array([[[0], [-1]], [[np.inf], [1]]], np.float32)
+    reward.endings = Endings(np.array([1]), low, high, np.array([30.0, -20]), 7.0)
+    inputs = {"observations": obs, "actions": actions, "next_observations": -obs}
+    inputs["terminated"] = np.arange(40) % 2 == 0
+    export(reward, "onnx", tmp_path / "reward.onnx")
+    rewards = run_onnx(tmp_path / "reward.onnx", **inputs)
+    np.testing.assert_allclose(rewards, reward(**inputs), rtol=1e-4, atol=1e-4)
+
+
+class OwnReward(nn.Module):
+    def __init__(self, observation_space, action_space):
+        super().__init__()
+        self.layer = nn.Linear(2 * width(observation_space) + width(action_space), 1)
+
+    def forward(self, obs, action, next_obs, terminated):
+        return self.layer(torch.cat([obs, action, next_obs], 1)).sin().view(len(obs)) - terminated
+
+
+class Branching(OwnReward):
+    def forward(self, obs, action, next_obs, terminated):
+        return obs[:, 0] if terminated.any() else obs[:, 1]
+
+
+class OwnPolicy(nn.Module):
+    def __init__(self, observation_space, action_space):
+        super().__init__()
+        self.layer = nn.Linear(width(observation_space), width(action_space))
+        self.discrete = isinstance(action_space, spaces.Discrete)
+
+    def forward(self, obs):
+        if self.discrete:
+            return torch.distributions.Categorical(logits=self.layer(obs))
+        return torch.distributions.Normal(3 * self.layer(obs), 1.0)
+
+
+@pytest.mark.parametrize("seed", [0, 5])
+def test_the_users_networks_are_traced_and_checked(tmp_path, seed):
+    demos = random_demos(seed)
+    both = demos.observation_space, demos.action_space
+    names = "observations", "actions", "next_observations", "terminated"
+    inputs = {name: getattr(demos, name) for name in names}
+    reward, policy = TorchReward(OwnReward(*both), demos), TorchPolicy(OwnPolicy(*both), demos)
+    reward.shift = 2.0
+    export(reward, "onnx", tmp_path / "reward.onnx")
+    rewards = run_onnx(tmp_path / "reward.onnx", **inputs)
+    np.testing.assert_allclose(rewards, reward(**inputs), atol=1e-5)
+    export(policy, "onnx", tmp_path / "policy.onnx")
+    actions = run_onnx(tmp_path / "policy.onnx", observations=demos.observations)
+    expected = policy.predict(demos.observations, deterministic=True)[0]
+    np.testing.assert_allclose(actions, expected, atol=1e-5)
+    with pytest.raises(OnlookerError, match="trace gives other outputs"):
+        export(TorchReward(Branching(*both), demos), "onnx", tmp_path / "wrong.onnx")
+    with pytest.raises(OnlookerError, match="--format onnx"):
+        export(policy, "sb3", tmp_path / "policy.zip")
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_reachers_features_are_computed_in_the_graph(tmp_path):
@@ -190,8 +264,8 @@ def test_reachers_features_are_computed_in_the_graph(tmp_path):
     looks_at = RewardInputs(spaces.Box(-1, 1, (10,)), ACTIONS[0], names, "rbf")
     reward = LinearReward(looks_at, [Term("feature", i) for i in range(26)], rng.normal(size=26))
     export(reward, "onnx", tmp_path / "reward.onnx")
-    paid = run_onnx(tmp_path / "reward.onnx", **inputs)
-    np.testing.assert_allclose(paid, reward(**inputs), atol=1e-5)
+    rewards = run_onnx(tmp_path / "reward.onnx", **inputs)
+    np.testing.assert_allclose(rewards, reward(**inputs), atol=1e-5)
 
 
 def test_a_recovery_stands_for_its_reward_or_its_clone(tmp_path, target_reward):

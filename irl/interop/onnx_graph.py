@@ -1,7 +1,6 @@
 """Building an ONNX graph one operation at a time."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from ..accel.network import Network
 from ..models.normalizer import Normalizer
 
 # Old enough for the runtimes that people have installed.
-_OPSET, _IR_VERSION = 17, 8
+OPSET, _IR_VERSION = 17, 8
 
 
 class Graph:
@@ -42,7 +41,9 @@ class Graph:
 
     def standardize(self, normalizer: Normalizer, rows: str) -> str:
         scaled = self("Mul", self("Sub", rows, normalizer.mean), normalizer.scale)
-        return self.clip(scaled, -normalizer.limit, normalizer.limit)
+        adapts = True if normalizer.adapts is None else normalizer.adapts
+        limit = np.where(adapts, normalizer.limit, np.inf)
+        return self.clip(scaled, -limit, limit)
 
     def network(self, network: Network, rows: str) -> str:
         for layer in network.layers[:-1]:
@@ -52,19 +53,29 @@ class Graph:
     def row_sums(self, rows: str) -> str:
         return self("ReduceSum", rows, [1], keepdims=0)
 
-    def save(self, path: Path, value: str, name: str, dtype: type, *row_shape: int) -> None:
-        """Write the graph with `value` as its one output, called `name`."""
+    def inline(self, content: bytes, inputs: Mapping[str, str], output: str) -> str:
+        """The `output` of another model, whose inputs are given these values."""
+        prefix = f"inner_{len(self._nodes)}_"
+        inner = self._onnx.compose.add_prefix(self._onnx.load_from_string(content), prefix).graph
+        for name, value in inputs.items():
+            self._nodes.append(self._onnx.helper.make_node("Identity", [value], [prefix + name]))
+        self._nodes += inner.node
+        self._constants += inner.initializer
+        return prefix + output
+
+    def model(self, value: str, name: str, dtype: type, *row_shape: int) -> bytes:
+        """The graph with `value` as its one output, called `name`."""
         helper = self._onnx.helper
         nodes = [*self._nodes, helper.make_node("Identity", [value], [name])]
         output = self._batch(name, dtype, row_shape)
         model = helper.make_model(
             helper.make_graph(nodes, name, self._inputs, [output], self._constants),
             producer_name="onlooker",
-            opset_imports=[helper.make_opsetid("", _OPSET)],
+            opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=_IR_VERSION,
         )
         self._onnx.checker.check_model(model, full_check=True)
-        path.write_bytes(model.SerializeToString())
+        return model.SerializeToString()
 
     def _batch(self, name: str, dtype: type, row_shape: Sequence[int]) -> Any:
         kind = self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))

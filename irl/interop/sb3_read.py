@@ -1,18 +1,9 @@
-"""The MLP policy in a Stable-Baselines3 zip, as one of ours.
+"""The policy in a zip of Stable-Baselines3, sb3-contrib or SBX, or in an RL Zoo folder."""
 
-The zip's `data` repeats most pickled objects as plain text, and its weights are tensors that torch
-reads without running code. Only a normaliser and a Dict space need unpickling.
-"""
-
-import base64
-import io
-import json
 import logging
-import pickle
-import re
 import zipfile
-from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,250 +11,172 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.files import reading
-from ...demos.spaces import space_to_json, width
+from ...demos.spaces import width
 from ...errors import OnlookerError
-from ..accel.network import ACTIVATIONS, Network
 from ..models.normalizer import Normalizer
-from ..models.policy import Head, HeadedPolicy, Policy
+from ..models.policy import Policy
+from ..models.sb3_blueprint import Blueprint, is_library_name
+from ..models.sb3_inputs import Inputs, is_image, parts_of, with_parts
+from ..models.sb3_policy import SB3Policy, library_actions
+from ..settings import qualified_name
+from .sb3_folder import ZooRun, find_normalizer, guess_normalizer, zoo_zips
+from .sb3_live import module_policy, warn_of_masks
+from .sb3_mlp import as_mlp
+from .sb3_zip import Archive, unpickle
 
-Weights = Mapping[str, np.ndarray]
-
-# By algorithm: the prefixes of the actor's layers, in order, and its default activation.
-_ACTORS = {
-    "on-policy": (("mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net"), "tanh"),
-    "sac": (("actor.latent_pi", "actor.mu"), "relu"),
-    "td3": (("actor.mu",), "relu"),
-    "dqn": (("q_net.q_net",), "relu"),
-}
 # The layers with which our own exports shift and scale observations.
-SHIFT, SCALE = "features_extractor.shift.bias", "features_extractor.scale.weight"
-_MOST_BYTES = 2**30
+_SHIFT, _SCALE = "features_extractor.shift.bias", "features_extractor.scale.weight"
+_OUR_EXTRACTOR = "functools.partial(<built-in function getattr>, namespace(extractor=Sequential("
 
 log = logging.getLogger(__name__)
 
 
 def is_sb3_zip(path: Path) -> bool:
+    """Whether `read_sb3` is the reader for this file or folder."""
     if not path.is_file():
-        return False
+        return path.is_dir() and bool(zoo_zips(path))
     names = []
     with suppress(OnlookerError), reading(path), zipfile.ZipFile(path) as archive:
         names = archive.namelist()
+    if {"policy.pth", "pytorch_variables.pth"} & set(names):
+        return True
     # One that is cut off has only its suffix to show.
-    holds_arrays = any(name.endswith(".npy") for name in names)
-    return "policy.pth" in names or (path.suffix == ".zip" and not holds_arrays)
+    return path.suffix == ".zip" and not any(name.endswith(".npy") for name in names)
 
 
 def read_sb3(path: Path, trust_pickle: bool) -> Policy:
+    if path.is_dir():
+        found = zoo_zips(path)
+        if len(found) != 1:
+            names = ", ".join(each.name for each in found[:5])
+            raise OnlookerError(f"{path} holds no final model. Name one of its zips: {names}.")
+        path = found[0]
+    run = ZooRun.of(path)
     with reading(path):
-        data, weights = _contents(path)
-        options = data.get("policy_kwargs", {})
-        family = _family(path, weights, options)
-        prefixes, default = _ACTORS[family]
-        layers = [layer for prefix in prefixes for layer in _layers(weights, prefix)]
-        activation = re.findall(r"\w+", options.get("activation_fn", default))[-1].lower()
-        if activation not in ACTIVATIONS or any(weight.ndim != 2 for weight, _ in layers):
-            raise _unsupported(path, f"{activation} layers")
-        observation_space = _space(path, data["observation_space"], trust_pickle)
-        action_space = _space(path, data["action_space"], trust_pickle)
-        if layers[0][0].shape[1] != width(observation_space):
-            raise _unsupported(path, "its own features extractor")
-        head = _head(family, data, action_space)
-        if head and head.spread:
-            mean, spread = layers.pop(), _layers(weights, "actor.log_std")[0]
-            layers.append((np.vstack([mean[0], spread[0]]), np.append(mean[1], spread[1])))
+        run.check_wrappers(path)
+        archive = Archive(path, trust_pickle)
+        policy = _policy(archive, run)
+        warn_of_masks(archive.policy_class)
+    policy.origin = run.origin
+    return policy
 
-        log_std = weights.get("log_std", np.zeros(0)) if head is None else np.zeros(0)
-        sizes = [width(observation_space), *(len(bias) for _, bias in layers)]
-        network = Network(sizes, activation, len(log_std))
-        for (weight, bias), (their_weight, their_bias) in zip(network.layers, layers, strict=True):
-            weight[:], bias[:] = their_weight.T, their_bias
-        network.extra[:] = log_std
-        if not np.isfinite(network.parameters).all():
-            raise ValueError("its weights hold NaN or infinity")
-    if SHIFT in weights:
-        shift, scale = (weights[name].ravel().astype(np.float64) for name in (SHIFT, SCALE))
-        normalizer = Normalizer(-shift, scale**-2, limit=1, epsilon=0)
+
+def _policy(archive: Archive, run: ZooRun) -> Policy:
+    given, actions = archive.space("observation_space"), archive.space("action_space")
+    if any(getattr(leaf, "start", np.zeros(1)).any() for leaf in parts_of(given).values()):
+        raise OnlookerError(
+            f"{archive.path} has Discrete observations that do not start at 0, which its library "
+            "misreads. Train it on a task that counts them from 0."
+        )
+    blueprint = Blueprint(archive.policy_class, archive.arguments, archive.weights)
+    if str(blueprint.arguments.get("features_extractor_class")).startswith(_OUR_EXTRACTOR):
+        space = given
+        blueprint, inputs = _without_our_extractor(blueprint, given)
     else:
-        normalizer = _normalizer(path, data, family, observation_space, trust_pickle)
-    if head is None:
-        return Policy(observation_space, action_space, network, normalizer)
-    return HeadedPolicy(observation_space, action_space, network, normalizer, head)
-
-
-def _contents(path: Path) -> tuple[dict[str, Any], Weights]:
-    import torch
-
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if (
-                max(archive.getinfo(name).file_size for name in ("data", "policy.pth"))
-                > _MOST_BYTES
-            ):
-                raise _unsupported(path, "over 1 GB of weights")
-            data = json.loads(archive.read("data"))
-            tensors = torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise ValueError("policy.pth holds more than tensors") from error
-    except RuntimeError as error:
-        raise ValueError(str(error).partition("\n")[0]) from error
-    return data, {name: tensor.numpy() for name, tensor in tensors.items()}
-
-
-def _family(path: Path, weights: Weights, options: Mapping[str, Any]) -> str:
-    has_extractor = "features_extractor_class" in options or any(
-        "features_extractor" in name for name in weights
-    )
-    if has_extractor and SHIFT not in weights:
-        raise _unsupported(path, "a CNN or its own features extractor")
-    if any("lstm" in name for name in weights):
-        raise _unsupported(path, "a recurrent network")
-    for family, (prefixes, _) in _ACTORS.items():
-        if _layers(weights, prefixes[-1]) and (family != "sac" or _has(weights, "actor.log_std")):
-            return family
-    raise _unsupported(path, "an unknown kind of policy")
-
-
-def _has(weights: Weights, prefix: str) -> bool:
-    return any(name.startswith(prefix) for name in weights)
-
-
-def _layers(weights: Weights, prefix: str) -> list[tuple[np.ndarray, np.ndarray]]:
-    names = [name for name in weights if name.startswith(f"{prefix}.") and name.endswith("weight")]
-    return [(weights[name], weights[name.removesuffix("weight") + "bias"]) for name in names]
-
-
-def _head(family: str, data: Mapping[str, Any], space: spaces.Space) -> Head | None:
-    """None for the Gaussian or categorical policy that we train ourselves."""
-    options, explores_by_state = data.get("policy_kwargs", {}), bool(data.get("use_sde"))
-    if family == "on-policy" and not explores_by_state:
-        return None
-    if not isinstance(space, spaces.Box) or (
-        family == "on-policy" and not options.get("squash_output")
-    ):
-        return Head()
-    return Head(
-        low=tuple(space.low.ravel().tolist()),
-        high=tuple(space.high.ravel().tolist()),
-        spread=family == "sac" and not explores_by_state,
-        mean_limit=options.get("clip_mean", 2.0) if family == "sac" and explores_by_state else 0,
-    )
-
-
-def _space(path: Path, stored: Mapping[str, Any], trust_pickle: bool) -> spaces.Space:
-    kind = re.findall(r"\w+", stored[":type:"])[-1]
-    if kind == "Discrete":
-        return spaces.Discrete(int(stored["n"]), start=int(stored.get("start", 0)))
-    if kind == "MultiDiscrete":
-        return spaces.MultiDiscrete([int(n) for n in re.findall(r"\d+", stored["nvec"])])
-    if kind == "MultiBinary":
-        return spaces.MultiBinary(stored["_shape"])
-    if kind == "Box":
-        shape = tuple(stored.get("_shape") or stored["shape"])
-        if len(shape) == 3 and stored["dtype"] == "uint8":
-            raise _unsupported(path, "image observations")
-        if "..." in stored["low"]:  # NumPy abbreviates long arrays
-            return spaces.Box(-np.inf, np.inf, shape)
-        low, high = (
-            np.array(re.sub(r"[\[\]]", " ", stored[side]).split(), float).reshape(shape)
-            for side in ("low", "high")
-        )
-        with np.errstate(over="ignore"):
-            return spaces.Box(low.astype(np.float32), high.astype(np.float32))
-    if kind != "Dict":
-        raise _unsupported(path, f"a {kind} space")
-    content = base64.b64decode(stored[":serialized:"])
-    space = _unpickle(content, f"The Dict space in {path}", trust_pickle)
-    space_to_json(space)
-    return space
-
-
-def _normalizer(
-    path: Path, data: Mapping[str, Any], family: str, space: spaces.Space, trust_pickle: bool
-) -> Normalizer:
-    plain = Normalizer(np.zeros(width(space)), np.ones(width(space)), limit=np.inf, epsilon=0)
-    # Only under VecNormalize does an on-policy algorithm keep the original observation.
-    kept_original = data.get("_last_original_obs") is not None
-    is_known = family == "on-policy" and bool(data.get("num_timesteps"))
-    found = _find_normalizer(path, shared=kept_original or not is_known)
-    if found is None:
-        config = path.with_suffix("") / "config.yml"
-        if (is_known and kept_original) or (
-            config.is_file() and re.search(rb"normalize\W+(true|norm_)", config.read_bytes(), re.I)
-        ):
-            log.warning(
-                "%s was trained under VecNormalize, but no normaliser lies beside it, so it may "
-                "act badly. Save that as %s.",
-                path,
-                path.with_name(f"{path.stem}_vecnormalize.pkl"),
-            )
-        return plain
-    stored = _unpickle(found.read_bytes(), f"The normaliser {found}", trust_pickle)
-    with reading(found):
-        # Its attribute lookup recurses without the environment that it wrapped.
-        state = vars(stored)
-        if not state["norm_obs"]:
-            return plain
-        moments = state["obs_rms"]
-        if isinstance(moments, dict):
-            assert isinstance(space, spaces.Dict)
-            if set(moments) != set(space):
-                raise _unsupported(path, "a normaliser for only some of its observation's keys")
-            parts = [moments[key] for key in space]
-        else:
-            parts = [moments]
-        mean = np.concatenate([part.mean.ravel() for part in parts])
-        variance = np.concatenate([part.var.ravel() for part in parts])
-        if len(mean) != width(space):
+        space, inputs = _inputs(archive, run, given)
+    if own := _own_part(blueprint):
+        if not archive.trust_pickle:
             raise OnlookerError(
-                f"{found} is for {len(mean)} observations, but {path} has {width(space)}. "
-                "Put the policy's own normaliser there."
+                f"{archive.path} has {own}. Reading that needs its pickles, which can run code. "
+                "If you trust them, pass --trust-pickle."
             )
+        return module_policy(*_unpickled_module(archive, inputs, actions), inputs, space, actions)
+    if mlp := as_mlp(blueprint, inputs, space, actions):
+        return mlp
+    policy = SB3Policy(space, actions, inputs, blueprint)
+    _ = policy.module  # arguments that this version of the library lacks show now
+    return policy
+
+
+def _own_part(blueprint: Blueprint) -> str | None:
+    """What the zip's text does not tell in full."""
+    if blueprint.policy_class.startswith("sbx."):
+        return "the weights of an SBX policy"
+    if not is_library_name(blueprint.policy_class):
+        return f"a policy class of its own, from the module {blueprint.policy_class.split(':')[0]}"
+    for name, value in blueprint.arguments.items():
+        is_class = isinstance(value, dict) and "class" in value
+        if isinstance(value, str) or (is_class and not is_library_name(value["class"])):
+            return f"its own {name}, {value['class'] if is_class else value[:80]}"
+    return None
+
+
+def _unpickled_module(
+    archive: Archive, inputs: Inputs, actions: spaces.Space
+) -> tuple[Any, dict[str, Any]]:
+    """The library's policy module, and its arguments."""
+    arguments = archive.unpickled("policy_kwargs", "policy_kwargs")
+    arguments |= {"use_sde": True} if archive.data.get("use_sde") else {}
+    if "policy" in archive.data:
+        return archive.unpickled("policy", "The policy"), arguments
+    cls = archive.unpickled("policy_class", "The policy's class")
+    name = qualified_name(cls)
+    whole = Blueprint(name, arguments, archive.weights, {name: cls})
+    return whole.build(inputs.space, library_actions(actions)), arguments
+
+
+def _without_our_extractor(blueprint: Blueprint, space: spaces.Space) -> tuple[Blueprint, Inputs]:
+    shift, scale = (blueprint.weights[name].ravel().astype(float) for name in (_SHIFT, _SCALE))
+    normalizer = Normalizer(-shift, scale**-2, limit=1, epsilon=0)
+    arguments = {k: v for k, v in blueprint.arguments.items() if k != "features_extractor_class"}
+    weights = {k: v for k, v in blueprint.weights.items() if "features_extractor" not in k}
+    plain = replace(blueprint, arguments=arguments, weights=weights)
+    return plain, replace(Inputs.of(space), normalizer=normalizer)
+
+
+def _inputs(archive: Archive, run: ZooRun, given: spaces.Space) -> tuple[spaces.Space, Inputs]:
+    """The task's observation space, which the Zoo first standardises and then stacks."""
+    first = {key: is_image(leaf) for key, leaf in parts_of(given).items()}
+
+    def newest(key: Any, leaf: Any) -> spaces.Box:
+        # The library repeats each bound once for each frame.
+        at = np.s_[:: run.frames] if first[key] else np.s_[..., :: run.frames]
+        return spaces.Box(leaf.low[at], leaf.high[at], dtype=leaf.dtype)
+
+    space = with_parts(given, newest) if run.frames > 1 else given
+    inputs = Inputs.of(space)
+    if found := _normalizer_file(archive, run):
+        stored = unpickle(found.read_bytes(), f"The normaliser {found}", archive.trust_pickle)
+        with reading(found):
+            # Its attribute lookup recurses without the environment that it wrapped.
+            state = vars(stored)
+            theirs = state["observation_space"]
+            if state["norm_obs"] and width(theirs) != width(space):
+                raise OnlookerError(
+                    f"{found} is for {width(theirs)} observations, but {archive.path} has "
+                    f"{width(space)}. Put the policy's own normaliser there. If it saw stacked "
+                    "frames, load it with its environment and pass the model itself."
+                )
+            inputs = inputs.normalized(state)
         log.info("Using the normaliser %s.", found)
-        return Normalizer(mean, variance, parts[0].count, state["clip_obs"], state["epsilon"])
+    return space, inputs.stacked(run.frames, first, given) if run.frames > 1 else inputs
 
 
-def _find_normalizer(path: Path, shared: bool) -> Path | None:
-    """Named after the zip or, if `shared`, under a name that any zip in the folder could mean."""
-    names = [
-        f"{path.stem}_vecnormalize.pkl",
-        f"{path.stem}/vecnormalize.pkl",  # RL Zoo
-        re.sub(r"_(\d+_steps)\.zip$", r"_vecnormalize_\1.pkl", path.name),  # CheckpointCallback
-    ]
-    candidates = [path.parent / name for name in names if name != path.name]
-    if shared:
-        candidates.append(path.with_suffix(".pkl"))
-        others = [*path.parent.glob("*[nN]orm*.pkl")]
-        if path.name == "best_model.zip":
-            others += path.parent.glob("*/vecnormalize.pkl")
-        candidates += others if len(others) == 1 else []
-    return next((candidate for candidate in candidates if candidate.is_file()), None)
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if not module.startswith("gym."):
-            return super().find_class(module, name)
-        # Older files name Gymnasium's predecessor, whose random generators nothing here uses.
-        if module.startswith("gym.spaces"):
-            return getattr(spaces, name)
-        return lambda *_: np.random.default_rng()
-
-
-def _unpickle(content: bytes, subject: str, trust_pickle: bool) -> Any:
-    if not trust_pickle:
+def _normalizer_file(archive: Archive, run: ZooRun) -> Path | None:
+    path, data = archive.path, archive.data
+    if run.normalizes is False:
+        return None
+    if found := find_normalizer(path, run):
+        return found
+    # Only under VecNormalize does an algorithm without replay keep the original observation.
+    is_known = "buffer_size" not in data and bool(data.get("num_timesteps"))
+    if is_known and data.get("_last_original_obs") is None and not run.normalizes:
+        return None
+    if found := guess_normalizer(path):
+        if not (is_known or run.normalizes):
+            log.warning("%s is taken to be the normaliser of %s. If not, move it.", found, path)
+        return found
+    wanted = path.with_name(f"{path.stem}_vecnormalize.pkl")
+    if run.normalizes:
         raise OnlookerError(
-            f"{subject} is a pickle, which can run code. If you trust it, pass --trust-pickle."
+            f"{path} was trained under VecNormalize, says its config.yml, but no normaliser lies "
+            f"beside it. Restore vecnormalize.pkl, or save it as {wanted}."
         )
-    try:
-        return _Unpickler(io.BytesIO(content)).load()
-    except Exception as error:
-        raise OnlookerError(
-            f"{subject} cannot be unpickled ({error!r}). Save it again with current packages."
-        ) from error
-
-
-def _unsupported(path: Path, what: str) -> OnlookerError:
-    return OnlookerError(
-        f"{path} has {what}, and only tanh or ReLU MLP policies are read. Record it with "
-        "onlooker.RecordingWrapper, and clone that with `onlooker recover --method bc`."
-    )
+    if is_known:
+        log.warning(
+            "%s was trained under VecNormalize, but no normaliser lies beside it, so it may act "
+            "badly. Save that as %s.",
+            path,
+            wanted,
+        )
+    return None

@@ -1,5 +1,6 @@
 """A policy as the zip of a Stable-Baselines3 PPO that needs neither us nor a normaliser."""
 
+import io
 from collections import OrderedDict
 from functools import partial
 from pathlib import Path
@@ -10,66 +11,69 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from stable_baselines3 import PPO
+from stable_baselines3.common.torch_layers import CombinedExtractor
 from torch import nn
 
 from ...demos.spaces import width
-from ...errors import OnlookerError
+from ...errors import OnlookerError, import_named
 from ..models.normalizer import Normalizer
-from ..models.policy import HeadedPolicy, Policy, check_exportable
+from ..models.policy import HeadedPolicy, Policy
+from ..models.sb3_blueprint import Blueprint
+from ..models.sb3_inputs import parts_of, with_parts
+from ..models.sb3_policy import library_actions
+from .sb3_mlp import ACTIVATION_CLASSES, is_mlp, write_mlp
+
+_NO_LIMIT = 2.0**40  # for the columns that a normaliser does not clip
 
 
 def write_sb3(policy: Policy, path: Path) -> list[str]:
-    check_exportable(policy)
-    if isinstance(policy, HeadedPolicy):
+    if not is_mlp(policy) or isinstance(policy, HeadedPolicy):
         raise OnlookerError(
-            "A policy of SAC, TD3, DDPG, DQN or gSDE is no plain PPO policy. Use --format onnx."
+            "Only a Gaussian or categorical MLP policy is a plain PPO policy. One of SAC, TD3, "
+            "DDPG, DQN or gSDE, a function, or one with an encoder, a memory or a network of your "
+            "own cannot be exported so. Use --format onnx, or onlooker.load_policy."
         )
     _check_known(policy.observation_space)
     _check_known(policy.action_space)
     notes = []
     if isinstance(policy.action_space, spaces.Discrete) and (first := policy.action_space.start):
         notes.append(f"Stable-Baselines3 counts actions from 0: add {first} to what it predicts.")
-    space, normalizer = _without_images(policy.observation_space), policy.normalizer
-    if isinstance(space, spaces.Tuple):
+    space, normalizer = with_parts(policy.observation_space, _as_floats), policy.normalizer
+    if any(map(_needs_flattening, parts_of(space).values())):
         space = spaces.Box(-np.inf, np.inf, (width(space),))
-        notes.append("Stable-Baselines3 has no Tuple observations: wrap in FlattenObservation.")
-    layers = [(w.astype(np.float64), b.astype(np.float64)) for w, b in policy.network.layers]
+        notes.append(
+            "Stable-Baselines3 has no Tuple or nested observations, nor Discrete ones that do not "
+            "start at 0: wrap the task in FlattenObservation."
+        )
     options: dict[str, Any] = {
         "net_arch": list(policy.network.sizes[1:-1]),
-        "activation_fn": {"tanh": nn.Tanh, "relu": nn.ReLU}[policy.network.activation],
+        "activation_fn": import_named(ACTIVATION_CLASSES[policy.network.activation]),
         "ortho_init": False,
     }
-    weight, bias = layers[0]
-    if np.isfinite(normalizer.limit) and not isinstance(space, spaces.Dict):
+    policy = policy.copy()
+    weight, bias = policy.network.layers[0]
+    if np.isfinite(normalizer.limit):
+        adapts = True if normalizer.adapts is None else normalizer.adapts
+        limits = np.where(adapts, normalizer.limit, np.full(width(space), _NO_LIMIT))
         # SB3 calls this with the space, which getattr takes for a default. A class of our own
         # would have to be installed wherever the zip is loaded.
-        holder = SimpleNamespace(extractor=_standardizing(normalizer))
+        holder = SimpleNamespace(extractor=_standardizing(space, normalizer, limits))
         options["features_extractor_class"] = partial(getattr, holder, "extractor")
-        layers[0] = weight * normalizer.limit, bias
+        weight *= limits[:, None]
     else:
-        weight = weight * normalizer.scale[:, None]
-        layers[0] = weight, bias - normalizer.mean @ weight
-        if np.isfinite(normalizer.limit):
-            notes.append(
-                f"Dict observations are not clipped at {normalizer.limit:g} standard deviations "
-                "there, so actions differ beyond that."
-            )
+        weight *= normalizer.scale[:, None]
+        bias -= normalizer.mean @ weight
 
     kind = "MultiInputPolicy" if isinstance(space, spaces.Dict) else "MlpPolicy"
+    actions = library_actions(policy.action_space)
     nowhere: Any = None
     model = PPO(kind, nowhere, policy_kwargs=options, device="cpu", _init_setup_model=False)
-    model.observation_space, model.action_space, model.n_envs = space, policy.action_space, 1
+    model.observation_space, model.action_space, model.n_envs = space, actions, 1
     model._setup_model()
-    actor: Any = model.policy
-    theirs = [*actor.mlp_extractor.policy_net[::2], actor.action_net]
-    with torch.no_grad():
-        for layer, (weight, bias) in zip(theirs, layers, strict=True):
-            layer.weight.copy_(torch.from_numpy(weight.T))
-            layer.bias.copy_(torch.from_numpy(bias))
-        if not policy.discrete:
-            actor.log_std.copy_(torch.from_numpy(policy.log_std))
-    with path.open("wb") as file:
-        model.save(file)
+    write_mlp(policy, model.policy, Blueprint.of(model.policy, {}))
+    # In memory first, since torch's writer does not survive a full disk.
+    model.save(content := io.BytesIO())
+    path.write_bytes(content.getvalue())
     if isinstance(policy.action_space, spaces.Box) and not policy.action_space.is_bounded():
         notes.append("Its actions have no bounds. To train it further, export it with --task.")
     return notes
@@ -86,26 +90,29 @@ def _check_known(space: spaces.Space) -> None:
         )
 
 
-def _without_images(space: spaces.Space) -> spaces.Space:
+def _needs_flattening(part: spaces.Space) -> bool:
+    is_offset = isinstance(part, spaces.Discrete) and part.start != 0
+    return bool(is_offset) or isinstance(part, spaces.Tuple | spaces.Dict)
+
+
+def _as_floats(_: Any, part: spaces.Space) -> spaces.Space:
     """SB3 would rescale and transpose what it takes for an image."""
-    if isinstance(space, spaces.Dict):
-        return spaces.Dict([(key, _without_images(part)) for key, part in space.items()])
-    if isinstance(space, spaces.Box) and space.dtype == np.uint8:
-        return spaces.Box(space.low.astype(np.float32), space.high.astype(np.float32))
-    return space
+    if isinstance(part, spaces.Box) and part.dtype == np.uint8:
+        return spaces.Box(part.low.astype(np.float32), part.high.astype(np.float32))
+    return part
 
 
-def _standardizing(normalizer: Normalizer) -> nn.Module:
-    """The normaliser's output divided by its limit, from stock layers that do not train."""
+def _standardizing(space: spaces.Space, normalizer: Normalizer, limits: np.ndarray) -> nn.Module:
+    """The normaliser's output divided by its limits, from stock layers that do not train."""
     size = len(normalizer.mean)
     shift, scale = (nn.Conv1d(size, size, 1, groups=size).requires_grad_(False) for _ in range(2))
     assert shift.bias is not None and scale.bias is not None
     shift.weight.fill_(1)
     shift.bias.copy_(torch.from_numpy(-normalizer.mean))
-    scale.weight.copy_(torch.from_numpy(normalizer.scale / normalizer.limit).reshape(-1, 1, 1))
+    scale.weight.copy_(torch.from_numpy(normalizer.scale / limits).reshape(-1, 1, 1))
     scale.bias.zero_()
     parts: OrderedDict[str, nn.Module] = OrderedDict(
-        rows=nn.Flatten(),
+        rows=CombinedExtractor(space) if isinstance(space, spaces.Dict) else nn.Flatten(),
         channels=nn.Unflatten(1, (size, 1)),
         shift=shift,
         scale=scale,

@@ -309,14 +309,6 @@ def log_softmax_by_choice(logits: np.ndarray, choices: Choices) -> np.ndarray:
 log_chances = log_softmax_by_choice
 
 
-def check_exportable(policy: Policy) -> None:
-    if policy.network.reserved:
-        raise OnlookerError(
-            "A policy on images or graphs, or with a memory, cannot be exported. "
-            "Open it with onlooker.load_policy."
-        )
-
-
 def cannot_train() -> OnlookerError:
     return OnlookerError(
         "A function, another library's own module, or a policy of SAC, TD3, DDPG, DQN or gSDE "

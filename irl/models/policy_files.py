@@ -15,6 +15,7 @@ from .networks import network_for
 from .normalizer import Normalizer
 from .policy import Head, HeadedPolicy, Policy
 from .recurrent import RecurrentPolicy
+from .sb3_policy import SB3Policy
 
 POLICY_FILE = "policy.safetensors"
 _SPACES = ("observation_space", "action_space")
@@ -42,6 +43,8 @@ def describe_policy(path: Path) -> dict[str, Any]:
         arrays, header = read_arrays(path)
         if header["model"] == "torch":
             return describe_torch_policy(header)
+        if header["model"] == "sb3":
+            return SB3Policy.from_contents(arrays, header, None, lazy=True).summary()
         return policy_from_contents(arrays, header).summary()
 
 
@@ -61,6 +64,8 @@ def policy_from_contents(
         from .torch_policy import TorchPolicy
 
         return TorchPolicy.from_contents(arrays, header, network)
+    if header["model"] == "sb3":
+        return SB3Policy.from_contents(arrays, header, network)
     return _built_in_policy(arrays, header)
 
 
