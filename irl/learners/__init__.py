@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...errors import import_named
 from ..settings import Entry, look_up
 
 LEARNERS = {
@@ -24,4 +25,11 @@ LEARNERS = {
 
 
 def find_learner(learner: Any) -> tuple[str, Any]:
+    """The name and the settings of one of ours, the user's own, or an outside algorithm."""
+    from ..interop.sb3_live import is_sb3_model
+    from .outside import SB3, is_algorithm
+
+    named = import_named(learner) if isinstance(learner, str) and ":" in learner else learner
+    if is_algorithm(named) or is_sb3_model(named):
+        learner = SB3(named)
     return look_up("learner", learner, LEARNERS, __name__, ["start"])
