@@ -23,7 +23,7 @@ from onlooker.irl.models.tabular import tabular_policy
 PENDULUM, HOPPER, CHEETAH = "Pendulum-v1", "Hopper-v5", "HalfCheetah-v5"
 
 
-def judged(task: str, policy: Path, rival: Path, seed: int) -> dict:
+def scored(task: str, policy: Path, rival: Path, seed: int) -> dict:
     result = onlooker.evaluate(task, policy, expert=rival, episodes=50, seed=seed, threads=1)
     return {key: result[key] for key in ("mean_return", "expert_return", "normalized_score")}
 
@@ -38,18 +38,18 @@ def recover(task: str, demos: Path, method: str, seed: int, **options: object) -
 def imitate(task: str, episodes: int, method: str, seed: int) -> dict:
     asked = {"expert": expert(task)} if method == "dagger" else {}
     out = recover(task, played(task, expert(task), episodes, seed), method, seed, **asked)
-    return judged(task, out, expert(task), seed)
+    return scored(task, out, expert(task), seed)
 
 
 def retrain(task: str, demos: Path, rival: Path, method: str, steps: int, seed: int) -> dict:
     """A new agent, from scratch, on the frozen reward. `bc` has none, and stands for itself."""
     if method == "bc":
-        return judged(task, recover(task, demos, method, seed), rival, seed)
+        return scored(task, recover(task, demos, method, seed), rival, seed)
     reward = recover(task, demos, method, seed, features="generic")
     fresh = reward.with_name(f"{reward.name}-fresh")
     onlooker.train(task, fresh, reward=reward, steps=steps, seed=seed, threads=1, resume=True)
     correlation = onlooker.inspect(reward)["segment_correlation"]
-    return {**judged(task, fresh, rival, seed), "segment_correlation": correlation}
+    return {**scored(task, fresh, rival, seed), "segment_correlation": correlation}
 
 
 def pendulum(method: str, seed: int) -> dict:
@@ -75,14 +75,14 @@ def half_cheetah_from_clone(seed: int) -> dict:
     )
     out, shared = reward.with_name(f"{reward.name}-observer"), {"threads": 1, "resume": True}
     onlooker.train(CHEETAH, out, reward=reward, init=reward, steps=1_000_000, seed=seed, **shared)
-    return judged(CHEETAH, out, demonstrator, seed)
+    return scored(CHEETAH, out, demonstrator, seed)
 
 
 def grid(seed: int) -> dict:
     """The largest difference in any state's share of the visits, counted in new episodes."""
-    world, folder = Task(GRID), RUNS / "from_experts" / f"grid-{seed}"
+    task, folder = Task(GRID), RUNS / "from_experts" / f"grid-{seed}"
     best = SoftMDP(DYNAMICS, 0.96, 0.3).plan(REWARDS)
-    soft_optimal = tabular_policy(world.observation_space, world.action_space, best)
+    soft_optimal = tabular_policy(task.observation_space, task.action_space, best)
 
     def visits(name: str, policy: Path | onlooker.Policy, seed: int) -> np.ndarray:
         shared = {"episodes": 500, "stochastic": True, "threads": 1, "force": True}

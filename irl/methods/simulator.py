@@ -18,6 +18,7 @@ from ..envs.rollout import Rollout, as_demos, play, sample_steps
 from ..envs.task import Task
 from ..learners import find_learner
 from ..learners.training import Training, write_log
+from ..models.function_policy import FunctionPolicy
 from ..models.function_reward import FunctionReward
 from ..models.policy import Policy
 from ..models.reward import Reward
@@ -97,8 +98,6 @@ class Simulator:
     def _policy(self, given: Any) -> Policy:
         both = self.task.observation_space, self.task.action_space
         if not isinstance(given, Policy):
-            from ..models.function_policy import FunctionPolicy
-
             return FunctionPolicy(given, *both)
         check_spaces("The policy", given, self.task.name, self.task)
         return given.for_spaces(*both)

@@ -1,6 +1,6 @@
 """A torch module of the user's own as a reward. Torch is imported only when one is used."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -50,6 +50,10 @@ class TorchReward(Reward):
             self._outputs(module, _probe(demos))
             network_contents(module, kwargs)
 
+    def tensors(self, demos: Demos) -> "tuple[Tensor, ...]":
+        """The module's four arguments for these steps, on its device, for a loss of your own."""
+        return _tensors(self.module, module_inputs(self.action_space, demos.transitions()))
+
     def check_rebuilds(self, demos: Demos) -> None:
         """Refuse a module that its class, its arguments and its weights do not make again."""
         steps, both = _probe(demos), (self.observation_space, self.action_space)
@@ -84,7 +88,6 @@ class TorchReward(Reward):
         import torch
 
         columns = module_inputs(self.action_space, steps)
-        device = next((each.device for each in (*module.parameters(), *module.buffers())), "cpu")
         size = max(_NUMBERS_AT_ONCE // max(columns[0].shape[1], 256), 1)
         outputs = np.empty(len(steps.terminated))
         training = [each for each in module.modules() if each.training]
@@ -92,7 +95,7 @@ class TorchReward(Reward):
         try:
             for start in range(0, len(outputs), size):
                 rows = slice(start, start + size)
-                inputs = (torch.tensor(each[rows], device=device).float() for each in columns)
+                inputs = _tensors(module, [each[rows] for each in columns])
                 with torch.no_grad():
                     outputs[rows] = call_reward_module(module, *inputs).cpu().double().numpy()
         finally:
@@ -124,6 +127,13 @@ def call_reward_module(module: "nn.Module", *inputs: "Tensor") -> "Tensor":
             "reward a step, shape (N,), for example with .squeeze(-1)."
         )
     return outputs
+
+
+def _tensors(module: "nn.Module", arrays: Iterable[np.ndarray]) -> "tuple[Tensor, ...]":
+    import torch
+
+    device = next((each.device for each in (*module.parameters(), *module.buffers())), "cpu")
+    return tuple(torch.from_numpy(each.astype(np.float32)).to(device) for each in arrays)
 
 
 def _probe(demos: Demos) -> Transitions:

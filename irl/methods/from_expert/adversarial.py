@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import field, replace
-from typing import Any, ClassVar, Protocol
+from typing import Annotated, Any, ClassVar, Protocol
 
 import numpy as np
+from annotated_types import Ge, Le
+from gymnasium import spaces
 
 from ....demos.demos import Demos
 from ....errors import OnlookerError
 from ....features import Transitions
 from ...envs.rollout import Rollout, as_demos
 from ...learners import find_learner
-from ...learners.base import Learner, fields_from
+from ...learners.base import Learner, fields_from, warn_unused
 from ...learners.ppo import PPO
 from ...learners.training import Training
 from ...models.action_units import ActionUnits
@@ -25,8 +27,9 @@ from ..reward_models import changed_settings
 from .absorption import Absorption, with_absorption
 from .bc import BC
 
+LogStd = Annotated[float, Ge(-20), Le(20)]
+
 _LEAST_INTERVAL = 512  # steps, for a generator that acts in shorter turns than PPO
-_OF_THE_CLONE = ("net_arch", "policy_net", "policy_net_kwargs")
 
 
 @settings_class
@@ -40,6 +43,7 @@ class Adversarial:
     from_clone: bool = False  # start from `bc`'s policy, with log_std set to log_std_init
     n_steps: Count | None = 256
     gamma: Discount = 0.99
+    log_std_init: LogStd = -0.5
     generator: Any = "ppo"  # a learner: its name, module:Class, or the object itself
     generator_kwargs: dict[str, Any] = field(default_factory=dict)  # its own settings
     reward_interval: Count | None = None  # generator's steps between updates of the reward
@@ -59,16 +63,15 @@ class Adversarial:
     def discount(self) -> float:
         return getattr(self.learner(), "gamma", self.gamma)
 
-    def learner(self) -> Learner:
+    def learner(self, continuous: bool = True) -> Learner:
+        """The generator, for a task with `continuous` actions or not."""
         name, chosen = find_learner(self.generator)
-        changed = {k: v for k, v in changed_settings(self).items() if k in names(PPO)}
-        if twice := [k for k, v in self.generator_kwargs.items() if changed.get(k, v) != v]:
-            raise OnlookerError(
-                f"{twice[0]} is set both by itself and in generator_kwargs. Drop one."
-            )
+        given = self._given()
         if isinstance(chosen, type) and self.generator_is_ppo:
-            changed = {k: getattr(self, k) for k in names(PPO)}
-        given = changed | self.generator_kwargs
+            defaults = {each: getattr(self, each) for each in names(PPO)}
+            if not continuous or given.get("policy_net"):
+                del defaults["log_std_init"]
+            given = defaults | given
         if self.from_clone:
             given.pop("log_std_init", None)
         try:
@@ -79,19 +82,26 @@ class Adversarial:
             ) from error
 
     def clone(self, demos: Demos, runtime: Runtime) -> Policy:
-        given = {
-            name: getattr(self, name)
-            for name in ("log_std_init", *_OF_THE_CLONE)
-            if hasattr(self, name)
-        }
-        given |= self.generator_kwargs
-        cloning: dict[str, Any] = {name: given[name] for name in _OF_THE_CLONE if name in given}
-        clone = BC(**cloning).fit(demos, runtime).clone
-        assert clone is not None
-        if type(clone) is Policy:
+        """`bc`'s policy, shaped as the generator's would be."""
+        given = self._given()
+        shape = ["policy_net", "policy_net_kwargs"] if given.get("policy_net") else ["net_arch"]
+        cloning = {name: given[name] for name in (*shape, "norm_obs") if name in given}
+        clone = configure(cloning, BC)[0].fit(demos, runtime).clone
+        if type(clone) is Policy and not clone.discrete:
             scale = ActionUnits.of(clone.action_space, clone).scale
-            clone.log_std[:] = given["log_std_init"] + np.log(scale)
+            clone.log_std[:] = given.get("log_std_init", self.log_std_init) + np.log(scale)
+        else:
+            warn_unused(self, ["log_std_init"], "on discrete actions or a policy_net")
         return clone
+
+    def _given(self) -> dict[str, Any]:
+        """The generator's settings that the user chose."""
+        changed = {k: v for k, v in changed_settings(self).items() if k in names(PPO)}
+        if twice := [k for k, v in self.generator_kwargs.items() if changed.get(k, v) != v]:
+            raise OnlookerError(
+                f"{twice[0]} is set both by itself and in generator_kwargs. Drop one."
+            )
+        return changed | self.generator_kwargs
 
 
 class Adversary(Protocol):
@@ -158,10 +168,9 @@ def train_against(
     """The last policy, and the adversary's metrics averaged over the last tenth of the training."""
     init = settings.clone(demos, runtime) if settings.from_clone else None
     objective = AdversarialObjective(adversary, settings, simulator)
+    learner = settings.learner(continuous=isinstance(demos.action_space, spaces.Box))
     with seeded(runtime.seed, runtime.device):
-        training = Training(
-            simulator.task, settings.learner(), runtime, objective, settings.steps, init
-        )
+        training = Training(simulator.task, learner, runtime, objective, settings.steps, init)
         objective.current_policy = lambda: training.agent.policy
         for _ in training.stages(f"Training {type(settings).__name__.lower()}"):
             row = {name: value for name, value in training.log[-1].items() if "return" not in name}

@@ -135,7 +135,7 @@ class Discriminator:
             self._earlier.add(pairs=newest)
         for _ in range(self.settings.disc_steps):
             loss = self.loss(self._batch(newest, self.settings.disc_batch_size, self._replayed))
-            loss.backward()
+            loss.backward(inputs=[p for each in self.optimizers for p in each.parameters])
             for optimizer in self.optimizers:
                 optimizer.step(self.settings.disc_learning_rate)
         check_finite(loss, "disc_learning_rate")

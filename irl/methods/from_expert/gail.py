@@ -7,16 +7,14 @@ Departures: PPO in place of TRPO; that reward, absorbing states and a gradient p
 Kostrikov et al. (2019); D sees the action beside the state that it led to; a start from the clone.
 """
 
-from typing import Annotated, ClassVar
-
-from annotated_types import Ge, Le
+from typing import ClassVar
 
 from ....demos.demos import Demos
 from ...learners.base import fields_from
 from ...runtime import Runtime
 from ...settings import settings_class
 from ..base import Recovery, Simulator
-from .adversarial import Adversarial, train_against
+from .adversarial import Adversarial, LogStd, train_against
 from .discriminator import (
     Discriminator,
     DiscriminatorSettings,
@@ -31,7 +29,7 @@ class GAIL(Adversarial):
     makes_reward: ClassVar[bool] = False
 
     from_clone: bool = True
-    log_std_init: Annotated[float, Ge(-20), Le(20)] = -1.5
+    log_std_init: LogStd = -1.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
