@@ -211,14 +211,14 @@ def test_the_expert_decides_survival(method, survives, tmp_path):
         truncated=ends & survives,
         task=CLIFF,
     )
-    settings = {**SMALL_PPO, "from_clone": False, "state_only": True}
+    settings = {**SMALL_PPO, "from_clone": False, "state_only": True, "disc_steps": 2}
     onlooker.recover(demos, tmp_path, method=method, task=CLIFF, steps=4096, settings=settings)
     length = onlooker.evaluate(CLIFF, tmp_path, stochastic=True)["mean_length"]
     assert length > 7 if survives else length < 1.3
 
 
 def test_a_state_only_reward_ignores_the_action_and_the_log_shows_progress(target_demos, tmp_path):
-    settings = {**SMALL_PPO, "state_only": True, "eval_freq": 512}
+    settings = {**SMALL_PPO, "state_only": True, "eval_freq": 512, "disc_steps": 2}
     onlooker.recover(
         target_demos, tmp_path, method="airl", task=TARGET, steps=1024, settings=settings
     )

@@ -153,6 +153,19 @@ def test_trex_rewards_finishing_where_there_is_a_goal_and_surviving_where_there_
     assert total(surviving, TIME_OUT) > max(total(surviving, GOAL, 3), total(surviving, CLIFF, 3))
 
 
+@pytest.mark.parametrize(("ranking", "sign"), [((), 1), ((2, 0), -1)])
+def test_trex_follows_the_ranking_through_features(ranking, sign):
+    demos = walks(*[[(TIME_OUT, 0, 10)]] * 3, drift=1)
+    noise = demos.next_observations[:, 1:]
+    found = fitted(replace(demos, features=noise, feature_names=("noise",)), ranking=ranking)
+    values = found.reward.values(demos.transitions(), demos.actions, noise)
+    assert sign * np.corrcoef(values, noise[:, 0])[0, 1] > 0.8 and not found.summary["warnings"]
+
+
+def test_stages_that_are_alike_get_a_warning():
+    assert "no learning" in fitted(walks(*[[(TIME_OUT, 0, 40)]] * 3)).summary["warnings"][0]
+
+
 @pytest.mark.parametrize("unit", [1e-9, 1e9])
 def test_units_do_not_change_trex(unit):
     usual, scaled = (fitted(walks(*REACHING, unit=each)).reward for each in (1, unit))
