@@ -165,7 +165,7 @@ def _keep_steps(log: Log, limit: Limit, settings: ReadSettings, used: set[str]) 
     find_interleaving(log)
     side = settings.dummy_action or ("none" if settings.rows_are_steps else None)
     if not settings.rows_are_steps:
-        unwrap_ring(log)
+        unwrap_ring(log, limit.steps)
     if drop_dummies(log, limit.steps, side):
         used.add("dummy_action")
     if log.steps and not settings.rows_are_steps:
@@ -216,12 +216,12 @@ def _remarks(log: Log, demos: Demos, task: TaskLike | None) -> list[str]:
             "This is a replay buffer that has wrapped around. Its rows were put in the order of "
             "time. The oldest episode has lost its beginning, and so part of its return."
         )
-    if log.episode is not None and not log.exact:
-        if (found := jumps(log, successors(split(log)))).any():
-            notes.append(
-                f"At {found.sum()} steps, first at row {found.argmax()}, the next observation is "
-                "not that of the episode's following row. Check the order and the episode ids."
-            )
+    is_labelled = log.episode is not None and not log.exact
+    if is_labelled and (found := jumps(log, successors(split(log)))).any():
+        notes.append(
+            f"At {found.sum()} steps, first at row {found.argmax()}, the next observation is not "
+            "that of the episode's following row. Check the order and the episode ids."
+        )
     if not demos.has_next.all():
         notes.append(
             f"The next observation is unknown for {(~demos.has_next).sum()} of the steps, such as "

@@ -7,7 +7,7 @@ RLDS and many tables put it last, beside the final observation.
 import numpy as np
 
 from .episodes import split
-from .log import FLAGS, Log, every, is_filler, is_nan, predecessors, successors
+from .log import FLAGS, Log, every, is_filler, is_nan, predecessors, successors, take
 
 _CHANCE = 0.01
 
@@ -31,13 +31,11 @@ def drop_dummies(log: Log, limit: int | None, setting: str | None) -> bool:
         if (flag := getattr(log, name)) is not None:
             setattr(log, name, flag | (flag & dropped)[following] & ~last)
     if side == "first":
-        log.actions, log.features = (
-            log.actions[following],
-            {name: values[following] for name, values in log.features.items()},
-        )
-    # Some logs leave the first reward empty and the last action, so rewards are judged apart.
-    if log.rewards is not None and (side == "first" or not is_filler(log.rewards[dropped]).all()):
-        if side == "first" or is_filler(log.rewards[before < 0]).all():
+        log.actions, log.features = log.actions[following], take(log.features, following)
+    # Some logs leave the last action empty but the first reward, so rewards are looked at apart.
+    if log.rewards is not None:
+        empty = is_filler(log.rewards)
+        if side == "first" or (empty[before < 0].all() and not empty[dropped].all()):
             log.rewards = log.rewards[following]
     log.drop(dropped, dropped, ids)
     if not setting:
@@ -67,28 +65,28 @@ def _infer(log: Log, ids: np.ndarray, limit: int | None) -> str | None:
     missing, blank = every(is_nan, log.actions), every(is_filler, log.actions)
     if last.sum() > 1 and not blank[-1] and not log.flagged[-1]:
         last[-1] = False  # the log stops within an episode
-    unpaid = None if log.rewards is None else is_filler(log.rewards)
+    unrewarded = None if log.rewards is None else is_filler(log.rewards)
     is_long = sizes.max() == (limit or -1) + 1
     doubtful = None
     for side, rows in (("first", first), ("last", last)):
         if not blank[rows].all() or rows.all():
             continue
-        is_free = unpaid is None or unpaid[rows].all()
+        is_free = unrewarded is None or unrewarded[rows].all()
         if missing[rows].all():
-            if is_free or (unpaid is not None and unpaid[first].all()):
+            if is_free or (unrewarded is not None and unrewarded[first].all()):
                 return side
             continue
         count, share = rows.sum(), blank[~rows].mean()
         if not is_free or share == 1:
             continue
         is_rare = share < _CHANCE or (
-            unpaid is not None and unpaid[~rows].mean() ** count < _CHANCE
+            unrewarded is not None and unrewarded[~rows].mean() ** count < _CHANCE
         )
-        is_many = count >= (3 if unpaid is None else 2)
+        is_many = count >= (3 if unrewarded is None else 2)
         is_hinted = log.marks_resets or (side == "last" and _is_flagged_early(log, ids))
         if is_long or (is_rare and (is_many or is_hinted)):
             return side
-        if log.marks_resets or (side == "first" and share**count < _CHANCE):
+        if log.marks_resets or share**count < _CHANCE:
             doubtful = doubtful or side
     if doubtful:
         log.notes.append(

@@ -48,7 +48,7 @@ def drop_padding(log: Log) -> None:
     if log.borrowed is None:
         final &= ~_same(log.observations, before) & ~_same(log.observations, following)
         final &= following >= 0
-    log.whole |= len(set(np.bincount(groups, padding))) > 2
+    log.whole |= len(set(np.bincount(groups, padding))) > 1
     log.drop(padding, final, groups)
     if log.borrowed is not None and log.has_next is not None:
         last = successors(log.groups) < 0
@@ -80,7 +80,10 @@ def _zeros(log: Log, groups: np.ndarray, zero: np.ndarray, idle: np.ndarray) -> 
     if _is_discrete(log) or (zero & ~tail & ~is_start & ~tail[successors(groups)]).any():
         others = zero & idle & ~tail
         run = positions(np.cumsum(~others))[others].max(initial=0)
-        certain = (follows_end & log.whole) | (first & (size > 2 * run + _LEAST_RUN))
+        certain = (follows_end & (size > run + 2)) | (first & (size > 2 * run + _LEAST_RUN))
+        # Stacked episodes are padded all but the longest, or not at all.
+        if groups.any() and (certain.any() or (first & (size > 1)).sum() > groups.max() / 2):
+            certain = first.copy()
     else:
         certain = first.copy()
         if log.next_observations is not None and log.borrowed is None:
@@ -112,7 +115,8 @@ def _repeats(log: Log, groups: np.ndarray) -> np.ndarray:
     real = first & flagged & ~is_after
     run &= ~real
     certain = (first & is_after) | real
-    return run & (np.bincount(groups, certain)[groups] > 0) & (log.whole | (log.stream is None))
+    is_common = certain.sum() > groups.max() / 2 or not _is_discrete(log)
+    return run & (np.bincount(groups, certain)[groups] > 0) & is_common
 
 
 def _same(values: Nested, others: np.ndarray) -> np.ndarray:

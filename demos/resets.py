@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .episodes import split
 from .log import FLAGS, Log, positions, predecessors, successors
 from .motion import JUMP, Motion, jumps, leads_to
 
@@ -35,17 +36,17 @@ def _suspect_interleaving(log: Log) -> None:
     counts = range(2, min(_MOST_ENVS, log.steps // 32) + 1)
     rows = np.arange(min(log.steps // 2, 128))
     moves = np.array([motion.typical(rows, rows + count) for count in counts])
-    # An oscillation also returns, but gradually.
-    if len(moves) and 0 < moves.min() < min(motion.typical(rows, rows + 1), 1) / JUMP:
-        if motion.unrelated < JUMP:
-            count = counts[int(moves.argmin())]
-            log.notes.append(
-                f"Each row is far closer to the one {count} rows on than to the next. If {count} "
-                f"parallel environments take turns, pass --set interleaved_envs={count}."
-            )
+    if not len(moves) or motion.is_smooth:  # as an oscillation is, which also returns
+        return
+    if 0 < moves.min() < min(motion.typical(rows, rows + 1), 1) / JUMP:
+        count = counts[int(moves.argmin())]
+        log.notes.append(
+            f"Each row is far closer to the one {count} rows on than to the next. If {count} "
+            f"parallel environments take turns, pass --set interleaved_envs={count}."
+        )
 
 
-def unwrap_ring(log: Log) -> None:
+def unwrap_ring(log: Log, limit: int | None) -> None:
     """Start each stream at its oldest row, where its last row leads on to its first."""
     streams = log.streams
     following, flagged = successors(streams), log.flagged
@@ -63,7 +64,11 @@ def unwrap_ring(log: Log) -> None:
         closes = motion.is_smooth and motion.typical(last[unflagged], first[unflagged]) < JUMP
         if not closes or log.borrowed is not None:
             return
-        rows = np.flatnonzero((following >= 0) & ~flagged)
+        # Resets jump too: in the row after an end, and at a time limit that is not flagged.
+        age = positions(split(log)) + 1
+        rows = np.flatnonzero((following >= 0) & ~flagged & (age > 1) & (age != limit))
+        if not rows.size:
+            return
         moves = motion.between(rows, following[rows])
         ordinary = np.sort(moves)[max(-len(first) - 1, -len(moves))]
         seams = rows[moves > 2 * max(ordinary, JUMP)]
@@ -166,7 +171,11 @@ def drop_reset_rows(log: Log) -> None:
             "The row after each episode's end only resets a vector environment (autoreset), and "
             f"is not a step. {_KEEP}"
         )
-    elif has_next and motion.is_reset(at_end, motion.typical(before[ends], ends)):
+    elif has_next and (
+        motion.is_reset(at_end, motion.typical(before[ends], ends))
+        or (len(after) > 2 and _is_start(log, after).all())
+    ):
+        # The reset stands in place of the final observation.
         borrowed = np.isin(np.arange(log.steps), ends)
         log.borrowed = borrowed if log.borrowed is None else log.borrowed | borrowed
 
@@ -188,6 +197,10 @@ def _are_resets(
         if np.mean(others == 0) ** len(after) < 0.01:
             return True
     # Where all episodes start alike, it is the second row after an end that shows the start.
-    start, second = log.observations[0], following[after][following[after] >= 0]
-    is_start = [(log.observations[rows] == start).all(axis=1) for rows in (after, second)]
-    return len(second) > 2 and is_start[1].all() and is_start[0].mean() < 0.5
+    second = following[after][following[after] >= 0]
+    starts_second = len(second) > 2 and _is_start(log, second).all()
+    return bool(starts_second and _is_start(log, after).mean() < 0.5)
+
+
+def _is_start(log: Log, rows: np.ndarray) -> np.ndarray:
+    return (log.observations[rows] == log.observations[0]).all(axis=1)

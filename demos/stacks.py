@@ -55,15 +55,19 @@ def is_time_first(log: Log) -> bool:
             along = np.mean(following[:, :-1] == observations[:, 1:])
             if down != along:
                 return bool(down > along)
+    flags = [v for name in FLAGS if np.size(v := getattr(log, name)) == first * second > 1]
+    ends = np.any([np.zeros((first, second)), *(f.reshape(first, second) == 1 for f in flags)], 0)
+    # A stacked episode has one end, though its flag may stay set.
+    rises = [np.diff(ends.astype(int), axis=axis, prepend=0) > 0 for axis in (0, 1)]
+    once_down, once_along = ((rises[axis].sum(axis) == 1).all() for axis in (0, 1))
+    if once_down != once_along:
+        return bool(once_down)
     if first < _LEAST_STEPS:
         return False
     down, along = (min(_roughness(p, axis) for p in arrays_of(log.observations)) for axis in (0, 1))
     if min(down, along) < _ORDERED:
         return down < _ORDERED * min(along, 1)
-    flags = [v for name in FLAGS if (v := getattr(log, name)) is not None]
-    ends = [flag.reshape(first, second) == 1 for flag in flags if flag.size == first * second]
-    # A stacked episode has an end, which few rows of a buffer have.
-    return bool(ends) and first > second and 0 < np.any(ends, axis=(0, 2)).mean() < 0.5
+    return first > second and 0 < ends.any(axis=1).mean() < 0.5
 
 
 def unstack(log: Log, axes: str | None) -> None:

@@ -64,6 +64,6 @@ def join(logs: Mapping[str, Log], source: Source) -> Log:
     for field in _FLAGS_OF_ALL:
         setattr(joined, field, all(getattr(log, field) for log in read) or getattr(Log, field))
     joined.per_episode = frozenset().union(*(log.per_episode for log in read))
-    joined.whole = all(log.whole or log.stream is None for log in read)
+    joined.whole = all(log.whole or not log.streams.any() for log in read)
     joined.stream_names, joined.notes = tuple(streams), notes
     return joined

@@ -87,9 +87,9 @@ class Source:
     @contextmanager
     def _open(self, name: str) -> Iterator[IO[bytes]]:
         path = self.path / f"{name}.npy"
-        with reading(self.path if self.npz else path):
-            with self.npz.open(f"{name}.npy") if self.npz else path.open("rb") as file:
-                yield file
+        opened = self.npz.open(path.name) if self.npz else path.open("rb")
+        with opened as file, reading(self.path if self.npz else path):
+            yield file
 
 
 def refuse_pointer(path: Path, name: str = "It") -> None:
