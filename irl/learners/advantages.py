@@ -65,14 +65,6 @@ class ReturnScale:
         self._open_returns = np.zeros(n_envs)
         self._gamma, self._active = gamma, active
 
-    @property
-    def spread(self) -> Normalizer:
-        return self.statistics
-
-    @spread.setter
-    def spread(self, value: Normalizer) -> None:
-        self.statistics = value
-
     def observe(
         self, rewards: np.ndarray, ended: np.ndarray, terminated: np.ndarray | None = None
     ) -> None:

@@ -196,7 +196,7 @@ class ReplayAgent:
             "updates": np.array([self._updates]),
             **self.networks.state(),
             **self._policy.normalizer.arrays("observations"),
-            **self._return_scale.spread.arrays("returns"),
+            **self._return_scale.state(),
             **self.replay.state(),
         }
 
@@ -204,7 +204,7 @@ class ReplayAgent:
         self._updates = state["updates"].item()
         self.networks.restore(state)
         self._policy.normalizer = Normalizer.from_arrays(state, "observations")
-        self._return_scale.spread = Normalizer.from_arrays(state, "returns")
+        self._return_scale.restore(state)
         self.replay.restore(state)
 
     @property

@@ -1,10 +1,14 @@
-"""One interface to the torch distributions that a policy's network may return."""
+"""The distributions over actions in torch: the built-in two, and whatever a user's network gives.
+
+Actions are rows of shape (N, numbers), in which discrete ones count from 0. All three classes have
+`log_prob(actions, censored)` and `entropy()`, both of shape (N,). Where `censored` is +1 or −1, a
+Gaussian's sample is known only to lie above or below the action.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
@@ -13,26 +17,49 @@ from torch import distributions as td
 from ...demos.spaces import Choices, action_shape, describe
 from ...errors import OnlookerError
 
+_HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
 _MARGIN = 1e-5  # of the width of a bounded support
 
 
-class ActionDistribution:
-    """π(·|s) for `count` observations, as independent `parts` whose values stand side by side.
+class Gaussian(NamedTuple):
+    """Written out, since torch's Normal costs a small network's step too much time."""
 
-    Actions are rows of shape (count, numbers), in which discrete ones count from 0.
-    """
+    mean: Tensor
+    log_std: Tensor  # the same in every state
+
+    def log_prob(self, actions: Tensor, censored: Tensor | None = None) -> Tensor:
+        z = (actions - self.mean) / self.log_std.exp()
+        log_probs = torch.addcmul(-_HALF_LOG_TAU - self.log_std, z, z, value=-0.5)
+        return (log_probs if censored is None else _censored(log_probs, z, censored)).sum(1)
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + 0.5 + _HALF_LOG_TAU).sum().expand(len(self.mean))
+
+
+class Categorical:
+    """Independent choices, whose logits stand side by side."""
+
+    def __init__(self, logits: Tensor, choices: Choices) -> None:
+        if len(choices.counts) == 1:
+            self.log_probs = logits.log_softmax(1)
+        else:
+            pieces = logits.split(choices.counts.tolist(), dim=1)
+            self.log_probs = torch.cat([each.log_softmax(1) for each in pieces], dim=1)
+        self._first = torch.as_tensor(choices.edges[:-1], device=logits.device)
+
+    def log_prob(self, actions: Tensor, censored: Tensor | None = None) -> Tensor:
+        return self.log_probs.gather(1, actions + self._first).sum(1)
+
+    def entropy(self) -> Tensor:
+        return -(self.log_probs.exp() * self.log_probs).sum(1)
+
+
+class ActionDistribution:
+    """A user's π(·|s) for `count` observations: independent `parts`, side by side in an action."""
 
     def __init__(self, parts: Sequence[td.Distribution], count: int) -> None:
         self.parts = [_unwrapped(part) for part in parts]
         self.count = count
-
-    @classmethod
-    def built_in(cls, outputs: Tensor, log_std: Tensor, edges: np.ndarray) -> "ActionDistribution":
-        """Gaussian around `outputs`, or categorical with logits between the `edges`."""
-        if not len(edges):
-            return cls([td.Normal(outputs, log_std.exp(), validate_args=False)], len(outputs))
-        logits = outputs.split(np.diff(edges).tolist(), dim=1)
-        return cls([td.Categorical(logits=z, validate_args=False) for z in logits], len(outputs))
 
     @property
     def gaussian(self) -> bool:
@@ -46,15 +73,10 @@ class ActionDistribution:
         return self._rows([_mode(part) for part in self.parts])
 
     def log_prob(self, actions: Tensor, censored: Tensor | None = None) -> Tensor:
-        """ln π(a|s), shape (count,).
-
-        Where `censored` is +1 or −1, a Gaussian's sample is known only to lie above or below a.
-        """
         pairs = zip(self.parts, self._split(actions), strict=True)
         log_probs = self._rows([part.log_prob(_inside(part, value)) for part, value in pairs])
         if censored is not None and self.gaussian:
-            tails = torch.special.log_ndtr(-censored * self.residuals(actions).double())
-            log_probs = torch.where(censored == 0, log_probs, tails.float())
+            log_probs = _censored(log_probs, self.residuals(actions), censored)
         return log_probs.sum(1)
 
     def residuals(self, actions: Tensor) -> Tensor:
@@ -63,7 +85,7 @@ class ActionDistribution:
         return self._rows([(value - part.mean) / part.stddev for part, value in pairs])
 
     def entropy(self) -> Tensor:
-        """Shape (count,). Without a closed form, an estimate from one sample."""
+        """Without a closed form, an estimate from one sample."""
         return self._rows([_entropy(part) for part in self.parts]).sum(1)
 
     def check(self, name: str, space: spaces.Space) -> None:
@@ -108,6 +130,11 @@ def advice(space: spaces.Space) -> str:
     if isinstance(space, spaces.MultiBinary):
         return f"Return Bernoulli(logits=...), with logits of shape (N, {numbers})."
     return f"Return one such as Normal(mean, std), with a mean of shape (N, {numbers})."
+
+
+def _censored(log_probs: Tensor, residuals: Tensor, censored: Tensor) -> Tensor:
+    tails = torch.special.log_ndtr(-censored * residuals.double())
+    return torch.where(censored == 0, log_probs, tails.float())
 
 
 def _unwrapped(part: td.Distribution) -> td.Distribution:

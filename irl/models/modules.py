@@ -26,10 +26,13 @@ class Weights(NamedTuple):
 
     def hidden(self, inputs: Tensor) -> Tensor:
         """The last hidden layer."""
-        activate = getattr(torch, f"{self.network.activation}_")
         inputs = self.network.encode(self.encoder, inputs)
         for weight, bias in self.layers[:-1]:
-            inputs = activate(torch.addmm(bias, inputs, weight))
+            if self.network.activation == "relu":
+                inputs = torch.addmm(bias, inputs, weight).relu_()
+            else:  # tanh x = 2σ(2x) − 1, and on a CPU torch's σ is several times as fast
+                sigmoid = torch.addmm(bias, inputs, weight, beta=2, alpha=2).sigmoid_()
+                inputs = torch.rsub(sigmoid, -1, alpha=-2)
         return inputs
 
     def head(self, hidden: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..accel.network import Network
-from .distributions import ActionDistribution
+from .distributions import Categorical, Gaussian
 from .modules import FlatAdam, FlatModule
 from .policy import Policy
 from .torch_policy import TorchPolicy
@@ -28,14 +28,16 @@ class Trainable:
 
     @classmethod
     def of_policy(cls, policy: Policy, device: str) -> "Trainable":
-        """It gives an `ActionDistribution`, and training it changes `policy`."""
+        """It gives one of `distributions`, and training it changes `policy`."""
         if isinstance(policy, TorchPolicy):
             return cls(policy.module.to(device), policy.distribution, device)
         module = FlatModule(policy.network, device)
 
-        def distribution(inputs: Tensor) -> ActionDistribution:
+        def distribution(inputs: Tensor) -> Categorical | Gaussian:
+            if policy.choices:
+                return Categorical(module(inputs), policy.choices)
             weights = module.weights()
-            return ActionDistribution.built_in(weights(inputs), weights.log_std, policy.edges)
+            return Gaussian(weights(inputs), weights.log_std)
 
         return cls(module, distribution, device)
 
