@@ -7,6 +7,7 @@ import pytest
 import torch
 from builders import demos_of
 from gymnasium import spaces
+from meta_device import meta_device
 from quick import quick, score, train
 from torch import distributions as td
 from torch import nn
@@ -19,6 +20,7 @@ from onlooker.irl.envs.rollout import Runner
 from onlooker.irl.envs.task import Task
 from onlooker.irl.learners.ppo import PPO
 from onlooker.irl.methods.base import Simulator
+from onlooker.irl.methods.cloning import Cloner
 from onlooker.irl.methods.from_expert.bc import BC
 from onlooker.irl.methods.from_expert.dagger import DAgger
 from onlooker.irl.models.distributions import ActionDistribution
@@ -57,6 +59,7 @@ HEADS = {
         lambda x: [td.Categorical(logits=each) for each in x.split([2, 4], dim=1)],
     ),
     "buttons": (spaces.MultiBinary(6), lambda x: td.Bernoulli(logits=x)),
+    "unchecked": (BOX, lambda x: td.Normal(x[:, :2], 1.0, validate_args=False)),
     "tensor": (BOX, lambda x: x),
     "raising": (BOX, lambda x: 1 / 0),
     "detached": (BOX, lambda x: td.Normal(x[:, :2].detach(), STD)),
@@ -250,6 +253,17 @@ def test_training_goes_on_from_a_users_network_and_leaves_it_alone(name, choice_
     np.testing.assert_equal(start.contents(), before)
     with pytest.raises(OnlookerError, match="cannot train a network of your own"):
         train(CHOICE, tmp_path / "a2c", "a2c", init=start)
+
+
+@pytest.mark.parametrize("network", [Headed, None])
+def test_cloning_in_torch_runs_on_the_device(network):
+    demos = demos_for(BOX, PLANE if network else spaces.Box(0, 255, (5, 5), np.uint8))
+    cloner_settings = BC(policy_net=network, policy_net_kwargs={"head": "unchecked"} if network else {})
+    with meta_device():
+        cloner = Cloner.for_settings(cloner_settings, demos, Runtime(device="meta"))
+        cloner.step(cloner.examples(demos), np.arange(8), 1e-3)
+    optimizer = cloner._steps.actor.optimizer
+    assert (optimizer.steps, optimizer.flat.device.type) == (1, "meta")
 
 
 def test_dagger_teaches_a_users_network_from_a_function(target_demos):

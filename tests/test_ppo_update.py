@@ -51,7 +51,7 @@ def problem(actions, activation, hidden):
     drift, advantages, returns = rng.standard_normal((3, ROWS), np.float32)
     old = (policy.log_probability(inputs, sampled) + 0.3 * drift).astype(np.float32)
     ranges = rng.uniform([0.7, 1.1], [0.9, 1.3], (ROWS, 2))
-    samples = Samples(inputs, policy.targets(sampled), old, advantages, returns, ranges)
+    samples = Samples(inputs, policy.targets(sampled), old, advantages, returns, ranges, inputs)
     step = StepSettings(1e-3, ent_coef=0.05, max_grad_norm=0.5, edges=policy.edges)
     return policy, critic, samples, step
 

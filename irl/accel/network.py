@@ -105,13 +105,13 @@ def network_for(
     """A network on observations and `appended` numbers, with an encoder if they call for one."""
     if Layout.of(space).is_plain and not memory:
         return Network((width(space) + appended, *later_sizes), activation, extra)
-    from ..models.encoded import EncodedNetwork  # which imports torch
+    from ..models.encoders import EncodedNetwork  # which imports torch
 
     return EncodedNetwork(space, later_sizes, activation, extra, appended, memory)
 
 
 class Trainer:
-    """Backpropagation and Adam for one network, in buffers that are allocated once."""
+    """Backpropagation and Adam for one plain network, in buffers that are allocated once."""
 
     def __init__(self, network: Network, batch_size: int) -> None:
         self.network = network
@@ -120,7 +120,8 @@ class Trainer:
         self.moments = np.zeros((2, len(self.gradient)), np.float32)
         self.steps = 0
         self._values = [np.empty((batch_size, size), np.float32) for size in network.sizes]
-        self._slopes = [np.empty((batch_size, size), np.float32) for size in network.sizes[1:]]
+        # ∂loss/∂(each layer's sums)
+        self._deltas = [np.empty((batch_size, size), np.float32) for size in network.sizes[1:]]
 
     def forward(self, inputs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """The outputs for `inputs[rows]`. Overwrite them with ∂loss/∂output before `backward`."""
@@ -132,37 +133,21 @@ class Trainer:
             values = np.matmul(values, weight, out=buffer[:count])
             activate(values, bias)
         weight, bias = self.network.layers[-1]
-        outputs = np.matmul(values, weight, out=self._slopes[-1][:count])
+        outputs = np.matmul(values, weight, out=self._deltas[-1][:count])
         outputs += bias
         return outputs
 
-    @property
-    def last_hidden(self) -> np.ndarray:
-        return self._values[-2][: self._rows]
-
-    def backward(self, hidden_slope: np.ndarray | None = None, weights: bool = True) -> None:
-        """`hidden_slope` is that of a second loss at `last_hidden`.
-
-        Without `weights` the gradient is left alone, and only `input_slope` is prepared.
-        """
+    def backward(self) -> None:
         through = ACTIVATIONS[self.network.activation][1]
         count = self._rows
-        for index in reversed(range(len(self._slopes))):
-            slope, below = self._slopes[index][:count], self._values[index][:count]
-            if weights:
-                weight_gradient, bias_gradient = self._layer_gradients[index]
-                np.matmul(below.T, slope, out=weight_gradient)
-                kernels.sum_rows(slope, bias_gradient)
+        for index in reversed(range(len(self._deltas))):
+            delta, below = self._deltas[index][:count], self._values[index][:count]
+            weight_gradient, bias_gradient = self._layer_gradients[index]
+            np.matmul(below.T, delta, out=weight_gradient)
+            kernels.sum_rows(delta, bias_gradient)
             if index:
                 weight = self.network.layers[index][0]
-                slope = np.dot(slope, weight.T, out=self._slopes[index - 1][:count])
-                if hidden_slope is not None and index == len(self._slopes) - 1:
-                    slope += hidden_slope
-                through(slope, below)
-
-    def input_slope(self) -> np.ndarray:
-        """∂loss/∂(the first layer's inputs), after `backward`."""
-        return self._slopes[0][: self._rows] @ self.network.layers[0][0].T
+                through(np.dot(delta, weight.T, out=self._deltas[index - 1][:count]), below)
 
     def step(self, rate: float, max_norm: float = math.inf) -> None:
         self.steps += 1

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ class Samples(NamedTuple):
     advantages: np.ndarray
     returns: np.ndarray
     clip_ranges: np.ndarray  # (N, 2) the least and greatest ratio that the update gains from
-    critic_inputs: Any = None  # other than `inputs` only beside a user's network
+    critic_inputs: np.ndarray  # other than `inputs` only beside a user's network
 
 
 class StepSettings(NamedTuple):
@@ -72,7 +72,7 @@ def actor_gradient(actor: Trainer, samples: Samples, rows: np.ndarray, step: Ste
 
 def critic_gradient(critic: Trainer, samples: Samples, rows: np.ndarray) -> None:
     """Of ½ mean (V − return)²."""
-    _value_gradient(critic.forward(samples.inputs, rows), samples.returns, rows)
+    _value_gradient(critic.forward(samples.critic_inputs, rows), samples.returns, rows)
     critic.backward()
 
 

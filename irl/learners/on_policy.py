@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ...demos.layout import Layout
 from ..accel.network import Network
 from ..accel.ppo_fused import Samples
 from ..envs.rollout import Rollout, Runner, sample_steps
@@ -112,8 +113,11 @@ class OnPolicyAgent:
         if init is None and getattr(settings, "critic_warmup", 0):
             warn_unused(settings, ["critic_warmup"], "on a start from scratch")
         if init is None:
+            if not Layout.of(task.observation_space).plain.any():
+                warn_unused(settings, ["norm_obs"], "on images and graphs")
             return
         given: Any = init
+        kept: dict[str, Any]
         if self.built_in:
             kept = {"net_arch": given.network.sizes[1:-1], "activation": given.network.activation}
         else:

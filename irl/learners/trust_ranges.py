@@ -39,7 +39,7 @@ def categorical_ranges(log_probabilities: np.ndarray, delta: float) -> np.ndarra
 
 @kernel
 def gaussian_ranges(residuals: np.ndarray, delta: float) -> np.ndarray:
-    """(N, 2) for standardised actions (N, D), where all D spreads change by one factor.
+    """(N, 2) for standardised actions (N, D), where all D standard deviations change by one factor.
 
     That is the problem in one dimension at x = ‖z‖ / √D with a budget of δ / D, to the power D.
     Its candidates N(wx, v) have v = (1 − w)(1 + w(1 − w)x²).

@@ -1,13 +1,16 @@
-"""The torch layers that turn images, graphs and a history into a network's first inputs."""
+"""Torch layers that read images, graphs and a history, and the network that has them in front."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import nn
 
 from ...demos.layout import Graph, Image, Layout
+from ..accel.network import Network
 
 _CHANNELS = (16, 32)  # of the first convolution, and of the others
 _LAST_SIDE = 6
@@ -118,3 +121,71 @@ class RecurrentEncoder(nn.Module):
         """From (windows, steps, inputs) to one row for each step of each window."""
         codes = self.present(windows.flatten(0, 1)).unflatten(0, windows.shape[:2])
         return torch.cat([codes, self.memory(codes, state)[0]], dim=2).flatten(0, 1)
+
+
+class EncodedNetwork(Network):
+    """It keeps one flat vector, in which the encoder's parameters come first.
+
+    `sizes[0]` is the width of the encoder's code. Only autograd can train it.
+    """
+
+    def __init__(
+        self,
+        space: spaces.Space,
+        later_sizes: Sequence[int],
+        activation: str,
+        extra: int = 0,
+        appended: int = 0,
+        memory: int = 0,
+    ) -> None:
+        self._arguments = space, tuple(later_sizes), activation, extra, appended, memory
+        self.memory = memory
+        present = Encoder(Layout.of(space), appended)
+        self.encoder = RecurrentEncoder(present, memory) if memory else present
+        self.reserved = sum(each.numel() for each in self.encoder.parameters())
+        super().__init__((self.encoder.width, *later_sizes), activation, extra)
+        # The module's parameters become views of the vector.
+        own = torch.from_numpy(self.parameters[: self.reserved])
+        torch.nn.utils.vector_to_parameters(own, self.encoder.parameters())
+
+    def initialize(self, rng: np.random.Generator, output_gain: float) -> Network:
+        for name, parameter in self.encoder.named_parameters():
+            if parameter.ndim > 1:
+                gain = 1 if name.startswith("memory") else 2
+                std = math.sqrt(gain / parameter[0].numel())
+                parameter.detach().numpy()[:] = rng.normal(0, std, parameter.shape)
+        return super().initialize(rng, output_gain)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return EncodedNetwork, self._arguments, self.parameters
+
+    def rearranged(self, order: np.ndarray, space: spaces.Space) -> Network:
+        network = EncodedNetwork(space, *self._arguments[1:])
+        network.parameters[:] = self.parameters
+        ours, theirs = (getattr(each.encoder, "present", each.encoder) for each in (self, network))
+        code = theirs.take_over(ours, order)
+        network.layers[0][0][: len(code)] = self.layers[0][0][code]
+        if self.memory:
+            weights = self.encoder.get_parameter("memory.weight_ih_l0").detach()
+            network.encoder.get_parameter("memory.weight_ih_l0").detach().copy_(weights[:, code])
+        return network
+
+    def last_hidden(self, inputs: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            return super().last_hidden(self.encoder(torch.from_numpy(inputs)).numpy())
+
+    def step(self, inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """With a memory: the outputs for one more step of each episode, and the new state."""
+        with torch.no_grad():
+            code = self.encoder(torch.from_numpy(inputs)[:, None], torch.from_numpy(state)[None])
+        weight, bias = self.layers[-1]
+        return super().last_hidden(code.numpy()) @ weight + bias, code.numpy()[:, -self.memory :]
+
+    def encode(self, parameters: Any, inputs: Any) -> Any:
+        named = dict(self.encoder.named_parameters())
+        pieces = parameters[: self.reserved].split([each.numel() for each in named.values()])
+        given = {
+            name: piece.reshape(each.shape)
+            for (name, each), piece in zip(named.items(), pieces, strict=True)
+        }
+        return torch.func.functional_call(self.encoder, given, inputs)

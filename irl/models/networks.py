@@ -20,6 +20,6 @@ def network_for(
     """A network on observations and `appended` numbers, with an encoder if they call for one."""
     if Layout.of(space).is_plain and not memory:
         return Network((width(space) + appended, *later_sizes), activation, extra)
-    from .encoded import EncodedNetwork  # which imports torch
+    from .encoders import EncodedNetwork  # which imports torch
 
     return EncodedNetwork(space, later_sizes, activation, extra, appended, memory)

@@ -22,6 +22,7 @@ from .distributions import ActionDistribution, advice
 from .normalizer import Normalizer
 from .policy import Policy
 from .policy_files import describe_torch_policy
+from .user_inputs import in_shape, input_normalizer
 from .user_networks import (
     build_network,
     check_round_trip,
@@ -75,7 +76,7 @@ class TorchPolicy(Policy):
         policy = cls.__new__(cls)
         policy._adopt(build_network(network, *both, kwargs, seed).eval(), kwargs, *both)
         if norm_obs:
-            policy.normalizer = _normalizer(_vector_columns(source.observation_space))
+            policy.normalizer = input_normalizer(source.observation_space, norm_obs=True)
         with seeded(seed):  # lazy layers draw their weights now
             policy._try(observations)
         policy._check_round_trip()
@@ -189,7 +190,7 @@ class TorchPolicy(Policy):
     ) -> None:
         self._set_spaces(observation_space, action_space)
         self.module, self.kwargs = module, dict(kwargs or {})
-        self.normalizer = _normalizer(np.zeros(width(observation_space), bool))
+        self.normalizer = input_normalizer(observation_space, norm_obs=False)
         self._network_spaces = observation_space, action_space  # those that it was built for
         self._order: np.ndarray | None = None  # lays our rows out as the module's
         self._shaped = False
@@ -246,7 +247,7 @@ class TorchPolicy(Policy):
     def _forward(self, module: nn.Module, rows: Tensor) -> ActionDistribution:
         observation_space, action_space = self._network_spaces
         with user_code(f"{self._name}.forward"):
-            result = module(_in_shape(observation_space, rows) if self._shaped else rows)
+            result = module(in_shape(observation_space, rows) if self._shaped else rows)
         parts = result if isinstance(result, list | tuple) else [result]
         if not all(isinstance(part, torch.distributions.Distribution) for part in parts):
             raise OnlookerError(
@@ -300,29 +301,6 @@ def _acting(module: nn.Module) -> Iterator[None]:
     finally:
         for each in training:
             each.training = True
-
-
-def _in_shape(space: spaces.Space, rows: Tensor) -> Any:
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            return rows
-        return rows.reshape(-1, *space.shape or ())
-    parts = list(space.values() if isinstance(space, spaces.Dict) else space)
-    values = tuple(map(_in_shape, parts, rows.split([width(part) for part in parts], dim=1)))
-    return dict(zip(space, values, strict=True)) if isinstance(space, spaces.Dict) else values
-
-
-def _vector_columns(space: spaces.Space) -> np.ndarray:
-    """Those of vectors of real numbers. Images, graphs, indices and flags keep their values."""
-    marks = [
-        np.full(width(leaf), np.issubdtype(leaf.dtype, np.floating) and len(leaf.shape or ()) < 2)
-        for leaf in leaves(space).values()
-    ]
-    return np.concatenate(marks) & Layout.of(space).plain
-
-
-def _normalizer(adapts: np.ndarray) -> Normalizer:
-    return Normalizer(np.zeros(len(adapts)), np.ones(len(adapts)), adapts=adapts, unit_free=True)
 
 
 def _floats(values: np.ndarray) -> Tensor:

@@ -11,6 +11,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 
 from ....demos.demos import Demos
+from ...learners.base import warn_unused
 from ...models.user_networks import check_network_settings
 from ...runtime import Runtime, limit_threads, progress
 from ...settings import Count, Layers, Positive, UserClass, settings_class
@@ -39,6 +40,10 @@ class BC:
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
         starts = np.unique(demos.stage, return_index=True)[1]
+        if len(starts) == 1:
+            warn_unused(self, ["last_stages", "warm_stages"], "on demos of one stage")
+        elif not self.last_stages:
+            warn_unused(self, ["warm_stages"], "when all stages are cloned")
         first = max(len(starts) - self.last_stages, 0) if self.last_stages else 0
         spans = sorted({starts[max(first - self.warm_stages, 0)], starts[first]})
         cloner = Cloner.for_settings(self, demos, runtime, self.batch_size)
