@@ -258,7 +258,9 @@ def test_training_goes_on_from_a_users_network_and_leaves_it_alone(name, choice_
 @pytest.mark.parametrize("network", [Headed, None])
 def test_cloning_in_torch_runs_on_the_device(network):
     demos = demos_for(BOX, PLANE if network else spaces.Box(0, 255, (5, 5), np.uint8))
-    cloner_settings = BC(policy_net=network, policy_net_kwargs={"head": "unchecked"} if network else {})
+    cloner_settings = BC(
+        policy_net=network, policy_net_kwargs={"head": "unchecked"} if network else {}
+    )
     with meta_device():
         cloner = Cloner.for_settings(cloner_settings, demos, Runtime(device="meta"))
         cloner.step(cloner.examples(demos), np.arange(8), 1e-3)

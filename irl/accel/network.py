@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ...demos.layout import Layout
-from ...demos.spaces import width
 from ...errors import unknown
 from . import kernels
 
@@ -92,22 +90,6 @@ class Network:
             inputs = inputs.dot(weight)
             activate(inputs, bias)
         return inputs
-
-
-def network_for(
-    space: spaces.Space,
-    later_sizes: Sequence[int],
-    activation: str,
-    extra: int = 0,
-    appended: int = 0,
-    memory: int = 0,
-) -> Network:
-    """A network on observations and `appended` numbers, with an encoder if they call for one."""
-    if Layout.of(space).is_plain and not memory:
-        return Network((width(space) + appended, *later_sizes), activation, extra)
-    from ..models.encoders import EncodedNetwork  # which imports torch
-
-    return EncodedNetwork(space, later_sizes, activation, extra, appended, memory)
 
 
 class Trainer:

@@ -306,9 +306,6 @@ def log_softmax_by_choice(logits: np.ndarray, choices: Choices) -> np.ndarray:
     return np.hstack([log_softmax(logits[:, columns], axis=1) for columns in choices.columns])
 
 
-log_chances = log_softmax_by_choice
-
-
 def cannot_train() -> OnlookerError:
     return OnlookerError(
         "A function, another library's own module, or a policy of SAC, TD3, DDPG, DQN or gSDE "

@@ -14,15 +14,14 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from ...demos.demos import Demos
-from ...demos.layout import Layout
-from ...demos.spaces import action_shape, leaves, space_from_json, space_to_json, width
+from ...demos.spaces import action_shape, space_from_json, space_to_json
 from ...errors import OnlookerError
 from .action_units import ActionUnits
 from .distributions import ActionDistribution, advice
 from .normalizer import Normalizer
 from .policy import Policy
 from .policy_files import describe_torch_policy
-from .user_inputs import in_shape, input_normalizer
+from .user_inputs import in_shape, input_normalizer, sample_rows
 from .user_networks import (
     build_network,
     check_round_trip,
@@ -44,16 +43,18 @@ class TorchPolicy(Policy):
 
     `obs` holds float32 rows, as `demos.observations` does. A module that cannot read rows gets
     them in the shape of the observation space. `kwargs` are the JSON arguments with which
-    `type(module)(observation_space, action_space, **kwargs)` builds it again.
+    `type(module)(observation_space, action_space, **kwargs)` builds it again. A `Task` may stand
+    in for the `demos`.
     """
 
     def __init__(
-        self, module: nn.Module, demos: Demos, kwargs: Mapping[str, Any] | None = None
+        self, module: nn.Module, demos: Any, kwargs: Mapping[str, Any] | None = None
     ) -> None:
         if not isinstance(module, nn.Module):
             raise OnlookerError(f"TorchPolicy takes an instance of torch.nn.Module, not {module}.")
         self._adopt(module, kwargs, demos.observation_space, demos.action_space)
-        self._try(demos.observations)
+        known = isinstance(demos, Demos)
+        self._try(demos.observations if known else sample_rows(demos.observation_space))
         self.origin = demos.origin
         network_contents(module, kwargs)
         try:

@@ -1,5 +1,6 @@
 """Observations as a user's policy network gets them."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -30,3 +31,11 @@ def in_shape(space: spaces.Space, rows: Tensor) -> Any:
     parts = list(space.values() if isinstance(space, spaces.Dict) else space)
     values = tuple(map(in_shape, parts, rows.split([width(part) for part in parts], dim=1)))
     return dict(zip(space, values, strict=True)) if isinstance(space, spaces.Dict) else values
+
+
+def sample_rows(space: spaces.Space, count: int = 3) -> np.ndarray:
+    """Random observations, to try a network on where no real ones are at hand."""
+    space = copy.deepcopy(space)
+    space.seed(0)
+    rows = np.array([spaces.flatten(space, space.sample()) for _ in range(count)], float)
+    return np.where(np.abs(rows) < 1e15, rows, 0)  # some bounds are the largest float32

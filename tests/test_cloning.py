@@ -1,21 +1,19 @@
-"""The likelihood, `bc` and `lfl`."""
+"""The likelihood, and `bc`."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from builders import demos_of, fixed_policy
+from builders import demos_of
 from gymnasium import spaces
-from scipy import stats
-from toys import CHOICE, SMALL_PPO, STAGE, TARGET
+from toys import CHOICE, TARGET
 
 import onlooker
 from onlooker.irl.accel.likelihood import categorical_gradient, gaussian_gradient
 from onlooker.irl.methods.cloning import Cloner, split_by_episode
 from onlooker.irl.methods.cloning_loss import AutogradSteps
 from onlooker.irl.methods.from_expert.bc import BC
-from onlooker.irl.methods.from_learner.lfl import LfL
 from onlooker.irl.runtime import Runtime
 
 
@@ -86,39 +84,3 @@ def test_bc_matches_an_expert(task, demos, request, tmp_path):
     onlooker.recover(expert, clone, method="bc", threads=1)
     result = onlooker.evaluate(task, clone, expert=request.getfixturevalue(demos), threads=1)
     assert result["normalized_score"] == pytest.approx(1, abs=0.05)
-
-
-def test_lfl_targets_by_hand():
-    stage = demos_of([0.5, 0.5], terminated=np.array([False, True]))
-    before, after = fixed_policy([0], [1]), fixed_policy([1], [2])
-    log_probability, divergence = stats.norm.logpdf(0.5, 1, 2), np.log(2) - 0.25
-    found = LfL(alpha=0.7, gamma=0.9).targets(stage, before, after)
-    assert found == pytest.approx(0.7 * (log_probability + np.array([0.9 * divergence, 0])))
-
-
-def test_lfl_clones_differ_so_that_the_divergence_counts(target_demos, monkeypatch):
-    divergences, targets = [], LfL.targets
-
-    def watched(self, stage, policy, improved):
-        divergences.append(policy.divergence(improved, stage.next_observations).mean())
-        return targets(self, stage, policy, improved)
-
-    monkeypatch.setattr(LfL, "targets", watched)
-    demos = replace(onlooker.load_demos(target_demos), rewards=None)
-    LfL(last_stages=3, gradient_steps=1).fit(demos, Runtime())
-    assert len(divergences) == 2
-    assert min(divergences) > 1e-3
-
-
-def test_the_lfl_reward_is_positive_on_nearly_all_of_the_last_stage(target_demos, target_reward):
-    last = onlooker.load_demos(target_demos).by_stage()[-1]
-    reward = onlooker.load_reward(target_reward)
-    values = reward(last.observations, last.actions, last.next_observations, last.terminated)
-    assert (values > 0).mean() == pytest.approx(0.99, abs=0.005)
-
-
-def test_an_observer_learns_the_task_from_the_lfl_reward(target_demos, target_reward, tmp_path):
-    options = {"steps": 12 * STAGE, "threads": 1, "settings": SMALL_PPO}
-    onlooker.train(TARGET, tmp_path, reward=target_reward, **options)
-    result = onlooker.evaluate(TARGET, tmp_path, expert=target_demos, stochastic=True, threads=1)
-    assert result["normalized_score"] > 1
