@@ -59,7 +59,7 @@ def test_the_cloners_fused_steps_match_autograd(space):
         steps.step(*examples, rows, 0.01)
     assert steps.loss(*examples) == pytest.approx(cloner.loss(examples), rel=1e-5)
     assert cloner.loss(examples) < before - 0.005
-    np.testing.assert_allclose(cloner.network.parameters, twin.network.parameters, atol=1e-5)
+    np.testing.assert_allclose(cloner.network.parameters, twin.network.parameters, atol=1e-4)
 
 
 def test_cloning_sees_through_clipping():

@@ -5,6 +5,7 @@ and release the interpreter lock so that two networks can train side by side.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -15,7 +16,7 @@ _FAST_MATH = {"contract", "reassoc", "arcp", "nsz"}
 
 
 def kernel(function: Callable) -> Callable:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
     try:
         return njit(cache=True, **options)(function)
     except RuntimeError:  # no folder can take the cache, as in a read-only installation

@@ -131,8 +131,8 @@ def fields_from(source: Any, without: Iterable[str] = ()) -> Callable[[type[T]],
         own = cls.__annotations__
         for each in copied:
             if each.name not in own:
-                default = {"default": each.default, "default_factory": each.default_factory}
-                setattr(cls, each.name, field(**default))  # type: ignore[call-overload]
+                default: Any = {"default": each.default, "default_factory": each.default_factory}
+                setattr(cls, each.name, field(**default))
         cls.__annotations__ = {each.name: hints[each.name] for each in copied} | own
         return cls
 

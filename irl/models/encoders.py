@@ -140,8 +140,8 @@ class EncodedNetwork(Network):
     ) -> None:
         self._arguments = space, tuple(later_sizes), activation, extra, appended, memory
         self.memory = memory
-        present = Encoder(Layout.of(space), appended)
-        self.encoder = RecurrentEncoder(present, memory) if memory else present
+        self._present = Encoder(Layout.of(space), appended)
+        self.encoder = RecurrentEncoder(self._present, memory) if memory else self._present
         self.reserved = sum(each.numel() for each in self.encoder.parameters())
         super().__init__((self.encoder.width, *later_sizes), activation, extra)
         # The module's parameters become views of the vector.
@@ -162,8 +162,7 @@ class EncodedNetwork(Network):
     def rearranged(self, order: np.ndarray, space: spaces.Space) -> Network:
         network = EncodedNetwork(space, *self._arguments[1:])
         network.parameters[:] = self.parameters
-        ours, theirs = (getattr(each.encoder, "present", each.encoder) for each in (self, network))
-        code = theirs.take_over(ours, order)
+        code = network._present.take_over(self._present, order)
         network.layers[0][0][: len(code)] = self.layers[0][0][code]
         if self.memory:
             weights = self.encoder.get_parameter("memory.weight_ih_l0").detach()

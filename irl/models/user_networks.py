@@ -168,7 +168,7 @@ def check_round_trip(
     with seeded(0), torch.no_grad():  # a last layer that starts at zero would hide all before it
         for each in module.parameters():
             if each.ndim > 1 and each.requires_grad:
-                each += 0.1 * torch.randn_like(each) / each[0].numel() ** 0.5
+                each.add_(torch.randn_like(each), alpha=0.1 / each[0].numel() ** 0.5)
     arrays, header = network_contents(module, kwargs)
     # From another seed than the training's, so that what the state_dict lacks comes out anew.
     rebuilt = build_network(type(module), observation_space, action_space, kwargs, 2**31 - 1)
