@@ -9,7 +9,7 @@ from builders import demos_of, fixed_policy
 from first_gradients import OFFLINE, OFFLINE_STEP, assert_same_step, improver_of, stored
 from meta_device import READ_BACK, meta_device
 
-from onlooker.irl.models.soft_mdp import bellman_matrix, log_normalized
+from onlooker.irl.models.soft_mdp import log_normalized
 from onlooker.irl.offline.actors import CategoricalActions, Outputs
 from onlooker.irl.offline.bopah import (
     farthest_points,
@@ -43,7 +43,7 @@ def test_the_two_state_problem(weights, value, first_action, features, gradient)
     solved = solve(TRAINING, BEHAVIOUR, weights)
     assert HELD_OUT.value(solved[0]) == pytest.approx(value, abs=1e-7)
     assert np.exp(solved[0][:, 0]) == pytest.approx(first_action, abs=1e-7)
-    gradients = hypergradient(TRAINING, HELD_OUT, BEHAVIOUR, weights, solved[0])
+    gradients = hypergradient(TRAINING, HELD_OUT, BEHAVIOUR, weights, *solved)
     assert gradients @ features == pytest.approx(gradient, abs=1e-7)
 
 
@@ -62,7 +62,7 @@ def test_the_hypergradient_matches_finite_differences(seed):
 
     differences = [(value(weights + h) - value(weights - h)) / 2e-5 for h in 1e-5 * np.eye(6)]
     solved = solve(training, behaviour, weights)
-    gradients = hypergradient(training, held_out, behaviour, weights, solved[0])
+    gradients = hypergradient(training, held_out, behaviour, weights, *solved)
     assert gradients == pytest.approx(differences, abs=1e-7)
 
 
@@ -79,8 +79,7 @@ def test_the_sampled_hypergradient_agrees_with_the_exact_one():
     logs = torch.tensor([0, *np.log(weights)], requires_grad=True)  # β, then the ηₖ
     samples = (torch.tensor(table[[0, 1], drawn]) for table in tables)
     values = held_out_values((logs[0] + logs[1:]).exp(), torch.eye(2).double(), *samples)
-    visits = np.linalg.solve(bellman_matrix(HELD_OUT.dynamics, log_policy, 0.9).T, START)
-    (torch.tensor(visits) @ values).backward()
+    (torch.tensor(HELD_OUT.visits(log_policy)) @ values).backward()
     expected = [-0.44109863, 0.5 * -0.24168831, -0.32025447]
     assert logs.grad.tolist() == pytest.approx(expected, rel=0.02)
 

@@ -9,6 +9,7 @@ import torch
 from ...demos.spaces import action_width
 from ..envs.task import Task
 from ..models.policy import HeadedPolicy, Policy
+from ..models.recurrent import RecurrentPolicy
 from ..runtime import Runtime
 from ..settings import NonNegative, Positive, settings_class
 from .base import warn_unused
@@ -32,7 +33,7 @@ class DDPG(OffPolicySettings):
         if policy.choices:
             warn_unused(self, ["action_noise"], "with discrete actions")
             return Relaxed(policy, self.ent_coef, self.exploration_fraction)
-        assert isinstance(policy, HeadedPolicy)
+        assert isinstance(policy, HeadedPolicy | RecurrentPolicy)
         warn_unused(self, ["ent_coef", "exploration_fraction"], "with Box actions")
         return Squashed(policy, self.action_noise)
 
@@ -56,14 +57,16 @@ class DDPGAgent(ReplayAgent):
 
         next_actions = self.actions.codes(actor.target(next_obs), rng)
         y = td_targets(batch, critic.target(torch.cat([next_obs, next_actions], 1)), settings.gamma)
-        q = critic(torch.cat([obs, batch.actions], 1))
+        q = critic.live(torch.cat([obs, batch.actions], 1))
         critic_loss = critic_losses(q, y, settings.critic_penalty).mean()
-        critic.optimizer.minimize(critic_loss, rate, settings.max_grad_norm)
+        critic_loss.backward()
+        critic.step(rate, settings.max_grad_norm)
 
-        outputs = actor(obs)
+        outputs = actor.live(obs)
         q = critic.frozen(torch.cat([obs, self.actions.codes(outputs, rng)], 1))
         actor_loss = (self.actions.penalty(outputs) - q).mean()
-        actor.optimizer.minimize(actor_loss, rate, settings.max_grad_norm)
+        actor_loss.backward()
+        actor.step(rate, settings.max_grad_norm)
 
 
 def new_actor(settings: OffPolicySettings, task: Task, seed: int) -> Policy:

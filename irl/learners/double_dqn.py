@@ -44,9 +44,10 @@ class DoubleDQNAgent(ReplayAgent):
         y = td_targets(
             batch, critic.target(batch.next_observations).gather(1, best), settings.gamma
         )
-        q = critic(batch.observations).gather(1, batch.actions)
+        q = critic.live(batch.observations).gather(1, batch.actions)
         loss = critic_losses(q, y, settings.critic_penalty).mean()
-        critic.optimizer.minimize(loss, rate, settings.max_grad_norm)
+        loss.backward()
+        critic.step(rate, settings.max_grad_norm)
 
     def learn(self, rng: np.random.Generator, rate: float) -> None:
         super().learn(rng, rate)

@@ -44,7 +44,7 @@ class JointDDPG(OffPolicySettings):
 class Examples(NamedTuple):
     batch: Batch[Tensor]
     next_features: Tensor  # the target trunk's
-    weights: Tensor | float = 1.0  # of each row's losses
+    weights: Tensor | None = None  # of each row's losses, if they differ
 
 
 class SharedTrunk:
@@ -80,27 +80,28 @@ class SharedTrunk:
         next_q = critic.target(torch.cat([next_features, next_actions], 1))
         y = td_targets(batch, next_q, settings.gamma)
 
-        def critic_loss(features: Tensor) -> Tensor:
-            q = critic(torch.cat([features, batch.actions], 1))
-            return (weights * critic_losses(q, y, self.ddpg.critic_penalty)).mean()
+        def mean(losses: Tensor) -> Tensor:
+            return (losses if weights is None else weights * losses).mean()
 
-        layers = actor.module.weights()
-        features = layers.hidden(batch.observations)
-        outputs = layers.head(features)
+        def critic_loss(features: Tensor) -> Tensor:
+            # The same features, but the trunk's gradient is `critic_weight` times the head's.
+            features = features.detach().lerp(features, settings.critic_weight)
+            q = critic.live(torch.cat([features, batch.actions], 1))
+            return mean(critic_losses(q, y, self.ddpg.critic_penalty))
+
+        features = actor.live.hidden(batch.observations)
+        outputs = actor.live.head(features)
         q = critic.frozen(torch.cat([features.detach(), self.actions.codes(outputs, rng)], 1))
-        actor_loss = (weights * (self.actions.penalty(outputs) - q)).mean()
+        actor_loss = mean(self.actions.penalty(outputs) - q)
 
         if settings.alternate:
-            actor.optimizer.minimize(actor_loss, rate, limit)
-            loss = settings.critic_weight * critic_loss(actor.module.hidden(batch.observations))
+            actor_loss.backward()
+            actor.step(rate, limit)
+            critic_loss(actor.live.hidden(batch.observations)).backward()
         else:
-            loss = actor_loss + settings.critic_weight * critic_loss(features)
-        loss.backward()
-        # The weight balances the two losses in the trunk. The head has only the one.
-        assert critic.module.flat.grad is not None
-        critic.module.flat.grad /= settings.critic_weight
-        critic.optimizer.step(rate, limit)
-        self._trunk_optimizer.step(rate, limit)
+            (actor_loss + critic_loss(features)).backward()
+        critic.step(rate, limit)
+        actor.step(rate, limit, self._trunk_optimizer)
 
 
 class JointDDPGAgent(ReplayAgent):

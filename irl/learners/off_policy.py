@@ -133,7 +133,7 @@ class ReplayAgent:
         self._first_actor = init and init.actor(True, runtime.seed)
         self._return_scale = ReturnScale(settings.n_envs, settings.gamma, settings.norm_reward)
         self._relabel: Callable[[Transitions, np.ndarray], np.ndarray] | None = None
-        self._updates = 0
+        self._device, self._updates = torch.device(runtime.device), 0
 
     @property
     def policy(self) -> Policy:
@@ -155,7 +155,7 @@ class ReplayAgent:
         rewards = objective(rollout)
         self._relabel = getattr(objective, "relabel", None)
         self.replay.add(rollout, np.array(codes), rewards)
-        self._return_scale.observe(rewards, rollout.ended)
+        self._return_scale.observe(rewards, rollout.ended, rollout.transitions.terminated)
         if self._adapts_normalizer:
             policy.normalizer = policy.normalizer.updated(rollout.transitions.observations)
         self._updates += 1
@@ -178,13 +178,12 @@ class ReplayAgent:
             sampled = self.exploration.decode(codes)
             actions = clip_actions(self._policy.action_space, sampled)
             rewards = self._relabel(Transitions(obs, actions, next_obs, terminated, {}), sampled)
+        rewards = self._return_scale(rewards, terminated)
         obs, next_obs = map(self._policy.normalizer, (obs, next_obs))
-        return Batch(
-            obs, codes, self._return_scale(rewards)[:, None], next_obs, terminated[:, None]
-        )
+        return Batch(obs, codes, rewards[:, None], next_obs, terminated[:, None])
 
     def on_device(self, batch: Batch[np.ndarray]) -> Batch[Tensor]:
-        return Batch(*(torch.from_numpy(column).to(self.runtime.device) for column in batch))
+        return Batch(*(torch.from_numpy(column).to(self._device) for column in batch))
 
     def has_passed(self, interval: int) -> bool:
         """Whether the last update's steps reached a multiple of `interval`."""

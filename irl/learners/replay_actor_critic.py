@@ -12,10 +12,10 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 import torch
-from annotated_types import Ge, Le
+from annotated_types import Ge
 from gymnasium import spaces
 from torch import Tensor
-from torch.nn.functional import one_hot
+from torch.nn.functional import mse_loss, one_hot
 
 from ...demos.spaces import action_width
 from ..envs.task import Task
@@ -23,7 +23,7 @@ from ..models.action_units import ActionUnits
 from ..models.policy import Policy, cannot_train
 from ..runtime import Runtime
 from ..settings import Count, NonNegative, Positive, settings_class
-from .base import fields_from, part_of, warn_unused
+from .base import LogStd, fields_from, part_of, warn_unused
 from .off_policy import OffPolicySettings, ReplayAgent, Tau
 from .replay_buffer import Batch
 from .replay_networks import Trained, TrainedNetworks, critic_losses, new_critic, td_targets
@@ -45,7 +45,7 @@ class OffPolicyAC(OffPolicySettings):
     actor_rate: NonNegative = 0.3  # as a share of learning_rate
     max_ratio: Annotated[float, Ge(1)] = 2.0
     ent_coef: NonNegative = 0.02
-    log_std_init: Annotated[float, Ge(-20), Le(20)] = -0.5
+    log_std_init: LogStd = -0.5
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> "ActorCriticAgent":
         return ActorCriticAgent(self, task, runtime, init, learns_q=True)
@@ -118,36 +118,35 @@ class ActorCriticAgent(ReplayAgent):
     def step(self, rng: np.random.Generator, rate: float) -> None:
         settings, batch = self._own, self._sample(rng)
         actions, log_behaviour = batch.actions[:, :-1], batch.actions[:, -1]
-        layers = self.actor.module.weights()
-        outputs = layers(batch.observations)
-        log_pi, entropy = self._log_probability_and_entropy(outputs, layers.log_std, actions)
+        outputs = self.actor.live(batch.observations)
+        log_pi, entropy = self._log_probability_and_entropy(outputs, actions)
         rho = (log_pi.detach() - log_behaviour).exp().clamp(max=settings.max_ratio)
 
         critic_loss, advantages = self._critic_loss(batch, outputs.detach(), rho)
-        self.critic.optimizer.minimize(critic_loss, rate, settings.max_grad_norm)
-
         if len(advantages) > 1:
-            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-        actor_loss = -(rho * advantages * log_pi).mean() - settings.ent_coef * entropy
-        self.actor.optimizer.minimize(
-            actor_loss, rate * settings.actor_rate, settings.max_grad_norm
-        )
+            std, mean = torch.std_mean(advantages)
+            advantages = (advantages - mean) / (std + 1e-8)
+        actor_loss = (rho * advantages / -len(rho)) @ log_pi - settings.ent_coef * entropy
+
+        (actor_loss + critic_loss).backward()  # they share no weights
+        self.critic.step(rate, settings.max_grad_norm)
+        self.actor.step(rate * settings.actor_rate, settings.max_grad_norm)
 
     def _q_loss(self, batch: Batch[Tensor], outputs: Tensor, rho: Tensor) -> tuple[Tensor, Tensor]:
         """Of OffPolicyAC, with the advantages."""
         obs, next_obs, critic = batch.observations, batch.next_observations, self.critic
         next_q = critic.target(torch.cat([next_obs, self._mode(self.actor.frozen(next_obs))], 1))
         y = td_targets(batch, next_q, self._own.gamma)
-        q = critic(torch.cat([obs, self._clipped(batch.actions[:, :-1])], 1))
+        q = critic.live(torch.cat([obs, self._clipped(batch.actions[:, :-1])], 1))
         advantages = q.detach() - critic.frozen(torch.cat([obs, self._mode(outputs)], 1))
         return critic_losses(q, y, self._own.critic_penalty).mean(), advantages[:, 0]
 
     def _v_loss(self, batch: Batch[Tensor], outputs: Tensor, rho: Tensor) -> tuple[Tensor, Tensor]:
         """Of ReplayA2C, with the advantages."""
         y = td_targets(batch, self.critic.target(batch.next_observations), self._own.gamma)
-        v = self.critic(batch.observations)
+        v = self.critic.live(batch.observations)
         losses = critic_losses(v, y, self._own.critic_penalty)
-        return (rho[:, None] * losses).mean(), (y - v.detach())[:, 0]
+        return rho / len(rho) @ losses.view(-1), (y - v.detach())[:, 0]
 
     @property
     def policy(self) -> Policy:
@@ -175,14 +174,16 @@ class ActorCriticAgent(ReplayAgent):
         return self.on_device(batch)
 
     def _log_probability_and_entropy(
-        self, outputs: Tensor, log_std: Tensor, actions: Tensor
+        self, outputs: Tensor, actions: Tensor
     ) -> tuple[Tensor, Tensor]:
         """ln π(a|s) of each row, and the mean entropy up to a constant."""
         if self._counts:
             log_pi = log_softmax(outputs, self._counts)
             return (actions * log_pi).sum(1), -(log_pi.exp() * log_pi).sum() / len(log_pi)
-        z, entropy = (actions - outputs) / log_std.exp(), log_std.sum()
-        return -0.5 * (z * z).sum(1) - (entropy + len(log_std) * _HALF_LOG_TAU), entropy
+        log_std = self.actor.live.log_std
+        entropy = log_std.sum() + len(log_std) * _HALF_LOG_TAU
+        z_squared = mse_loss(outputs, actions, reduction="none") @ (-2 * log_std).exp()
+        return torch.add(-entropy, z_squared, alpha=-0.5), entropy
 
     def _mode(self, outputs: Tensor) -> Tensor:
         """The likeliest actions, as the critic reads them."""

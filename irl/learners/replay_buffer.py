@@ -104,7 +104,9 @@ class ReplayBuffer:
         return rng.integers(self._oldest, self._time, count), rng.integers(self._n_envs, size=count)
 
     def _at(self, times: np.ndarray, envs: np.ndarray) -> Batch[np.ndarray]:
-        return Batch(*(self._columns[name][times % self._length, envs] for name in Batch._fields))
+        rows = times % self._length * self._n_envs + envs
+        columns = (self._columns[name] for name in Batch._fields)
+        return Batch(*(each.reshape(-1, *each.shape[2:]).take(rows, axis=0) for each in columns))
 
     def _same_episode(self, times: np.ndarray, time: np.ndarray, env: np.ndarray) -> np.ndarray:
         episode = self._columns["episode"]

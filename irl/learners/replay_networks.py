@@ -1,6 +1,7 @@
 """The networks of our own replay learners, with their targets, and the loss of their critics."""
 
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from ..accel.network import Network
-from ..models.modules import FlatAdam, FlatModule
+from ..models.modules import FlatAdam, FlatModule, Weights
 from ..models.networks import network_for
 from ..models.policy import Policy
 from .off_policy import OffPolicySettings
@@ -16,23 +17,45 @@ from .replay_buffer import Batch
 
 
 class Trained:
-    """A network in training. Gradients reach the weights of `module`, and not those of `frozen`."""
+    """A network in training. Gradients reach the weights `live`, and not `frozen` or `target`."""
 
     def __init__(self, network: Network, device: str, with_target: bool = True) -> None:
         self.module = FlatModule(network, device)
-        self.frozen = self.module.weights(frozen=True)
         self.optimizer = FlatAdam(self.module.flat)
+        self.frozen = self.module.weights(frozen=True)
+        # Leaves whose values and gradients lie in the two vectors. To split the one and join the
+        # other for each loss would take a fifth of a step.
+        holder = FlatModule(network.copy(), device)
+        self._gradient = holder.flat.detach().zero_()
+        pairs = zip(_pieces(self.frozen), _pieces(holder.weights(frozen=True)), strict=True)
+        encoder, log_std, *layers = (_leaf(*pair) for pair in pairs)
+        self.live = Weights(
+            network, encoder, list(zip(layers[::2], layers[1::2], strict=True)), log_std
+        )
         self.target_flat: Tensor | None = None
         if with_target:
             target = FlatModule(network.copy(), device)
             self.target_flat, self.target = target.flat.detach(), target.weights(frozen=True)
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        return self.module.weights()(inputs)
+    def step(self, rate: float, max_norm: float, optimizer: FlatAdam | None = None) -> None:
+        """Down the gradient that `backward` left, which is then cleared."""
+        self.module.flat.grad = self._gradient
+        (optimizer or self.optimizer).step(rate, max_norm)
+        self._gradient.zero_()
 
     def move_target(self, share: float) -> None:
         if self.target_flat is not None:
             self.target_flat.lerp_(self.optimizer.flat, share)
+
+
+def _pieces(weights: Weights) -> list[Tensor]:
+    return [weights.encoder, weights.log_std, *chain(*weights.layers)]
+
+
+def _leaf(values: Tensor, gradient: Tensor) -> Tensor:
+    leaf = values.detach().requires_grad_()
+    leaf.grad = gradient.detach()
+    return leaf
 
 
 class TrainedNetworks:

@@ -6,6 +6,7 @@ from scipy.special import softmax
 from torch import Tensor
 
 from ..models.policy import HeadedPolicy, Policy
+from ..models.recurrent import RecurrentPolicy
 
 # Of the squared outputs. From the flat ends of tanh or softmax no gradient would bring them back.
 _SATURATION_COST = 1e-3
@@ -14,7 +15,7 @@ _SATURATION_COST = 1e-3
 class Squashed:
     """Box actions, as tanh of the outputs. Exploring adds Gaussian noise of `std` to that."""
 
-    def __init__(self, policy: HeadedPolicy, std: float) -> None:
+    def __init__(self, policy: HeadedPolicy | RecurrentPolicy, std: float) -> None:
         self._policy, self._std = policy, std
 
     def codes(self, outputs: Tensor, rng: np.random.Generator) -> Tensor:

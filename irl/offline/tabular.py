@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..models.soft_mdp import bellman_matrix, log_normalized
 
@@ -32,6 +31,10 @@ class Model(NamedTuple):
     def value(self, log_policy: np.ndarray) -> float:
         """J, the discounted return from the start."""
         return float(self.start @ (np.exp(log_policy) * self.action_values(log_policy)).sum(axis=1))
+
+    def visits(self, log_policy: np.ndarray) -> np.ndarray:
+        """ρ, the discounted visits of each state."""
+        return np.linalg.solve(bellman_matrix(self.dynamics, log_policy, self.gamma).T, self.start)
 
 
 def divergence(log_policy: np.ndarray, log_behaviour: np.ndarray) -> np.ndarray:
@@ -63,27 +66,29 @@ def hypergradient(
     log_behaviour: np.ndarray,
     weights: np.ndarray,
     log_policy: np.ndarray,
+    values: np.ndarray,
 ) -> np.ndarray:
-    """∂J/∂α(s), where J is the held-out return of `log_policy`, solved on the training model.
+    """∂J/∂α(s), where J is the held-out return of what `solve` gave on the training model.
 
     That policy is optimal, so its own change moves its Q only in the second order. One more step
-    of `solve` from it, with π held in Q, therefore has the gradient of the whole solution.
+    of `solve` from it therefore has the gradient of the whole solution. And by the policy gradient
+    theorem, J has the gradient of Σₛ ρ(s) Σₐ π(a|s) Qᵛ(s, a), with the held-out ρ and Qᵛ held.
     """
+    bellman, q, kl, log_mu, rho_q = map(
+        torch.tensor,
+        (
+            bellman_matrix(training.dynamics, log_policy, training.gamma),
+            values,
+            divergence(log_policy, log_behaviour),
+            log_behaviour,
+            held_out.visits(log_policy)[:, None] * held_out.action_values(log_policy),
+        ),
+    )
     alpha = torch.tensor(weights, requires_grad=True)
-    kl, policy = map(torch.tensor, (divergence(log_policy, log_behaviour), np.exp(log_policy)))
-    v = _state_values(training, policy, alpha * kl)
-    q = torch.tensor(training.rewards) + training.gamma * (torch.from_numpy(training.dynamics) @ v)
-    improved = (torch.tensor(log_behaviour) + q / alpha[:, None]).softmax(1)
-    held_out_return = torch.tensor(held_out.start) @ _state_values(held_out, improved)
-    return torch.autograd.grad(held_out_return, alpha)[0].numpy()
-
-
-def _state_values(model: Model, policy: Tensor, costs: Tensor | float = 0.0) -> Tensor:
-    """V = (I − γ P_π)⁻¹ (r_π − costs)."""
-    moves = torch.bmm(policy[:, None], torch.from_numpy(model.dynamics))[:, 0]
-    rewards = (policy * torch.tensor(model.rewards)).sum(1) - costs
-    identity = torch.eye(len(moves), dtype=moves.dtype)
-    return torch.linalg.solve(identity.sub(moves, alpha=model.gamma), rewards)
+    further_costs = torch.linalg.solve(bellman, (alpha - alpha.detach()) * kl)
+    q = q - training.gamma * (torch.from_numpy(training.dynamics) @ further_costs)
+    policy = (log_mu + q / alpha[:, None]).softmax(1)
+    return torch.autograd.grad((policy * rho_q).sum(), alpha)[0].numpy()
 
 
 class CrossValidation:
@@ -114,5 +119,5 @@ class CrossValidation:
         training, held_out = self.folds[index], self.folds[1 - index]
         solved = solve(training, self.log_behaviour, self.weights, self._guesses[index])
         self._guesses[index] = solved[0]
-        gradient = hypergradient(training, held_out, self.log_behaviour, self.weights, solved[0])
+        gradient = hypergradient(training, held_out, self.log_behaviour, self.weights, *solved)
         return gradient if self.per_state else gradient.sum(keepdims=True)
