@@ -62,9 +62,9 @@ def play(model: Model, log_policy: np.ndarray, episodes: int, rng: np.random.Gen
     folds, states = np.arange(episodes) % 2, np.zeros(episodes, int)
     for _ in range(LENGTH):
         actions = (log_policy[states] + rng.gumbel(size=(len(states), ACTIONS))).argmax(axis=1)
-        reached = (onward[states, actions] > rng.random((len(states), 1))).argmax(axis=1)
-        np.add.at(counts, (folds, states, actions, reached), 1)
-        folds, states = folds[reached < STATES], reached[reached < STATES]
+        next_states = (onward[states, actions] > rng.random((len(states), 1))).argmax(axis=1)
+        np.add.at(counts, (folds, states, actions, next_states), 1)
+        folds, states = folds[next_states < STATES], next_states[next_states < STATES]
     return counts
 
 
@@ -103,16 +103,16 @@ def kept_trial(seed: int, quality: float) -> np.ndarray:
 def summary(trials: np.ndarray) -> dict:
     """The mean and the mean of the worst 5%, and the bootstrap error of bopah's lead in each."""
 
-    def figures(sample: np.ndarray) -> np.ndarray:
+    def metrics(sample: np.ndarray) -> np.ndarray:
         return np.stack([sample.mean(axis=0), np.sort(sample, axis=0)[: len(sample) // 20].mean(0)])
 
     draws = np.random.default_rng(0).integers(len(trials), size=(1000, len(trials)))
-    resampled = np.array([figures(trials[draw]) for draw in draws])
+    resampled = np.array([metrics(trials[draw]) for draw in draws])
     errors = (resampled[..., 0] - resampled[..., 1]).std(axis=0)
     names = ("bopah", "model_based", "cloning", "error_of_lead")
     return {"episodes": SIZES} | {
         kind: dict(zip(names, [*table.T.tolist(), error.tolist()], strict=True))
-        for kind, table, error in zip(("mean", "worst"), figures(trials), errors, strict=True)
+        for kind, table, error in zip(("mean", "worst"), metrics(trials), errors, strict=True)
     }
 
 

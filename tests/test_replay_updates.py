@@ -6,7 +6,7 @@ import pytest
 from first_gradients import LEARNER_RATE, LEARNERS, agent_of, assert_same_step, stored
 from gymnasium import spaces
 from meta_device import READ_BACK, meta_device
-from quick import quick, score, train
+from quick import quick
 from toys import CHOICE, COUNTER, DIALS, TARGET, Target
 
 from onlooker.irl.envs.rollout import Runner
@@ -117,9 +117,9 @@ def test_units_do_not_matter(name, units):
 
 
 @pytest.mark.parametrize("name", FOR_DISCRETE)
-def test_buttons_are_learned(name, tmp_path):
-    train("ReplayButtons-v0", tmp_path, name, 1024)
-    assert score("ReplayButtons-v0", tmp_path) > 15  # guessing scores 10
+def test_buttons_are_learned_as_choices_of_two(name):
+    buttons, dials = (trained(name, task).policy for task in ("ReplayButtons-v0", DIALS))
+    np.testing.assert_array_equal(buttons.network.parameters, dials.network.parameters)
 
 
 @pytest.mark.parametrize(

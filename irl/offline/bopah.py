@@ -88,8 +88,9 @@ class BOPAHImprover(KLACImprover):
 
     def __init__(self, settings: BOPAH, problem: Problem, steps: int, seed: int) -> None:
         super().__init__(settings, problem, steps, seed, features=settings.n_centers + 1)
-        candidates = problem.demos.observations[self.rng.choice(self.rows, _CANDIDATES)]
-        centres = farthest_points(self.clone.normalizer(candidates), settings.n_centers)
+        distinct = list(dict.fromkeys(self.rng.choice(self.rows, _CANDIDATES).tolist()))
+        candidates = self.clone.normalizer(problem.demos.observations[distinct])
+        centres = farthest_points(candidates, settings.n_centers)
         distances = pdist(centres, "sqeuclidean")
         typical = np.median(distances[distances > 0]) if distances.any() else 1.0
         self._centres = as_tensor(centres, problem.device)
