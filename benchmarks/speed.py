@@ -33,9 +33,9 @@ VECTOR_ENVS = {
 
 class Ours:
     def __init__(self, task: str) -> None:
-        world = Task(task)
-        self.agent = PPO(**OURS).start(world, Runtime(0, CORES), None)
-        self.runner = Runner(world, N_ENVS, np.random.SeedSequence(0), CORES)
+        played = Task(task)
+        self.agent = PPO(**OURS).start(played, Runtime(0, CORES), None)
+        self.runner = Runner(played, N_ENVS, np.random.SeedSequence(0), CORES)
         self.parts = {"rollout": 0.0, "epochs": 0.0}
         self.runner.collect = self._timed("rollout", self.runner.collect)
         self.agent._learn = self._timed("epochs", self.agent._learn)

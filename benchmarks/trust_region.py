@@ -22,37 +22,39 @@ from onlooker.irl.learners.trgppo import TRGPPO
 from onlooker.irl.models.tabular import policy_table, tabular_policy
 from onlooker.irl.runtime import Runtime, available_cores, limit_threads
 
-PAYS, FIRST_CHANCES = np.array([1.0, 0.5, 0.0]), np.array([0.01, 0.79, 0.2])
+REWARDS, FIRST_PROBABILITIES = np.array([1.0, 0.5, 0.0]), np.array([0.01, 0.79, 0.2])
 
 
 class Bandit(gym.Env):
-    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(len(PAYS))
+    observation_space, action_space = spaces.Discrete(1), spaces.Discrete(len(REWARDS))
 
     def reset(self, *, seed=None, options=None):
         return 0, {}
 
     def step(self, action):
-        return 0, PAYS[action], True, False, {}
+        return 0, REWARDS[action], True, False, {}
 
 
 def bandit() -> dict:
-    """The best arm's chance after twelve updates of 256 pulls, over twenty seeds.
+    """The best arm's probability after twelve updates of 256 pulls, over twenty seeds.
 
     The rate and the epochs are enough for each update to reach its clip range.
     """
     gym.register("Bandit-v0", Bandit, max_episode_steps=1)
-    start = tabular_policy(Bandit.observation_space, Bandit.action_space, np.log([FIRST_CHANCES]))
+    start = tabular_policy(
+        Bandit.observation_space, Bandit.action_space, np.log([FIRST_PROBABILITIES])
+    )
     settings = {"n_steps": 16, "n_epochs": 100, "learning_rate": 0.005, "critic_warmup": 0}
     settings |= {"decay_learning_rate": False, "net_arch": ()}
 
-    def chance(learner: str, seed: int, updates: int) -> float:
+    def probability(learner: str, seed: int, updates: int) -> float:
         with tempfile.TemporaryDirectory() as out:
             shared = {"init": start, "seed": seed, "threads": 1, "settings": settings}
             onlooker.train("Bandit-v0", out, learner=learner, steps=256 * updates, **shared)
             return softmax(policy_table(onlooker.load_policy(out))[0])[0]
 
     return {
-        learner: [chance(learner, seed, 12) for seed in range(1, 21)]
+        learner: [probability(learner, seed, 12) for seed in range(1, 21)]
         for learner in ("ppo", "trgppo")
     }
 

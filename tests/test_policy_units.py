@@ -154,3 +154,10 @@ def test_taking_off_an_offset_keeps_what_ending_early_loses():
     ending = scale(np.array([1000.0, 2000]), np.array([False, True]))  # both are worth 2,000
     assert ending.tolist() == [0, 0]
     assert scale(np.array([1001.0]), never[:1]) > 1
+
+
+@pytest.mark.parametrize(("ends", "terminates", "offset"), [(1, 0, 20), (0, 0, 0), (1, 1, 0)])
+def test_what_may_be_a_bonus_for_staying_alive_is_kept(ends, terminates, offset):
+    scale = ReturnScale(1, 0.5, True)
+    scale.observe(np.array([19.0, 21]), *np.array([[0, ends], [0, terminates]], bool))
+    assert scale.state()["returns.offset"] == offset

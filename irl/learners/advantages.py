@@ -6,7 +6,9 @@ from ..accel.kernels import kernel
 from ..models.normalizer import Normalizer
 
 _REWARD_LIMIT = 10.0
-_LARGE_OFFSET = 100  # standard deviations of the reward
+# In standard deviations of the reward. Before any episode has ended, a smaller constant may be a
+# bonus for staying alive.
+_LARGE_OFFSET, _LARGE_BEFORE_AN_END = 10, 100
 
 
 @kernel
@@ -71,8 +73,8 @@ class ReturnScale:
         """The rows of one rollout."""
         if not self.statistics.count and self._gamma < 1 and terminated is not None:
             mean, std = rewards.mean(dtype=float), rewards.std(dtype=float)
-            varies = rewards.min() < rewards.max()
-            if varies and abs(mean) > _LARGE_OFFSET * std and not terminated.any():
+            large = abs(mean) > std * (_LARGE_OFFSET if ended.any() else _LARGE_BEFORE_AN_END)
+            if large and rewards.min() < rewards.max() and not terminated.any():
                 self._offset = float(mean)
         shape = len(self._open_returns), -1
         by_env = self._centered(rewards, terminated).reshape(shape).astype(np.float64)
