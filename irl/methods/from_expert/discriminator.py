@@ -70,10 +70,8 @@ def gradient_penalties(
         return 0.0
     expert, own = rows.chunk(2)
     between = own.lerp(expert, mix).requires_grad_()
-    outputs = network(between)
-    (gradient,) = torch.autograd.grad(
-        outputs, between, torch.ones_like(outputs), create_graph=True, materialize_grads=True
-    )
+    total = network(between).sum()
+    (gradient,) = torch.autograd.grad(total, between, create_graph=True, materialize_grads=True)
     if isinstance(input_std, Tensor):
         gradient = gradient * input_std
     penalty: Tensor | float = 0.0
