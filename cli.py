@@ -1,5 +1,6 @@
 """The `onlooker` command: parse, call the public API, print."""
 
+import io
 import json
 import logging
 import os
@@ -36,7 +37,9 @@ def _flag(name: str, text: str) -> Decorator:
 
 
 out = click.option("--out", required=True, metavar="DIR", help="The folder to write.")
-learner = click.option("--learner", metavar="NAME", help="The RL algorithm.  [default: ppo]")
+learner = click.option(
+    "--learner", metavar="NAME", help="The RL algorithm, or module:Class.  [default: ppo]"
+)
 features = click.option("--features", metavar="NAME", help="A built-in name or module:function.")
 task = click.option("--task", metavar="TASK", help="The task that the demos come from.")
 steps = click.option("--steps", type=int, help="Rounded up to whole stages.  [default: 20 stages]")
@@ -48,18 +51,42 @@ device = click.option("--device", metavar="NAME", help="cpu or cuda.  [default: 
 resume = _flag("--resume", "Continue the work in --out.")
 force = _flag("--force", "Replace earlier output.")
 trust_pickle = _flag("--trust-pickle", "Read pickled parts, which can run code.")
+network = click.option(
+    "--network",
+    multiple=True,
+    metavar="MODULE:CLASS",
+    help="The class of a stored network of your own. May be repeated.",
+)
+progress = click.option(
+    "--progress/--no-progress", default=True, help="Show progress bars.  [default: on]"
+)
 tensorboard = _flag("--tensorboard", "Also write TensorBoard logs.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 settings = click.option(
     "--set", "settings", multiple=True, callback=_pairs, metavar="NAME=VALUE", help="Any setting."
 )
-training = _together(steps, seed, threads, device, resume, force, settings, as_json)
+training = _together(steps, seed, threads, device, resume, force, progress, settings, as_json)
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # A console that lacks a character, as cp1252 lacks ‖, shows ? in its place.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")
+        return super().main(*arguments, **options)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="onlooker")
 def main() -> None:
-    """Watch an agent while it learns, recover its reward, and train a new agent on it."""
+    """Watch an agent while it learns, recover its reward, and train a new agent on it.
+
+    A TASK is a Gymnasium id, module:EnvId, module:function or envpool:ID. A POLICY is a folder, a
+    Stable-Baselines3 zip or module:function.
+    """
 
 
 @main.command()
@@ -76,7 +103,7 @@ def run(**options: Any) -> None:
 @click.argument("task")
 @_together(out, learner, features)
 @click.option("--policy", metavar="POLICY", help="Record this finished policy as expert data.")
-@_together(episodes, stochastic, trust_pickle, training)
+@_together(episodes, stochastic, network, trust_pickle, training)
 def record(**options: Any) -> None:
     """Record an agent while it learns, or a finished policy."""
     _call("record", options)
@@ -88,7 +115,8 @@ def record(**options: Any) -> None:
 @click.option("--method", metavar="NAME", help="See `onlooker list`.")
 @click.option("--expert", metavar="POLICY", help="The policy that dagger asks.")
 @click.option("--steps", type=int, help="In the simulator.  [default: the method's own]")
-@_together(features, task, seed, threads, device, resume, force, trust_pickle, settings, as_json)
+@_together(features, task, network, seed, threads, device, resume, force, trust_pickle)
+@_together(progress, settings, as_json)
 def recover(**options: Any) -> None:
     """Recover a reward and a clone from demos."""
     _call("recover", options)
@@ -97,9 +125,13 @@ def recover(**options: Any) -> None:
 @main.command()
 @click.argument("task")
 @out
-@click.option("--reward", metavar="DIR|true|constant", help="What to train on.  [default: true]")
+@click.option(
+    "--reward",
+    metavar="REWARD",
+    help="A folder, module:function, true or constant.  [default: true]",
+)
 @click.option("--init", metavar="POLICY", help="Start from this policy, such as a clone.")
-@_together(learner, features, trust_pickle, training)
+@_together(learner, features, network, trust_pickle, training)
 def train(**options: Any) -> None:
     """Train an agent on a recovered, true or constant reward."""
     _call("train", options)
@@ -110,7 +142,8 @@ def train(**options: Any) -> None:
 @click.argument("policy")
 @click.option("--expert", metavar="POLICY|DEMOS", help="Score the policy against this expert.")
 @click.option("--video", metavar="FILE", help="Film the policy beside the expert (.mp4, .gif).")
-@_together(episodes, stochastic, seed, threads, force, trust_pickle, settings, as_json)
+@_together(episodes, stochastic, network, seed, threads, force, trust_pickle)
+@_together(progress, settings, as_json)
 def evaluate(**options: Any) -> None:
     """Score a policy by its true return."""
     _call("evaluate", options)
@@ -123,8 +156,7 @@ def evaluate(**options: Any) -> None:
 @click.option("--reward", metavar="DIR", help="Label the demos with this recovered reward.")
 @click.option("--task", metavar="TASK", help="Evaluate on this task while training.")
 @click.option("--steps", type=int, help="Gradient steps.  [default: 30000]")
-@click.option("--device", metavar="NAME", help="Only cpu, which is the default.")
-@_together(features, seed, threads, resume, force, settings, as_json)
+@_together(features, network, seed, threads, device, resume, force, progress, settings, as_json)
 def offline(**options: Any) -> None:
     """Improve on demos with no simulator."""
     _call("offline", options)
@@ -156,7 +188,7 @@ def import_demos(**options: Any) -> None:
 )
 @click.option("--out", required=True, metavar="TARGET", help="The file, or Minari's folder.")
 @click.option("--task", metavar="TASK", help="Take the spaces from this task.")
-@_together(force, trust_pickle, settings, as_json)
+@_together(network, force, trust_pickle, settings, as_json)
 def export(**options: Any) -> None:
     """Write demos, a policy or a reward for other tools."""
     _call("export", options)
@@ -169,7 +201,7 @@ def export(**options: Any) -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster that you started.")
 @click.option("--threads", type=int, help="Cores for each job.  [default: 1]")
 @_flag("--resume", "Continue the work in --out, as a study does anyway.")
-@_together(device, force, tensorboard, trust_pickle, as_json)
+@_together(device, force, tensorboard, trust_pickle, network, progress, as_json)
 def study(**options: Any) -> None:
     """Run tasks × learners × methods × seeds from a TOML file."""
     _call("study", options)
@@ -201,10 +233,10 @@ def _call(name: str, options: dict[str, Any]) -> None:
     # As with `python -m`, module:name finds the user's files in the working folder.
     sys.path.append(os.getcwd())  # noqa: PTH109
 
-    from .irl.terminal import show_result, showing_progress
+    from .irl.terminal import show_result, showing_messages
 
     try:
-        with showing_progress(logging.getLogger(__package__)):
+        with showing_messages(logging.getLogger(__package__)) as shown:
             result = getattr(import_module(__package__), name)(**given)
     except OnlookerError as error:
         raise click.ClickException(str(error)) from None
@@ -222,9 +254,9 @@ def _call(name: str, options: dict[str, Any]) -> None:
     if wants_json:
         click.echo(json.dumps(result, allow_nan=False))
     else:
-        show_result(result)
+        show_result(result, shown)
     if result.get("failures"):
         raise click.ClickException(
-            f"{len(result['failures'])} failed. Mend the causes above and add --resume, "
+            f"{len(result['failures'])} failed. Fix the causes above and add --resume, "
             "or --force for a `run` whose settings change."
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 
 class OnlookerError(Exception):
-    """A mistake that the user can mend. The message names the cause and the remedy."""
+    """A mistake that the user can fix. The message names the cause and the remedy."""
 
 
 def unknown(what: str, name: object, choices: Iterable[str]) -> OnlookerError:

@@ -79,7 +79,7 @@ class Demos:
                 row = int(np.argwhere(~np.isfinite(column))[0, 0])
                 raise OnlookerError(
                     f"{name} holds NaN or infinity at row {row} (episode {self.episode[row]}). "
-                    "Mend or remove that episode."
+                    "Fix or remove that episode."
                 )
         if choices := Choices.of(self.action_space):
             outside = np.flatnonzero(choices.outside(self.actions))
@@ -101,7 +101,9 @@ class Demos:
         episode: Any = None,
         stage: Any = None,
         features: Mapping[str, Any] | None = None,
-        task: str | None = None,
+        task: Any = None,
+        lengths: Any = None,
+        settings: Mapping[str, Any] | None = None,
         observation_space: spaces.Space | None = None,
         action_space: spaces.Space | None = None,
         clipped: bool | None = None,
@@ -124,6 +126,8 @@ class Demos:
             "episode": episode,
             "stage": stage,
             "features": features,
+            "lengths": lengths,
+            "settings": settings,
         }
         return from_arrays(given, task, observation_space, action_space, clipped)
 

@@ -17,7 +17,7 @@ from safetensors.numpy import save
 from ..errors import OnlookerError
 
 FORMAT_VERSION = 1
-PARTIAL = ".partial"
+PARTIAL = ".onlooker-partial"  # ends the name of what is still being written
 
 # What parsers and file libraries raise on a file that is not laid out as its format says.
 _DAMAGE = (
@@ -38,6 +38,10 @@ _DAMAGE = (
 )
 
 PathLike = str | os.PathLike[str]
+
+
+class NewerFormat(OnlookerError):
+    """A file is whole, but of a later release."""
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -82,6 +86,12 @@ def read_arrays(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         return arrays, header
 
 
+def stored_checksum(path: Path) -> str:
+    """Of a file of `write_arrays`, from its header alone."""
+    with reading(path), safe_open(path, "numpy") as file:
+        return file.metadata()["onlooker"].partition(" ")[0]
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Report whatever goes wrong while making sense of `path` as damage to it."""
@@ -103,7 +113,7 @@ def versioned(content: dict[str, Any], path: Path | str) -> dict[str, Any]:
     """`content` without its format version, which must be one that this release knows."""
     version = content.pop("format_version")
     if version > FORMAT_VERSION:
-        raise OnlookerError(
+        raise NewerFormat(
             f"{path} has format version {version}, and this Onlooker reads up to "
             f"{FORMAT_VERSION}. Upgrade Onlooker."
         )

@@ -1,131 +1,135 @@
-"""Output folders: who may write one, and the manifest that says what made it."""
+"""Output folders: who may write one, and how new work takes the place of old."""
 
 import json
-import platform
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
-from importlib.metadata import version
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from ..errors import OnlookerError
-from .files import PARTIAL, PathLike, read_json, reading, write_json
+from .files import PARTIAL, NewerFormat, PathLike, write_json
+from .manifest import EACH_STAGE, MANIFEST, present, read_any_manifest, read_manifest, versions
+from .resuming import check_same_work
 
-MANIFEST = "onlooker.json"
+__all__ = ["MANIFEST", "OutputFolder", "claim", "read_manifest", "versions"]
+
 LOCK = ".lock"
-_REPORT = ("report.html", "results.csv", "results.json", "curves.csv", "curves.png", "tensorboard")
-# `--force` removes these entries and leaves anything else that the user keeps in the folder.
-CONTENTS = {
-    "demos": ("stages", "log.csv"),
-    "recovery": ("reward.safetensors", "policy.safetensors", "figures.json", "log.csv"),
-    "training": ("policy.safetensors", "checkpoint.safetensors", "log.csv"),
-    "offline": ("policy.safetensors", "checkpoint.safetensors", "log.csv", *_REPORT),
-    "run": ("demos", "recovered", "agents", "scores", *_REPORT),
-    "study": ("work", *_REPORT),
-}
-_PACKAGES = "onlooker gymnasium mujoco numba numpy scikit-learn stable-baselines3 torch"
-
-
-@cache
-def versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{p: version(p) for p in _PACKAGES.split()}}
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    """{kind, settings, versions, result}; `result` is None until the work has finished."""
-    if not folder.exists():
-        raise OnlookerError(f"{folder} does not exist. Check the path.")
-    if not (folder / MANIFEST).is_file():
-        raise OnlookerError(
-            f"{folder} is not an Onlooker folder: it has no {MANIFEST}. "
-            "Give the folder that a command's --out named."
-        )
-    manifest = read_json(folder / MANIFEST)
-    with reading(folder / MANIFEST):
-        tables = manifest["settings"], manifest["result"] or {}
-        if manifest["kind"] not in CONTENTS or not all(isinstance(each, dict) for each in tables):
-            raise ValueError("it does not describe a known kind of folder")
-        return {key: manifest[key] for key in ("kind", "settings", "versions", "result")}
+TRANSITIONS = "transitions.safetensors"
 
 
 class OutputFolder:
-    """A folder that this process alone writes. Nothing in it changes before `begin`."""
+    """A folder that this process alone writes, and in which it touches only the listed files.
 
-    def __init__(self, path: Path, kind: str, settings: Mapping[str, Any]) -> None:
-        self.path = path
+    Work that is to replace an earlier result is written aside until `keep`. So always write to
+    `path`, which changes then.
+    """
+
+    def __init__(
+        self, out: Path, kind: str, settings: Mapping[str, Any], files: Iterable[str]
+    ) -> None:
+        self.out = self.path = out
         self.kind = kind
         self.settings = json.loads(json.dumps(settings))
-        self._outdated: Iterable[str] = ()
-        self._resumed = False
+        self.files = list(files)
+        self.earlier_result: dict[str, Any] | None = None  # of finished work that is resumed
+        self._outdated: list[str] = []
+
+    @property
+    def is_replacing(self) -> bool:
+        return self.path != self.out
 
     def begin(self) -> None:
-        """Clear what `force` allowed to be replaced, and mark the work as unfinished."""
-        for name in self._outdated:
-            remove(self.path / name)
-        self._outdated = ()
-        self.finish(None)
+        """Mark the work as unfinished."""
+        if not self.is_replacing:
+            self._write_manifest(None)
 
-    def earlier_result(self) -> dict[str, Any] | None:
-        """Of finished work that is being resumed."""
-        return read_manifest(self.path)["result"] if self._resumed else None
+    def write_aside(self) -> None:
+        """Nothing that is written from now on is in the folder before `keep`."""
+        self.path = self.out / f".new{PARTIAL}"
+        self.path.mkdir(exist_ok=True)
 
-    def finish(self, result: Mapping[str, Any] | None) -> None:
-        manifest = {"kind": self.kind, "settings": self.settings, "versions": versions()}
-        write_json(self.path / MANIFEST, {**manifest, "result": result})
-
-    def _admit(self, force: bool, resume: bool, may_change: Iterable[str] | None) -> None:
-        held = {
-            entry.name
-            for entry in self.path.iterdir()
-            if entry.name != LOCK and not entry.name.endswith(PARTIAL)
-        }
-        if not held or held == {MANIFEST}:
+    def keep(self) -> None:
+        """The new work is worth keeping, and takes the place of any that `force` gave up."""
+        if not self.is_replacing:
             return
-        if MANIFEST not in held:
-            if not force or held & set(CONTENTS[self.kind]):
-                raise OnlookerError(
-                    f"{self.path} already holds other files. Choose an empty or new --out."
-                )
-        elif force:
-            try:
-                self._outdated = CONTENTS[read_manifest(self.path)["kind"]]
-            except OnlookerError:
-                self._outdated = CONTENTS[self.kind]
-        elif resume:
-            self._check_same_work(may_change)
-            self._resumed = True
-        else:
-            raise OnlookerError(
-                f"{self.path} already holds work. "
-                "Pass --resume to continue it, --force to replace it, or another --out."
-            )
+        outdated = list(_owned(self.out, self._outdated))
+        # Until the swap is over, the folder is neither result.
+        self._write_manifest(None, files=self.files + self._outdated, replacing=True)
+        for path in outdated:
+            path.unlink(missing_ok=True)
+        remove_if_empty(outdated, self.out)
+        for file in [each for each in self.path.rglob("*") if each.is_file() and each.name != LOCK]:
+            target = self.out / file.relative_to(self.path)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            file.replace(target)
+        shutil.rmtree(self.path)
+        self.path = self.out
+        self.begin()
 
-    def _check_same_work(self, may_change: Iterable[str] | None) -> None:
-        manifest = read_manifest(self.path)
+    def finish(self, result: Mapping[str, Any]) -> None:
+        """An earlier result stays if nothing at all was written in its place."""
+        if self.is_replacing and not any(present(self.path, self.files)):
+            return
+        self.keep()
+        self.files = [entry for entry in self.files if any(present(self.out, [entry]))]
+        self._write_manifest(result)
+
+    def relist(self, files: Iterable[str]) -> None:
+        """Change which files the manifest lists, and nothing else in it."""
+        self.files = list(files)
+        stored = read_manifest(self.out)
+        self._write_manifest(stored["result"], versions=stored["versions"])
+
+    def _write_manifest(self, result: Mapping[str, Any] | None, **changes: Any) -> None:
+        manifest = {"kind": self.kind, "settings": self.settings, "versions": versions()}
+        manifest |= {"files": self.files, **changes, "result": result}
+        write_json(self.out / MANIFEST, manifest)
+
+    def _earlier_work(self, force: bool, resume: bool) -> dict[str, Any] | None:
+        """The manifest of the work that this command resumes or replaces."""
+        held = [each.name for each in self.out.iterdir() if not each.name.startswith(".")]
+        if MANIFEST not in held:
+            if held and not force:
+                raise OnlookerError(
+                    f"{self.out} already holds other files. Choose an empty or new --out."
+                )
+            return None
+        try:
+            manifest = read_any_manifest(self.out)
+        except OnlookerError as error:
+            is_ours = any(present(self.out, self.files)) and not isinstance(error, NewerFormat)
+            if not (force and is_ours):
+                raise
+            return {"files": self.files, "replacing": True}
+        if manifest["result"] is None and not any(present(self.out, manifest["files"])):
+            return None
         if manifest["kind"] != self.kind:
             raise OnlookerError(
-                f"{self.path} holds {manifest['kind']}, not {self.kind}. Choose another --out."
+                f"{self.out} holds {manifest['kind']}, not {self.kind}, and is never replaced by "
+                "another kind of work. Choose another --out."
             )
-        if may_change is None:
-            return
-        before, now = _leaves(manifest["settings"]), _leaves(self.settings)
-        # A setting that the folder lacks was added by a later release, and stops no resume.
-        for name in sorted(before.keys() - set(may_change)):
-            if before[name] != now.get(name):
-                raise OnlookerError(
-                    f"{self.path} was started with {name}={before[name]}, not {now.get(name)}. "
-                    "Resume with the same settings, or pass --force to start again."
-                )
-        for name in before.keys() & set(may_change):
-            if manifest["result"] is not None and now[name] < before[name]:
-                raise OnlookerError(
-                    f"{self.path} has finished {name}={before[name]}, and a resume cannot "
-                    f"lower that to {now[name]}. Ask for as many, or pass --force to start again."
-                )
+        if not (force or resume or manifest["replacing"]):
+            raise OnlookerError(
+                f"{self.out} already holds work. "
+                "Pass --resume to continue it, --force to replace it, or another --out."
+            )
+        return manifest
+
+    def _check_room(self, listed: list[str]) -> None:
+        unlisted = set(present(self.out, self.files)) - set(present(self.out, listed))
+        if unlisted:
+            raise OnlookerError(
+                f"{self.out} already holds other files: this command would overwrite "
+                f"{min(unlisted)}, which it did not write. Move that, or choose another --out."
+            )
+
+    def _replace(self, outdated: list[str]) -> None:
+        list(_owned(self.out, outdated))  # so that a lock shows before any work
+        self._outdated = outdated
+        self.write_aside()
 
 
 @contextmanager
@@ -133,16 +137,18 @@ def claim(
     out: PathLike,
     kind: str,
     settings: Mapping[str, Any],
+    files: Iterable[str] = (EACH_STAGE + TRANSITIONS,),
     *,
     force: bool = False,
     resume: bool = False,
-    may_change: Iterable[str] | None = ("steps",),
-    inputs: Iterable[object] = (),
+    may_change: Collection[str] | None = ("steps",),
+    inputs: Iterable[Path] = (),
+    later_settings: Collection[str] = (),
 ) -> Iterator[OutputFolder]:
-    """Lock `out` for writing, or say why it cannot be used.
+    """Lock `out` for writing these `files`, or say why it cannot be used.
 
     Resuming needs the same settings but for those in `may_change`; None allows any change.
-    `inputs` are what the command reads: a path among them must not be overwritten.
+    `inputs` are the paths that the command reads, which must not be overwritten.
     """
     path = Path(out)
     if force and resume:
@@ -150,44 +156,72 @@ def claim(
     if path.is_file():
         raise OnlookerError(f"{path} is a file. Give --out a folder.")
     for source in inputs:
-        if isinstance(source, str | Path) and Path(source).resolve().is_relative_to(path.resolve()):
+        if source.resolve().is_relative_to(path.resolve()):
             raise OnlookerError(f"--out {path} holds the input {source}. Choose another --out.")
-    is_new = not path.exists()
-    lock = FileLock(path / LOCK, timeout=0)
+    with ExitStack() as stack:
+        if not path.exists():
+            stack.callback(remove_if_empty, [path / LOCK], path.parent)
+        stack.enter_context(_locked(path))
+        folder = OutputFolder(path, kind, settings, files)
+        earlier = folder._earlier_work(force, resume)
+        folder._check_room(earlier["files"] if earlier else [])
+        _sweep(path)  # of a command that was killed
+        stack.callback(_sweep, path)
+        if earlier and (force or earlier["replacing"]):
+            folder._replace(earlier["files"])
+        elif earlier:
+            if may_change is not None:
+                check_same_work(path, earlier, folder.settings, may_change, later_settings)
+            folder.earlier_result = earlier["result"]
+            folder.files = list(dict.fromkeys(earlier["files"] + folder.files))
+        yield folder
+
+
+def remove_if_empty(removed: Iterable[Path], root: Path) -> None:
+    """Remove the folders below `root` in which the `removed` files were all there was."""
+    folders = {up for path in removed for up in path.parents if root in up.parents}
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):
+            folder.rmdir()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    file = folder / LOCK
+    if file.is_file() and file.stat().st_size:
+        raise OnlookerError(f"{file} is another program's. Move it, or choose another --out.")
+    lock = FileLock(file, timeout=0)
     try:
-        path.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout:
         raise OnlookerError(
-            f"Another command is writing {path}. Wait for it, or choose another --out."
+            f"Another command is writing {folder}. Wait for it, or choose another --out."
         ) from None
     except OSError as error:
-        raise OnlookerError(f"Cannot write {path}: {error.strerror}. Change --out.") from error
+        raise OnlookerError(f"Cannot write {folder}: {error.strerror}. Change --out.") from error
     try:
-        folder = OutputFolder(path, kind, settings)
-        folder._admit(force, resume, may_change)
-        for leftover in path.glob(f".*{PARTIAL}"):  # of a command that was killed
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        yield folder
+        yield
     finally:
         lock.release()
-        if is_new and not (path / MANIFEST).exists():
-            shutil.rmtree(path, ignore_errors=True)
+        if not (folder / MANIFEST).exists():
+            file.unlink(missing_ok=True)
 
 
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        # Renamed first, so that a kill cannot leave a part of it looking whole.
-        doomed = path.with_name(f".{path.name}.old{PARTIAL}")
-        shutil.rmtree(doomed, ignore_errors=True)
-        shutil.rmtree(path.rename(doomed))
-    else:
-        path.unlink(missing_ok=True)
+def _owned(folder: Path, entries: Iterable[str]) -> Iterator[Path]:
+    """The listed files, with those that inner folders list. None of those may be locked."""
+    for entry in entries:
+        for path in present(folder, [entry]):
+            if path.is_symlink() or path.is_file():
+                yield path
+            elif entry.endswith("/"):
+                with _locked(path):
+                    _sweep(path)
+                with suppress(OnlookerError):  # its own job replaces a damaged one
+                    yield from _owned(path, read_any_manifest(path)["files"])
+                    yield from (path / MANIFEST, path / LOCK)
 
 
-def _leaves(settings: Mapping[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in settings.items():
-        is_group = name.endswith("_settings") and isinstance(value, dict)
-        flat |= _leaves(value) if is_group else {name: value}
-    return flat
+def _sweep(folder: Path) -> None:
+    for leftover in folder.glob(f".*{PARTIAL}"):
+        shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()

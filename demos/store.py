@@ -1,4 +1,4 @@
-"""Our own store of demos: one folder a stage, renamed into place when it is whole."""
+"""Our own store of demos: one folder a stage, which counts only once it is whole."""
 
 import shutil
 from collections.abc import Iterator
@@ -11,11 +11,10 @@ import numpy as np
 from ..errors import OnlookerError
 from .demos import Demos
 from .files import PARTIAL, read_arrays, reading, write_arrays
-from .folders import read_manifest
+from .folders import TRANSITIONS, read_manifest
 from .layout import pack_rows, unpack_rows
 from .spaces import space_from_json, space_to_json
 
-TRANSITIONS = "transitions.safetensors"
 _OBSERVED = ("observations", "next_observations")
 _UNFINISHED = "The recording has not finished. These are the stages that it has so far."
 _PLAIN_FIELDS = ("feature_map", "task", "learner", "clipped")
@@ -24,7 +23,7 @@ _ORIGIN_FIELDS = ("env_kwargs", "time_limit", "true_reward")  # which format ver
 
 def stage_folders(folder: Path) -> list[Path]:
     """The finished stages, in order."""
-    found = sorted((folder / "stages").glob("[0-9]" * 6))
+    found = sorted(file.parent for file in folder.glob(f"stages/{'[0-9]' * 6}/{TRANSITIONS}"))
     for index, stage in enumerate(found):
         if int(stage.name) != index:
             raise OnlookerError(
@@ -52,8 +51,10 @@ def writing_stage(folder: Path, index: int, demos: Demos) -> Iterator[Path]:
     try:
         write_arrays(partial / TRANSITIONS, columns, header)
         yield partial
-        (folder / "stages").mkdir(exist_ok=True)
-        partial.rename(folder / "stages" / f"{index:06d}")
+        # The folder may exist, with files of the user's. A stage counts once it has transitions.
+        (stage := folder / "stages" / f"{index:06d}").mkdir(parents=True, exist_ok=True)
+        for file in sorted(partial.iterdir(), key=lambda file: file.name == TRANSITIONS):
+            file.replace(stage / file.name)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

@@ -1,25 +1,42 @@
 """Bringing other people's demos into our store, and taking demos, policies and rewards out."""
 
+import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from os import PathLike as FilePath
 from pathlib import Path
 from typing import Any
 
 from ..demos.demos import Demos
-from ..demos.files import PARTIAL, PathLike
-from ..demos.folders import claim, remove
+from ..demos.files import PathLike, reading
+from ..demos.folders import claim
 from ..demos.formats import flat, minari, table
 from ..demos.load import ReadSettings
-from ..demos.store import writing_stage
+from ..demos.store import stage_folders, writing_stage
+from ..demos.targets import check_not_input
 from ..errors import OnlookerError, unknown
-from .envs.task import Task, TaskSettings
+from .command import command, warn_unused
+from .envs.task import Task, TaskSettings, TaskSource
+from .fingerprints import demos_record
 from .interop.onnx_policy import write_policy_onnx
 from .interop.onnx_reward import write_reward_onnx
-from .loading import holds_reward, load_policy, load_reward, name_of, open_demos, open_policy
+from .loading import (
+    Network,
+    PolicySource,
+    as_policy,
+    holds_reward,
+    load_reward,
+    name_of,
+    open_demos,
+    open_policy,
+    open_reward,
+    open_task,
+    paths_of,
+)
 from .models.policy import Policy
 from .models.reward import Reward
-from .settings import as_json, configure
+from .settings import as_json, changed, configure
 
 # Each writes to a scratch path, knows the final one, and returns notes for the user.
 _DEMOS_WRITERS: dict[str, Callable[[Demos, Path, Path], list[str]]] = {
@@ -31,45 +48,44 @@ _DEMOS_WRITERS: dict[str, Callable[[Demos, Path, Path], list[str]]] = {
 _MODEL_FORMATS = ("sb3", "onnx")
 
 
+@command
 def import_demos(
     source: PathLike | Demos,
     out: PathLike,
     *,
-    task: str | None = None,
+    task: TaskSource | None = None,
     resume: bool = False,
     force: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Convert demos in any format to our store. A failure leaves `out` as it was."""
-    reading, task_settings = configure(settings, ReadSettings, TaskSettings)
-    demos = open_demos(source, Task(task, task_settings) if task else None, reading)
+    """Convert demos in any format to our store. A failure leaves an earlier `out` as it was."""
+    read_settings, task_settings = configure(settings, ReadSettings, TaskSettings)
+    demos = open_demos(source, open_task(task, task_settings), read_settings)
     made_by = {
         "source": name_of(source),
-        "demos_checksum": demos.checksum(),
+        **demos_record(demos),
         "task": demos.task,
-        "reading_settings": as_json(reading),
+        "reading_settings": as_json(read_settings),
     }
-    with (
-        claim(out, "demos", made_by, force=force, resume=resume, inputs=[source]) as folder,
-        _scratch(folder.path) as scratch,
-    ):
-        for index, stage in enumerate(demos.by_stage()):
-            with writing_stage(scratch, index, stage):
-                pass
-        folder.begin()
-        # Stages that a resume finds are whole, since they all arrived in one step.
-        if not (folder.path / "stages").exists():
-            (scratch / "stages").rename(folder.path / "stages")
+    options: dict[str, Any] = {"force": force, "resume": resume, "inputs": paths_of(source, demos)}
+    with claim(out, "demos", made_by, **options) as folder:
+        if len(stage_folders(folder.path)) < demos.stages:
+            folder.write_aside()  # a part of an import is not worth keeping
+            for index, stage in enumerate(demos.by_stage()):
+                with writing_stage(folder.path, index, stage):
+                    pass
         folder.finish(result := demos.summary())
     return {**result, "out": str(out)}
 
 
+@command
 def export(
-    path: PathLike | Demos | Policy | Reward,
+    path: PathLike | Demos | Reward | PolicySource,
     format: str,
     out: PathLike,
     *,
-    task: str | None = None,
+    task: TaskSource | None = None,
+    network: Network = None,
     force: bool = False,
     trust_pickle: bool = False,
     settings: Mapping[str, Any] | None = None,
@@ -81,18 +97,26 @@ def export(
     """
     if format not in (*_DEMOS_WRITERS, *_MODEL_FORMATS):
         raise unknown("format", format, [*_DEMOS_WRITERS, *_MODEL_FORMATS])
-    reading, task_settings = configure(settings, ReadSettings, TaskSettings)
-    world = Task(task, task_settings) if task else None
-    target = Path(out)
-    _check_target(target, path, format, force)
+    read_settings, task_settings = configure(settings, ReadSettings, TaskSettings)
+    fitted_to, target = open_task(task, task_settings), Path(out)
+    check_not_input(target, paths_of(path), "--out")
+    _check_target(target, format, force)
+    is_path = isinstance(path, str | FilePath)
+    if format in _MODEL_FORMATS:
+        warn_unused(changed(read_settings), ReadSettings, "on what is not demos")
     with _placing(target, format) as partial:
-        if format in _DEMOS_WRITERS and not isinstance(path, Policy | Reward):
-            kind = "demos"
-            notes = _DEMOS_WRITERS[format](open_demos(path, world, reading), partial, target)
-        elif format == "onnx" and (reward := _reward_in(path)):
-            kind, notes = "reward", write_reward_onnx(reward, partial)
+        if format in _DEMOS_WRITERS and (is_path or isinstance(path, Demos)):
+            demos = open_demos(path, fitted_to, read_settings)
+            check_not_input(target, paths_of(demos), "--out")  # a Minari id names no path
+            kind, notes = "demos", _DEMOS_WRITERS[format](demos, partial, target)
+        elif format == "onnx" and (
+            holds_reward(Path(path)) if is_path else isinstance(path, Reward)
+        ):
+            kind, notes = "reward", write_reward_onnx(_reward(path, fitted_to, network), partial)
         elif format in _MODEL_FORMATS and not isinstance(path, Demos | Reward):
-            kind, notes = "policy", _write_policy(path, world, trust_pickle, format, partial)
+            opener = as_policy if fitted_to is None else open_policy
+            policy = opener(path, fitted_to, trust_pickle, network)  # type: ignore[arg-type]
+            kind, notes = "policy", _write_policy(policy, format, partial)
         else:
             raise OnlookerError(
                 f"The format {format} cannot hold {name_of(path)}. Demos go to "
@@ -101,29 +125,21 @@ def export(
     return {"kind": kind, "format": format, "notes": notes, "out": str(out)}
 
 
-def _reward_in(source: PathLike | Demos | Policy | Reward) -> Reward | None:
-    if isinstance(source, Demos | Policy | Reward):
-        return source if isinstance(source, Reward) else None
-    return load_reward(source) if holds_reward(Path(source)) else None
+def _reward(source: Any, task: Task | None, network: Network) -> Reward:
+    if task is not None:
+        return open_reward(source, task, network=network)
+    return source if isinstance(source, Reward) else load_reward(source, network=network)
 
 
-def _write_policy(
-    source: PathLike | Policy, task: Task | None, trust_pickle: bool, format: str, path: Path
-) -> list[str]:
-    if task:
-        source = open_policy(source, task, trust_pickle)
-    elif not isinstance(source, Policy):
-        source = load_policy(source, trust_pickle=trust_pickle)
+def _write_policy(policy: Policy, format: str, path: Path) -> list[str]:
     if format == "onnx":
-        return write_policy_onnx(source, path)
+        return write_policy_onnx(policy, path)
     from .interop.sb3_write import write_sb3
 
-    return write_sb3(source, path)
+    return write_sb3(policy, path)
 
 
-def _check_target(target: Path, source: object, format: str, force: bool) -> None:
-    if isinstance(source, str | Path) and Path(source).resolve().is_relative_to(target.resolve()):
-        raise OnlookerError(f"--out {target} is or holds the input. Choose another --out.")
+def _check_target(target: Path, format: str, force: bool) -> None:
     if not target.exists():
         return
     if format != "minari":
@@ -133,6 +149,13 @@ def _check_target(target: Path, source: object, format: str, force: bool) -> Non
         return
     elif minari.data_folder(target) != target / "data":
         raise OnlookerError(f"{target} exists and is no Minari dataset. Choose a new --out.")
+    else:
+        with reading(metadata := target / "data" / "metadata.json"):
+            is_ours = "onlooker" in json.loads(metadata.read_bytes())
+        if not is_ours:
+            raise OnlookerError(
+                f"{target} is a Minari dataset that Onlooker did not write. Choose a new --out."
+            )
     if not force:
         raise OnlookerError(f"{target} exists. Pass --force to replace it, or another --out.")
 
@@ -141,18 +164,13 @@ def _check_target(target: Path, source: object, format: str, force: bool) -> Non
 def _placing(target: Path, format: str) -> Iterator[Path]:
     """A path to write, which becomes `target` only if nothing fails."""
     nearest = next(folder for folder in target.resolve().parents if folder.exists())
-    with _scratch(nearest) as scratch:
-        yield (partial := scratch / "export")
+    with tempfile.TemporaryDirectory(".onlooker-export", ".", nearest) as scratch:
+        yield (partial := Path(scratch, "export"))
         target.parent.mkdir(parents=True, exist_ok=True)
         if format == "minari" and target.exists():
             # Whatever else the user keeps in the dataset's folder stays.
-            remove(target / "data")
-            (partial / "data").rename(target / "data")
+            (target / "data").mkdir(exist_ok=True)
+            for file in (partial / "data").iterdir():
+                file.replace(target / "data" / file.name)
         else:
             partial.replace(target.resolve())
-
-
-@contextmanager
-def _scratch(folder: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(PARTIAL, ".", folder) as name:
-        yield Path(name)

@@ -1,15 +1,19 @@
 """Which features a command records, hands to a method, or computes in a simulator."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 
 from ..demos.demos import Demos
+from ..demos.origin import Origin
 from ..errors import OnlookerError
 from ..features import FEATURE_MAPS, GENERIC, TASK_FEATURES, FeatureMap, feature_map
 from .envs.rollout import sample_steps
 from .envs.task import Task
 
 Features = str | Callable | None
+
+log = logging.getLogger(__name__)
 
 
 def recorded_features(task: Task, features: Features) -> FeatureMap | None:
@@ -19,6 +23,7 @@ def recorded_features(task: Task, features: Features) -> FeatureMap | None:
         return None
     found = feature_map(chosen)
     found(sample_steps(task).transitions)
+    _warn_of_gaps(found, task.origin)
     return found
 
 
@@ -40,6 +45,17 @@ def with_features(demos: Demos, features: Features) -> Demos:
     return replace(demos, features=values, feature_names=names, feature_map=chosen.name)
 
 
+def warn_of_feature_gaps(demos: Demos) -> None:
+    if demos.feature_map in FEATURE_MAPS:
+        _warn_of_gaps(FEATURE_MAPS[demos.feature_map], demos.origin)
+
+
+def _warn_of_gaps(features: FeatureMap, origin: Origin) -> None:
+    """A task's own features may miss a part of its reward under other arguments."""
+    for line in features.warnings(origin.env_kwargs, origin.true_reward):
+        log.warning(line)
+
+
 def features_name(demos: Demos) -> str:
     return GENERIC if demos.features is None else demos.feature_map or "columns"
 
@@ -53,4 +69,4 @@ def features_in_simulation(demos: Demos, features: Features, task: Task) -> Feat
             f"The simulator cannot compute the demos' features ({', '.join(demos.feature_names)}). "
             "Name their function with --features module:function, or use --features generic."
         )
-    return recorded_features(task, features or demos.feature_map)
+    return recorded_features(task.unpaid(), features or demos.feature_map)

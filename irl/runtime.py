@@ -13,15 +13,17 @@ from threadpoolctl import threadpool_limits
 from ..errors import OnlookerError
 from .settings import check_count
 
-# The command line puts a `rich.progress.Progress` here. Library calls show nothing.
+# A `rich.progress.Progress`, while a command with `progress=True` runs.
 display: ContextVar[Any] = ContextVar("display", default=None)
 
 
 @dataclass(frozen=True)
 class Runtime:
+    """What a method or a learner works with."""
+
     seed: int = 0
-    threads: int = 1
-    device: str = "cpu"
+    threads: int = 1  # how many cores it may use
+    device: str = "cpu"  # where its torch code runs
 
     @classmethod
     def checked(cls, seed: int, threads: int | None, device: str = "cpu") -> "Runtime":

@@ -3,9 +3,10 @@
 import json
 import math
 import operator
+import re
 import types
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cache, wraps
 from importlib import import_module
 from numbers import Integral, Real
@@ -78,6 +79,7 @@ def _check_value(name: str, value: Any, kind: Any) -> None:
         bounds = [(*_BOUNDS[type(each)], each) for each in parts[1:] if type(each) in _BOUNDS]
         if not all(getattr(operator, test)(value, getattr(b, test)) for test, _, b in bounds):
             allowed = " and ".join(f"{words} {getattr(b, test)}" for test, words, b in bounds)
+            allowed = re.sub(r"at least (\S+) and at most", r"between \1 and", allowed)
             raise OnlookerError(f"The setting {name} must be {allowed}, not {value}.")
 
 
@@ -136,6 +138,15 @@ def as_json(settings: Any) -> dict[str, Any]:
         {} if isinstance(settings, type) else {n: getattr(settings, n) for n in names(settings)}
     )
     return json.loads(json.dumps(values, default=_as_text))
+
+
+def changed(settings: Any) -> list[str]:
+    """The names of the settings that are not at their defaults."""
+    defaults = {
+        field.name: field.default if field.default_factory is MISSING else field.default_factory()
+        for field in (fields(settings) if is_dataclass(settings) else ())
+    }
+    return [name for name, default in defaults.items() if getattr(settings, name) != default]
 
 
 def qualified_name(named: Any) -> str:

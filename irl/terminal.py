@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
@@ -15,16 +15,17 @@ from .runtime import display
 
 
 class _Messages(logging.Handler):
-    def __init__(self, console: Console) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._console = console
-        self._said: set[str] = set()
+        self.shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = ("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()
-        if text not in self._said:
-            self._said.add(text)
-            self._console.print(text, markup=False, highlight=False, soft_wrap=True)
+        if (text := record.getMessage()) not in self.shown:
+            self.shown.add(text)
+            # Through the bars' console, a line appears above them.
+            console = bars.console if (bars := display.get()) else Console(stderr=True)
+            prefix = "Warning: " * (record.levelno >= logging.WARNING)
+            console.print(prefix + text, markup=False, highlight=False, soft_wrap=True)
 
 
 class _Bars(Progress):
@@ -37,13 +38,14 @@ class _Bars(Progress):
         task = next(task for task in self.tasks if task.id == task_id)
         before = task.percentage // 25
         super().advance(task_id, advance)
-        is_slow = (task.elapsed or 0) > 2
-        if not self.console.is_terminal and is_slow and task.percentage // 25 > before:
+        is_due = self.disable and task.percentage // 25 > before
+        if is_due and ((task.elapsed or 0) > 2 or (task.finished and len(self.tasks) == 1)):
             self.console.print(f"{task.description}: {task.percentage:.0f}%", highlight=False)
 
 
 @contextmanager
-def showing_progress(logger: logging.Logger) -> Iterator[None]:
+def showing_bars() -> Iterator[None]:
+    """Progress bars on standard error, or in a notebook's cell."""
     console = Console(stderr=True)
     columns = "{task.description}", BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     bars = _Bars(
@@ -51,22 +53,35 @@ def showing_progress(logger: logging.Logger) -> Iterator[None]:
         console=console,
         transient=True,
         refresh_per_second=2,
-        disable=not console.is_terminal,
+        disable=not (console.is_terminal or console.is_jupyter),
+        redirect_stdout=False,
     )
-    handler = _Messages(console)
-    logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
     token = display.set(bars)
     try:
-        # What a user's environment prints must not mix with the result.
-        with redirect_stdout(sys.stderr), bars:
+        with bars:
             yield
     finally:
         display.reset(token)
+
+
+@contextmanager
+def showing_messages(logger: logging.Logger) -> Iterator[set[str]]:
+    """Yields the lines that have been shown."""
+    handler = _Messages()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        # What a user's environment prints must not mix with the result.
+        with redirect_stdout(sys.stderr):
+            yield handler.shown
+    finally:
         logger.removeHandler(handler)
 
 
-def show_result(result: Mapping[str, Any]) -> None:
+def show_result(result: Mapping[str, Any], shown: Collection[str] = ()) -> None:
+    """Without the warnings that were `shown` as they arose."""
+    if "warnings" in result:
+        result = {**result, "warnings": [line for line in result["warnings"] if line not in shown]}
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 120
@@ -82,6 +97,8 @@ def number(value: float | None) -> str:
     if value is None:
         return "-"
     size = abs(value)
+    if size >= 1e7:
+        return f"{value:.3g}"
     return f"{value:,.0f}" if size >= 100 else f"{value:.2f}" if size >= 0.1 else f"{value:.2g}"
 
 

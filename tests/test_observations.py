@@ -165,7 +165,9 @@ def test_a_policy_reads_a_dicts_keys_by_name(images, memory):
     policy = Policy.create(space, actions, rng)
     if memory:
         network = network_for(space, (4, 2), "tanh", 0, 2, memory)
-        policy = RecurrentPolicy(space, actions, network, policy.normalizer, Head.squashing(actions))
+        policy = RecurrentPolicy(
+            space, actions, network, policy.normalizer, Head.squashing(actions)
+        )
     policy.network.parameters += rng.normal(0, 0.1, len(policy.network.parameters))
     policy.normalizer, policy.origin = policy.normalizer.updated(rows), Origin("Mine-v0")
     moved = policy.for_spaces(turned, actions)

@@ -16,7 +16,7 @@ from safetensors.numpy import load_file
 import onlooker
 from onlooker.cli import main
 from onlooker.demos import files
-from onlooker.demos.folders import CONTENTS
+from onlooker.demos.manifest import KINDS
 
 STORED = {
     f"{file.parent.name}/{name}": expected
@@ -41,7 +41,7 @@ def test_a_command_and_its_function_take_the_same_names(name):
 
 def test_this_format_version_has_a_folder_of_each_kind():
     current = [each for name, each in STORED.items() if name.startswith(f"{files.FORMAT_VERSION}/")]
-    assert {each["kind"] for each in current} == set(CONTENTS)
+    assert {each["kind"] for each in current} == set(KINDS)
 
 
 def assert_holds(found, expected):

@@ -5,11 +5,12 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from toys import SMALL_PPO, STAGE, TARGET
+from toys import SLOPE, SMALL_PPO, STAGE, TARGET
 
 import onlooker
 from onlooker.irl.study import commands, jobs
 from onlooker.irl.study.execute import ThisProcess
+from onlooker.irl.study.verdict import verdict
 
 SETTINGS = "[settings]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in SMALL_PPO.items())
 BASE = {
@@ -168,3 +169,53 @@ def test_the_whole_file_is_checked_before_any_work(study, tmp_path, keys, tables
     with pytest.raises(onlooker.OnlookerError, match=message):
         study(tables, **keys)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_moved_log_is_the_same_log_and_an_edited_one_is_not(study, target_demos, tmp_path):
+    demos = onlooker.load_demos(target_demos)
+    keys = {"seeds": "[1]", "methods": '["bc"]', "controls": "[]", "steps": STAGE}
+    onlooker.export(demos, "npz", tmp_path / "first.npz")
+    jobs_run = study(demos='"first.npz"', **keys)["jobs_run"]
+    (tmp_path / "second.npz").write_bytes((tmp_path / "first.npz").read_bytes())
+    assert study(demos='"second.npz"', **keys)["jobs_run"] == 0
+    onlooker.export(demos.select(slice(1000)), "npz", tmp_path / "second.npz", force=True)
+    assert study(demos='"second.npz"', **keys)["jobs_run"] == jobs_run > 0
+
+
+def test_all_agents_are_scored_under_the_observers_dynamics(study):
+    keys = {"tasks": f'["{SLOPE}"]', "seeds": "[1]", "methods": '["bc"]', "steps": 8 * STAGE}
+    result = study("[observer]\nstart = 'scratch'\nsettings.env_kwargs = {pay = -1}\n", **keys)
+    rows = agents(result)
+    assert rows["oracle"]["mean_return"] > 3 > -3 > rows["learner"]["mean_return"]
+    assert "Every agent is scored there" in result["groups"][0]["verdict"][-1]
+
+
+def test_a_log_that_all_seeds_share_counts_once_with_its_own_episodes(study, tmp_path):
+    rng = np.random.default_rng(0)
+    rewards = [np.full(10, total / 10) for total in (-60, 40, -50, 30)]
+    steps = list(rng.uniform(-1, 1, (4, 11, 2))), list(rng.uniform(-1, 1, (4, 10, 1)))
+    demos = onlooker.Demos.from_arrays(*steps, rewards=rewards, task=TARGET)
+    onlooker.import_demos(demos, tmp_path / "log")
+    result = study(demos='"log"', methods='["bc"]', seeds="[1, 2, 3]", steps=STAGE, controls="[]")
+    # The mean is −10, the standard error 26.14, and t is 3.182 for three degrees of freedom.
+    assert agents(result)["learner"]["return_interval"] == pytest.approx([-93.2, 73.2], abs=0.1)
+    assert "bc is not clearly different from the learner" in result["groups"][0]["verdict"][0]
+
+
+def test_a_defeat_by_a_control_is_called_one():
+    def agent(name, role, value):
+        row = {"mean_return": value, "mean_distance": None, "gap_closed": None, "per_seed": [1] * 3}
+        return {"name": name, "role": role, **row}
+
+    rows = [
+        agent("learner", "learner", 5),
+        agent("oracle", "oracle", 0),
+        agent("bc", "observer", 2),
+    ]
+    rows += [agent(name, "control", value) for name, value in (("far", 9), ("near", 2), ("low", 0))]
+    assert verdict(rows, lambda one, other: one["mean_return"] > other["mean_return"], None) == [
+        "bc falls below the learner (2.00 against 5.00; oracle 0).",
+        "It falls below the controls: far (9.00).",
+        "It is not clearly ahead of the controls: near (2.00).",
+        "Gap closed is undefined: the oracle falls below the learner.",
+    ]

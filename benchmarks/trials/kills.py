@@ -45,7 +45,7 @@ def kill(name: str, folder: Path, count: int) -> dict:
         Child(command, resume).wait().check()
         check_kept(kept, out)
         assert is_finished(out) and outcome(name, out) == whole
-        assert not list(out.glob(".*.partial"))
+        assert not list(out.glob(".*partial"))
     return dict(found)
 
 

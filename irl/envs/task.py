@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import field, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Union
 
 import gymnasium as gym
 import numpy as np
@@ -23,7 +23,7 @@ from .names import importable_name
 from .reward_free import RewardFreeEnv, RewardFreeEnvs
 from .sources import Source, check_distinct, named_object, resolve
 
-TaskSource: TypeAlias = "Task | str | gym.Env | VectorEnv | Callable[..., Any]"
+TaskSource: TypeAlias = Union["Task", str, gym.Env, VectorEnv, Callable[..., Any]]
 
 
 @settings_class

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,22 +16,19 @@ from ..envs.rollout import Rollout, Runner, join_rows
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime, limit_threads, progress
-from ..settings import check_positive
+from ..settings import Count, settings_class
 from .base import Learner, Objective, whole_stages
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 LOG_FILE = "log.csv"
 _MOST_ROWS = 16  # of the log, for one stage
-_EPISODE_FIGURES = ("true_return", "length", "recovered_return")
+_EPISODE_METRICS = ("true_return", "length", "recovered_return")
 
 
-@dataclass(frozen=True, kw_only=True)
+@settings_class
 class EvaluationSettings:
-    eval_freq: int | None = None  # steps between deterministic evaluations, which are only logged
-    n_eval_episodes: int = 10
-
-    def __post_init__(self) -> None:
-        check_positive(self, ["eval_freq", "n_eval_episodes"])
+    eval_freq: Count | None = None  # steps between deterministic evaluations, which are only logged
+    n_eval_episodes: Count = 10
 
 
 class Stage(NamedTuple):
@@ -59,6 +57,8 @@ class Training:
                 "Lower it, or raise --steps."
             )
         self.agent = self.learner.start(self.task, self.runtime, self.init)
+        if hasattr(self.agent, "set_budget"):
+            self.agent.set_budget(self.steps)
         self.log: list[dict[str, Any]] = []
         self._next_episode = 0
 
@@ -75,15 +75,17 @@ class Training:
         learner, runtime = self.learner, self.runtime
         seed = np.random.SeedSequence(runtime.seed, spawn_key=(self.steps_done,))
         runner = Runner(self.task, learner.n_envs, seed, runtime.threads, self._next_episode)
-        open_sums = np.zeros((learner.n_envs, len(_EPISODE_FIGURES)))
+        open_sums = np.zeros((learner.n_envs, len(_EPISODE_METRICS)))
         # The cores go to the simulator and to the two networks, not to small matrix products.
-        with limit_threads(1), runner, progress(label, self.steps, self.steps_done) as advance:
+        with limit_threads(1), runner, ExitStack() as stack:
+            advance = stack.enter_context(progress(label, self.steps, self.steps_done))
+            stack.callback(getattr(self.agent, "close", lambda: None))
             while self.steps_done < self.steps:
                 stage = Stage(self.agent.policy.copy(), [])
                 updates = learner.steps_per_stage // learner.update_steps
                 for group in np.array_split(range(updates), min(updates, _MOST_ROWS)):
-                    rollout, rewards, figures = self._advance(runner, len(group))
-                    self._note(rollout, _finished_episodes(rollout, rewards, open_sums), figures)
+                    rollout, rewards, metrics = self._advance(runner, len(group))
+                    self._note(rollout, _finished_episodes(rollout, rewards, open_sums), metrics)
                     stage.rollouts.append(rollout)
                     advance(len(rollout))
                 yield stage
@@ -105,28 +107,28 @@ class Training:
         return {
             "steps": self.steps_done,
             "stages": self.stages_done,
-            **{f"final_{name}": self.log[-1][name] for name in _EPISODE_FIGURES},
+            **{f"final_{name}": self.log[-1][name] for name in _EPISODE_METRICS},
         }
 
     def _advance(
         self, runner: Runner, updates: int
     ) -> tuple[Rollout, np.ndarray, dict[str, float]]:
-        """Several updates as one, with the figures of the last."""
+        """Several updates as one, with the metrics of the last."""
         done = self.steps_done + self.learner.update_steps * np.arange(updates)
         outcomes = [
             self.agent.advance(runner, self.objective, remaining)
             for remaining in (1 - done / self.steps).tolist()
         ]
-        rollouts, rewards, figures = zip(*outcomes, strict=True)
-        return Rollout.joined(rollouts), join_rows(rewards, runner.n_envs), figures[-1]
+        rollouts, rewards, metrics = zip(*outcomes, strict=True)
+        return Rollout.joined(rollouts), join_rows(rewards, runner.n_envs), metrics[-1]
 
-    def _note(self, rollout: Rollout, episodes: np.ndarray, figures: dict[str, float]) -> None:
+    def _note(self, rollout: Rollout, episodes: np.ndarray, metrics: dict[str, float]) -> None:
         before = self.steps_done
         if len(episodes):
-            means = dict(zip(_EPISODE_FIGURES, episodes.mean(axis=0).tolist(), strict=True))
+            means = dict(zip(_EPISODE_METRICS, episodes.mean(axis=0).tolist(), strict=True))
         else:
-            means = {name: self.log[-1][name] if self.log else None for name in _EPISODE_FIGURES}
-        row = {"steps": before + len(rollout), "episodes": len(episodes), **means, **figures}
+            means = {name: self.log[-1][name] if self.log else None for name in _EPISODE_METRICS}
+        row = {"steps": before + len(rollout), "episodes": len(episodes), **means, **metrics}
         if self.eval_freq and self.evaluate:
             due = (before + len(rollout)) // self.eval_freq > before // self.eval_freq
             row["eval_return"] = self.evaluate(self.agent.policy) if due else None
@@ -136,14 +138,14 @@ class Training:
 
 def write_log(folder: Path, rows: list[dict[str, Any]]) -> None:
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[-1]))
+    writer = csv.DictWriter(text, list({name: None for row in rows for name in row}))
     writer.writeheader()
     writer.writerows(rows)
     write_bytes(folder / LOG_FILE, text.getvalue().encode())
 
 
 def _finished_episodes(rollout: Rollout, rewards: np.ndarray, open_sums: np.ndarray) -> np.ndarray:
-    """The figures of each episode that ended here. `open_sums` carries the others onward."""
+    """The metrics of each episode that ended here. `open_sums` carries the others onward."""
     per_step = np.stack([rollout.true_rewards, np.ones(len(rollout)), rewards], axis=1)
     totals = per_step.reshape(rollout.n_envs, -1, per_step.shape[1]).cumsum(axis=1)
     totals += open_sums[:, None]

@@ -1,5 +1,6 @@
-"""`offline`: check the input, train, judge the result and report."""
+"""`offline`: check the input, train, score the result and report."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,109 +10,136 @@ from ...demos.files import PathLike
 from ...demos.folders import claim, versions
 from ...demos.layout import Layout
 from ...demos.load import ReadSettings
-from ...demos.spaces import check_spaces
 from ...errors import OnlookerError
-from ..envs.task import Task, TaskSettings
-from ..learners.training import EvaluationSettings
-from ..loading import load_reward, name_of, open_demos
+from ..command import command, warn_unused
+from ..envs.task import Task, TaskSettings, TaskSource
+from ..fingerprints import code_of, demos_record, reward_digest
+from ..later_settings import later_settings
+from ..learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings
+from ..loading import Network, RewardSource, name_of, open_demos, open_reward, open_task, paths_of
 from ..methods.from_expert.bc import BC
-from ..models.policy_files import write_policy
+from ..models.policy_files import POLICY_FILE, write_policy
 from ..models.reward import Reward
-from ..reports.report import write_report
+from ..reports.report import report_files, write_report
 from ..runtime import Runtime, limit_threads
 from ..scoring.returns import scorer
-from ..settings import as_json, check_count, configure
+from ..settings import as_json, changed, check_count, configure
 from . import GRADIENT_STEPS, find_offline_method
-from .critics import CriticSettings
-from .estimate import estimate_return
+from .base import CriticSettings
 from .maps import state_maps
 from .problem import LEAST_EPISODES, Problem, check_action_scale
 from .training import train_offline
 
+log = logging.getLogger(__name__)
 
+
+@command
 def offline(
     demos: PathLike | Demos,
     out: PathLike,
     *,
     method: Any,
-    reward: PathLike | Reward | None = None,
+    reward: RewardSource | None = None,
     features: str | Callable | None = None,
-    task: str | None = None,
+    network: Network = None,
+    task: TaskSource | None = None,
     steps: int = GRADIENT_STEPS,
     seed: int = 0,
     threads: int | None = None,
     device: str = "cpu",
     resume: bool = False,
     force: bool = False,
+    progress: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Learn a policy from `demos` and their rewards, or from a recovered `reward` in their place.
 
     No simulator is used for learning. A `task` adds evaluations, which select nothing.
     """
-    if device != "cpu":
-        raise OnlookerError("offline runs on the CPU alone. Drop --device.")
-    runtime, steps = Runtime.checked(seed, threads), check_count("steps", steps)
+    runtime, steps = Runtime.checked(seed, threads, device), check_count("steps", steps)
     name, chosen = find_offline_method(method)
-    chosen, reading, task_settings, checks = configure(
+    chosen, reading, task_settings, evaluation = configure(
         settings, chosen, ReadSettings, TaskSettings, EvaluationSettings
     )
-    world = Task(task, task_settings) if task else None
-    logged = open_demos(demos, world, reading)
-    data = logged if reward is None else _labelled(logged, reward, features)
-    problem = check_offline(name, chosen, data, world, runtime.seed)
+    played = open_task(task, task_settings)
+    data = logged = open_demos(demos, played, reading)
+    checksum = None
+    if reward is not None:
+        opened = open_reward(reward, logged, features, network)
+        data, checksum = _labelled(logged, opened, name_of(reward)), reward_digest(opened, reward)
+    problem = check_offline(name, chosen, data, played, runtime.seed)
+    if isinstance(problem, Problem):
+        problem = replace(problem, device=device)
+    clones = isinstance(chosen, BC)
+    if played is None:
+        warn_unused(changed(evaluation), EvaluationSettings, "without --task")
+    if clones:
+        idle = [*changed(evaluation), *["steps"] * (steps != GRADIENT_STEPS)]
+        warn_unused(
+            idle, ["steps", "eval_freq"], "on bc's policy, which stops on held-out episodes"
+        )
+    if features is not None and reward is None:
+        log.warning("Without --reward, --features has no effect.")
     made_by = {
         "demos": name_of(demos),
-        "demos_checksum": data.checksum(),
-        "task": task,
-        "task_settings": as_json(task_settings),
+        **demos_record(data),
+        "task": played and played.name,
+        "task_settings": as_json(played.settings if played else task_settings),
         "reading_settings": as_json(reading),
         "reward": name_of(reward),
+        "reward_checksum": checksum,
         "method": name,
         "method_settings": as_json(chosen),
         "steps": steps,
         "seed": runtime.seed,
+        "code": code_of(played, chosen),
     }
-
-    evaluate = scorer(world, checks.n_eval_episodes, runtime) if world else None
+    evaluate = scorer(played, evaluation.n_eval_episodes, runtime) if played else None
     with (
         claim(
-            out, "offline", made_by, force=force, resume=resume, inputs=[demos, reward]
+            out,
+            "offline",
+            made_by,
+            [POLICY_FILE, *report_files("offline"), *[CHECKPOINT_FILE, LOG_FILE] * (not clones)],
+            force=force,
+            resume=resume,
+            inputs=paths_of(demos, logged, reward),
+            later_settings=later_settings(f"offline {name}", chosen),
         ) as folder,
         limit_threads(1),
     ):
         folder.begin()
         rows: list[dict[str, Any]] = []
-        if isinstance(chosen, BC):
+        if clones:
             policy, maps = chosen.fit(replace(data, rewards=None), runtime).clone, None
-            assert policy is not None
-            write_policy(policy, folder.path)
+            write_policy(policy, folder.path, data.origin)
+            folder.keep()
             score = evaluate(policy) if evaluate else None
         else:
             improver = chosen.start(problem, steps, runtime.seed)
-            rows = train_offline(improver, steps, folder.path, evaluate, checks.eval_freq)
-            policy, maps, score = (
-                improver.policy,
-                state_maps(improver, data),
-                rows[-1]["eval_return"],
-            )
+            every = evaluation.eval_freq
+            rows = train_offline(improver, steps, folder, data.origin, evaluate, every)
+            policy, maps = improver.policy, state_maps(improver, data)
+            score = rows[-1]["eval_return"]
         estimate = None
-        if problem and not world:
+        if problem and not played:
+            from .estimate import estimate_return  # which imports torch
+
             critics = chosen if isinstance(chosen, CriticSettings) else CriticSettings()
             estimate = estimate_return(policy, problem, critics, steps, runtime.seed)
         result = {
             "method": name,
-            "task": task,
+            "task": made_by["task"],
             "reward": name_of(reward),
             **{key: rows[-1][key] if rows else None for key in ("steps", "kl_weight", "kl")},
             # Each return of the policy stands beside the data's in the same units.
-            "data_return": (logged if world else data).mean_return,
+            "data_return": (logged if played else data).mean_return,
             "mean_return": score,
             "estimated_return": estimate,
             "notes": [*data.notes, *_estimate_notes(estimate, reward)],
         }
         shown = {"log": rows, "maps": maps, "settings": folder.settings, "versions": versions()}
-        page = write_report(folder.path, {"kind": "offline", "name": name, **result, **shown})
+        page = write_report(folder, {"kind": "offline", "name": name, **result, **shown})
         folder.finish(result)
     return {**result, "out": str(out), **page}
 
@@ -136,16 +164,14 @@ def check_offline(
     return method.problem(demos, seed)
 
 
-def _labelled(demos: Demos, source: PathLike | Reward, features: str | Callable | None) -> Demos:
-    reward = source if isinstance(source, Reward) else load_reward(source, features=features)
-    check_spaces(f"The reward {name_of(source)}", reward, "the data", demos)
+def _labelled(demos: Demos, reward: Reward, name: str | None) -> Demos:
     steps, wanted = demos.transitions(), reward.feature_names
     if wanted and demos.features is not None and set(wanted) <= set(demos.feature_names):
         columns = demos.features[:, [demos.feature_names.index(name) for name in wanted]]
         return replace(demos, rewards=reward.values(steps, demos.actions, columns))
     if reward.feature_map and reward.feature_map.needs_info:
         raise OnlookerError(
-            f"The reward {name_of(source)} needs the features {', '.join(wanted)}, which these "
+            f"The reward {name} needs the features {', '.join(wanted)}, which these "
             "demos lack. Recover it with --features generic."
         )
     return replace(demos, rewards=reward.on_steps(steps, demos.actions))

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...demos.files import read_arrays, reading, write_arrays
+from ...demos.folders import OutputFolder
+from ...demos.origin import Origin
 from ...errors import OnlookerError
 from ..learners.training import CHECKPOINT_FILE, write_log
 from ..models.policy import Policy
@@ -22,12 +24,13 @@ _LEAST_EVALUATIONS = 10
 def train_offline(
     improver: Improver,
     steps: int,
-    folder: Path,
+    folder: OutputFolder,
+    origin: Origin,
     evaluate: Callable[[Policy], float] | None,
     eval_freq: int | None,
 ) -> list[dict[str, Any]]:
     """Take the steps that `folder` lacks, and return the log. `evaluate` is only logged."""
-    log = _restore(improver, folder) if (folder / CHECKPOINT_FILE).exists() else []
+    log = _restore(improver, folder.path) if (folder.path / CHECKPOINT_FILE).exists() else []
     done = log[-1]["steps"] if log else 0
     eval_freq = eval_freq or max(steps // _LEAST_EVALUATIONS, 1)
     interval = min(max(steps // _LEAST_ROWS, 1), _MOST_INTERVAL, eval_freq)
@@ -37,7 +40,7 @@ def train_offline(
             try:
                 row: dict[str, Any] = {"steps": until, **improver.advance(done, until)}
             except Diverged:
-                kept = f"{folder} keeps the checkpoint of step {done:,}. " if done else ""
+                kept = f"{folder.out} keeps the checkpoint of step {done:,}. " if done else ""
                 raise OnlookerError(
                     f"The values diverged before step {until:,}. {kept}"
                     "Start again, with --force and a higher kl_weight (for bopah, min_kl_weight) "
@@ -46,14 +49,15 @@ def train_offline(
             due = until == steps or until // eval_freq > done // eval_freq
             row["eval_return"] = evaluate(improver.policy) if evaluate and due else None
             log.append(row)
-            write_arrays(folder / CHECKPOINT_FILE, improver.arrays(), {"log": log})
-            write_policy(improver.policy, folder)
-            write_log(folder, log)
+            write_arrays(folder.path / CHECKPOINT_FILE, improver.arrays(), {"log": log})
+            write_policy(improver.policy, folder.path, origin)
+            write_log(folder.path, log)
+            folder.keep()
             advance(until - done)
             done = until
     # A kill may have come between the last checkpoint and these.
-    write_policy(improver.policy, folder)
-    write_log(folder, log)
+    write_policy(improver.policy, folder.path, origin)
+    write_log(folder.path, log)
     return log
 
 

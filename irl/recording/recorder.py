@@ -1,11 +1,11 @@
 """Recording a learner stage by stage, or a finished policy as one stage."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...demos.folders import OutputFolder
 from ...demos.store import stage_folders, writing_stage
 from ...features import FeatureMap
 from ..envs.rollout import Rollout, as_demos, play
@@ -17,10 +17,10 @@ from ..runtime import Runtime
 
 
 def record_learner(
-    training: Training, name: str, features: FeatureMap | None, folder: Path
+    training: Training, name: str, features: FeatureMap | None, folder: OutputFolder
 ) -> dict[str, Any]:
     """Record the stages that `folder` lacks. Only the stage at hand is kept in memory."""
-    finished = stage_folders(folder)
+    finished = stage_folders(folder.path)
     previous = finished[-1] if finished else None
     if previous:
         training.restore(previous)
@@ -28,14 +28,15 @@ def record_learner(
         demos = as_demos(Rollout.joined(stage.rollouts), training.task, features)
         index = training.stages_done - 1
         # The checkpoint appears with its stage, so a kill cannot leave one without the other.
-        with writing_stage(folder, index, replace(demos, learner=name)) as partial:
-            write_policy(stage.policy, partial)
+        with writing_stage(folder.path, index, replace(demos, learner=name)) as partial:
+            write_policy(stage.policy, partial, training.task.origin)
             training.write_checkpoint(partial)
         if previous:
             (previous / CHECKPOINT_FILE).unlink()
-        previous = folder / "stages" / f"{index:06d}"
-        training.write_log(folder)
-    training.write_log(folder)
+        training.write_log(folder.path)
+        folder.keep()
+        previous = folder.path / "stages" / f"{index:06d}"
+    training.write_log(folder.path)
     summary = training.summary()
     del summary["final_recovered_return"]
     return summary
@@ -48,13 +49,16 @@ def record_policy(
     stochastic: bool,
     features: FeatureMap | None,
     runtime: Runtime,
-    folder: Path,
+    folder: OutputFolder,
 ) -> dict[str, Any]:
     actor = policy.actor(stochastic, runtime.seed)
     rollouts = [rollout for rollout, _ in play(task, actor, episodes, runtime, "Recording")]
     demos = as_demos(Rollout.joined(rollouts), task, features)
     rows = np.argsort(demos.episode, kind="stable")
     demos = demos.select(rows[demos.episode[rows] < episodes])
-    with writing_stage(folder, 0, demos := replace(demos, learner="finished policy")) as partial:
-        write_policy(policy, partial)
+    demos = replace(demos, learner="finished policy")
+    folder.begin()
+    with writing_stage(folder.path, 0, demos) as partial:
+        if policy.storable:
+            write_policy(policy, partial)
     return demos.summary()

@@ -6,9 +6,11 @@ import numpy as np
 
 from ...demos.demos import Demos
 from ..models.reward import Reward
+from .intervals import significant
 
 SEGMENT = 64
 _MOST_POINTS = 400
+_ROUNDING = 1e-6  # of float32 rewards, as a share of their size
 
 
 def reward_agreement(demos: Demos, reward: Reward) -> dict[str, Any]:
@@ -19,9 +21,12 @@ def reward_agreement(demos: Demos, reward: Reward) -> dict[str, Any]:
         reward.values(stage.transitions(), stage.actions, stage.features)
         for stage in demos.by_stage()
     ]
-    sums = segment_sums(demos, np.stack([demos.rewards, np.concatenate(recovered)], axis=1))
+    both = np.stack([demos.rewards, np.concatenate(recovered)], axis=1)
+    sums = segment_sums(demos, both)
+    sums[:, np.abs(sums).max(axis=0, initial=0) <= _ROUNDING * np.abs(both).mean(axis=0)] = 0
     shown = np.random.default_rng(0).permutation(sums)[:_MOST_POINTS]
-    return {"correlation": segment_correlation(sums), "segments": shown.round(4).tolist()}
+    points = [list(pair) for pair in zip(*map(significant, shown.T), strict=True)]
+    return {"correlation": segment_correlation(sums), "segments": points}
 
 
 def segment_sums(demos: Demos, values: np.ndarray) -> np.ndarray:
@@ -43,6 +48,6 @@ def segment_sums(demos: Demos, values: np.ndarray) -> np.ndarray:
 
 def segment_correlation(sums: np.ndarray) -> float | None:
     """Pearson's r of the two columns of `segment_sums`; None where either is constant."""
-    if len(sums) < 3 or (sums.std(axis=0) < 1e-9).any():
+    if len(sums) < 3 or not np.ptp(sums, axis=0).all():
         return None
     return float(np.corrcoef(sums.T)[0, 1])

@@ -1,5 +1,6 @@
 """Playing whole episodes, and what they come to."""
 
+import logging
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,10 @@ from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime
 from .intervals import mean_interval
+
+DEFAULT_EPISODES = 20
+
+log = logging.getLogger(__name__)
 
 
 class Episodes(NamedTuple):
@@ -41,6 +46,12 @@ def run_episodes(task: Task, actor: Actor, count: int, runtime: Runtime) -> Epis
             kind, last = measured[0], wanted & rollout.ended
             distances[rollout.episode[last]] = measured[1][last]
     return Episodes(returns, lengths, distances, kind if np.isfinite(distances).all() else None)
+
+
+def warn_if_deterministic(policy: Policy) -> None:
+    """For a user who asks for sampled actions."""
+    if policy.summary().get("distribution") == "deterministic":
+        log.warning("This policy does not sample its actions, so --stochastic has no effect.")
 
 
 def normalized_score(value: float, random: float, expert: float) -> float | None:

@@ -4,11 +4,15 @@ import logging
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
 from ...demos.folders import MANIFEST, versions
 from ...errors import OnlookerError, require
+from ..user_modules import edited_since_import
 from . import jobs
 from .jobs import Job, Result
 
@@ -21,23 +25,27 @@ class Cluster:
     def __init__(self, client: Any, threads: int) -> None:
         self._client = client
         self._threads = threads
-        self._running: dict[Any, Job] = {}
+        self._running: dict[Any, tuple[Job, str | None]] = {}  # with the worker
 
     def has_room(self) -> bool:
         # Dask cannot know that a job takes minutes, and would queue one behind another while a
-        # worker idles. So it gets no more jobs than it has threads.
-        return len(self._running) < max(sum(self._client.nthreads().values()), 1)
+        # worker idles. So each worker gets one job at a time, whatever threads it has.
+        return len(self._running) < max(len(self._client.nthreads()), 1)
 
     def start(self, job: Job) -> None:
-        arguments = job.work, job.arguments, job.result_file, self._threads
         key = f"{job.work.__name__}-{uuid.uuid4().hex}"
-        self._running[self._client.submit(jobs.perform, *arguments, key=key)] = job
+        workers, busy = self._client.nthreads(), {worker for _, worker in self._running.values()}
+        idle = next((worker for worker in workers if worker not in busy), None)
+        # As bytes, since Dask would take a dataclass apart.
+        work = partial(_perform, cloudpickle.dumps(job), self._threads)
+        future = self._client.submit(work, key=key, workers=idle, allow_other_workers=bool(idle))
+        self._running[future] = job, idle
 
     def next_finished(self) -> tuple[Job, Result | BaseException]:
         from distributed import as_completed
 
         future = next(as_completed(list(self._running)))
-        job = self._running.pop(future)
+        job, _ = self._running.pop(future)
         if future.cancelled():
             raise OnlookerError(
                 "The connection to the cluster was lost. Finished work is kept: run this again."
@@ -46,6 +54,14 @@ class Cluster:
             return job, future.result()
         except Exception as error:
             return job, error
+
+
+def _perform(job: bytes, threads: int) -> Result:
+    if edited := edited_since_import():
+        raise OnlookerError(
+            f"This worker imported {edited[0]} before it was edited. Restart the workers."
+        )
+    return jobs.perform(cloudpickle.loads(job), threads)
 
 
 @contextmanager

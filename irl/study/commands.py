@@ -3,22 +3,27 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
 
 from ...demos.files import PathLike
 from ...demos.folders import OutputFolder, claim, versions
 from ...errors import OnlookerError, require, unknown
-from ..envs.task import TaskSettings
+from ..command import command
+from ..envs.task import Task, TaskSettings, TaskSource
 from ..feature_choice import Features
+from ..fingerprints import code_of
+from ..later_settings import later_settings
 from ..learners import find_learner
 from ..learners.training import EvaluationSettings
+from ..loading import Network
 from ..methods import DEFAULT_METHOD, find_method
-from ..pipeline import DEFAULT_EPISODES, Settings
-from ..reports.report import write_report
+from ..pipeline import Settings
+from ..reports.report import report_files, write_report
 from ..runtime import Runtime, available_cores
-from ..settings import as_json, check_count, names
+from ..scoring.returns import DEFAULT_EPISODES
+from ..settings import as_json, check_count, configure, names
 from .cluster import open_cluster
 from .execute import ThisProcess, execute
 from .graph import JobGraph
@@ -27,11 +32,12 @@ from .results import summarize
 from .spec import OWN_FEATURES, StudySpec, TaskSpec, read_spec
 
 
+@command
 def run(
-    task: str,
+    task: TaskSource,
     out: PathLike,
     *,
-    methods: Sequence[Any] | str | None = None,
+    methods: Sequence[Any] | Any = None,
     learner: Any = "ppo",
     features: Features = None,
     steps: int | None = None,
@@ -42,6 +48,7 @@ def run(
     resume: bool = False,
     force: bool = False,
     tensorboard: bool = False,
+    progress: bool = False,
     settings: Settings = None,
 ) -> dict[str, Any]:
     """Record, recover, train and evaluate for one seed, beside the oracle and the controls.
@@ -50,9 +57,13 @@ def run(
     `lfl.learning_rate` reaches one method.
     """
     runtime = Runtime.checked(seed, threads, device)
-    asked = [methods] if isinstance(methods, str) else methods or (DEFAULT_METHOD, "lfl")
+    asked = methods or (DEFAULT_METHOD, "lfl")
+    asked = asked if isinstance(asked, list | tuple) else [asked]
     chosen = tuple({find_method(method)[0]: method for method in asked}.values())
     shared, per_method = _route(settings or {}, learner, chosen)
+    if not isinstance(task, str):
+        of_task = {name: shared[name] for name in names(TaskSettings) if name in shared}
+        task = Task.of(task, *configure(of_task, TaskSettings))
     spec = StudySpec(
         tasks=(TaskSpec(task=task),),
         learners=(learner,),
@@ -64,13 +75,27 @@ def run(
         settings=shared,
         method_settings=per_method,
     )
-    plan = Plan(spec, JobGraph(Path(out), device, plain=True), Path(), trust_pickle=False)
+    plan = Plan(spec, JobGraph(Path(out), device, plain=True), Path())
     _check_extras(tensorboard)
-    with claim(out, "run", _recorded(plan), force=force, resume=resume, may_change=()) as folder:
+    (group,) = plan.groups
+    later = later_settings(f"learner {group.learner_name}", group.code[1])
+    for name, method in plan.methods.items():
+        later += later_settings(f"method {name}", method)
+    with claim(
+        out,
+        "run",
+        {**_recorded(plan), "code": code_of(group.code, plan.methods, features)},
+        [*report_files("run"), *plan.graph.files()],
+        force=force,
+        resume=resume,
+        may_change=(),
+        later_settings=later,
+    ) as folder:
         workers = nullcontext(ThisProcess(runtime.threads))
-        return _carry_out(plan, folder, task, lambda: workers, tensorboard)
+        return _carry_out(plan, folder, group.task.name, lambda: workers, tensorboard)
 
 
+@command
 def study(
     file: PathLike,
     out: PathLike,
@@ -83,6 +108,8 @@ def study(
     force: bool = False,
     tensorboard: bool = False,
     trust_pickle: bool = False,
+    network: Network = None,
+    progress: bool = False,
 ) -> dict[str, Any]:
     """Run the study in a TOML `file` on Dask, doing only what `out` does not hold yet.
 
@@ -96,16 +123,15 @@ def study(
     default = max(available_cores() // threads, 1)
     count = default if workers is None else check_count("workers", workers)
     path = Path(file)
-    plan = Plan(
-        read_spec(path), JobGraph(Path(out), device, plain=False), path.parent, trust_pickle
-    )
+    graph = JobGraph(Path(out), device, plain=False)
+    plan = Plan(read_spec(path), graph, path.parent, trust_pickle, network)
     require("distributed", "cluster")
     _check_extras(tensorboard)
-    made_by = _recorded(plan)
     with claim(
         out,
         "study",
-        made_by,
+        _recorded(plan),
+        [*report_files("study"), *graph.files()],
         force=force,
         resume=resume or not force,
         may_change=None,
@@ -125,7 +151,7 @@ def _carry_out(
     plan: Plan, folder: OutputFolder, name: str, open_workers: Callable, tensorboard: bool
 ) -> dict[str, Any]:
     folder.begin()
-    done, failures, count = execute(plan.graph.jobs.values(), open_workers)
+    done, failures, count = execute(plan.graph.jobs.values(), open_workers, folder)
     results = {
         "kind": folder.kind,
         "name": name,
@@ -134,14 +160,14 @@ def _carry_out(
         "settings": folder.settings,
         "versions": versions(),
     }
-    shown = write_report(folder.path, results, tensorboard)
+    shown = write_report(folder, results, tensorboard)
     jobs = {
         "jobs": len(plan.graph.jobs),
         "jobs_run": count,
         "jobs_left": len(plan.graph.jobs) - len(done),
     }
     folder.finish(jobs)
-    return {**shown, **jobs, "out": str(folder.path)}
+    return {**shown, **jobs, "out": str(folder.out)}
 
 
 def _route(
@@ -168,11 +194,17 @@ def _route(
 
 def _recorded(plan: Plan) -> dict[str, Any]:
     """The description with every default filled in, as JSON."""
-    described = asdict(plan.spec) | {
+    described = _described(plan.spec) | {
         "method_settings": {name: as_json(method) for name, method in plan.methods.items()},
         "learner_settings": {group.learner_name: group.learner_settings for group in plan.groups},
     }
-    return json.loads(json.dumps(described, default=lambda x: getattr(x, "__name__", repr(x))))
+    return json.loads(json.dumps(described, default=_described))
+
+
+def _described(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        return {name: getattr(value, name) for name in names(value)}
+    return value.name if isinstance(value, Task) else getattr(value, "__name__", repr(value))
 
 
 def _check_extras(tensorboard: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from ...demos.folders import OutputFolder
 from ...errors import OnlookerError
 from ..runtime import progress
 from . import jobs
@@ -38,45 +39,75 @@ class ThisProcess:
     def next_finished(self) -> tuple[Job, Result | BaseException]:
         job = self._waiting.pop()
         try:
-            return job, jobs.perform(job.work, job.arguments, job.result_file, self._threads)
+            return job, jobs.perform(job, self._threads)
         except Exception as error:
             return job, error
 
 
 def execute(
-    planned: Iterable[Job], open_workers: Callable[[], AbstractContextManager[Workers]]
+    planned: Iterable[Job],
+    open_workers: Callable[[], AbstractContextManager[Workers]],
+    folder: OutputFolder,
 ) -> tuple[dict[Job, Result], dict[Job, str], int]:
     """The results, the causes of the failures, and how many jobs were done now.
 
     A failure stops only the jobs that need it. No worker is started if nothing is missing.
     """
-    stored = {job: job.stored_result() for job in planned}
-    results = {job: result for job, result in stored.items() if result is not None}
-    waiting = [job for job in stored if job not in results]
-    waiting.sort(key=lambda job: _ORDER.index(job.work))
-    failures: dict[Job, str] = {}
-    found, running = len(results), 0
+    waiting = list(planned)
+    total, failures = len(waiting), dict[Job, str]()
+    stored = {} if folder.is_replacing else {job: job.stored_result() for job in waiting}
+    results: dict[Job, Result] = {}
+
+    def take_stored() -> None:
+        """Those that were made from what their inputs are now."""
+        for job in [job for job in waiting if stored.get(job)]:
+            if (found := stored[job]) and job.still_holds(found, results):
+                results[job] = found
+                waiting.remove(job)
+
+    take_stored()
     if not waiting:
         return results, failures, 0
-    with open_workers() as workers, progress("All jobs", len(stored), found) as advance:
+    done = running = 0
+    with open_workers() as workers, progress("All jobs", total, len(results)) as advance:
+        if folder.is_replacing:
+            first, results[first] = _replace(waiting, workers, folder)
+            waiting.remove(first)
+            advance(done := 1)
         while True:
-            for job in [job for job in waiting if all(need in results for need in job.needs)]:
+            ready = [job for job in waiting if all(need in results for need in job.needs)]
+            for job in sorted(ready, key=lambda job: _ORDER.index(job.work)):
                 if not workers.has_room():
                     break
                 waiting.remove(job)
                 workers.start(job)
                 running += 1
             if not running:
-                return results, failures, len(results) - found
+                return results, failures, done
             job, outcome = workers.next_finished()
             running -= 1
-            advance(1)
             if isinstance(outcome, BaseException):
                 failures[job] = _cause(outcome)
                 log.warning("%s failed: %s", job.label, failures[job])
             else:
-                results[job] = outcome
-                log.info("[%d/%d] %s", len(results), len(stored), job.label)
+                results[job], done = outcome, done + 1
+                log.info("[%d/%d] %s", len(results), total, job.label)
+            before = len(results)
+            take_stored()
+            advance(1 + len(results) - before)
+
+
+def _replace(planned: list[Job], workers: Workers, folder: OutputFolder) -> tuple[Job, Result]:
+    """Do one job aside. Only its success costs the earlier result."""
+    cause = None
+    for job in [job for job in planned if job.folder and not job.needs]:
+        workers.start(job.moved(folder.out.resolve(), folder.path.resolve()))
+        outcome = workers.next_finished()[1]
+        if not isinstance(outcome, BaseException):
+            folder.keep()
+            return job, outcome
+        cause = cause or f"{job.label} failed: {_cause(outcome)}"
+    raise OnlookerError(f"{cause} The earlier result in {folder.out} is kept.")
 
 
 def _cause(error: BaseException) -> str:

@@ -2,17 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Callable
-from importlib import import_module
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...demos.folders import versions
+from ..fingerprints import code_of
 from . import jobs
 from .jobs import Job
 from .spec import slug
 
 _RUN_FOLDERS = {jobs.recover: "recovered", jobs.train: "agents"}
+
+
+class Input(NamedTuple):
+    """Demos or a policy of the user's, known by its content."""
+
+    source: Path | str  # or module:function
+    digest: str | None
 
 
 class JobGraph:
@@ -23,7 +31,7 @@ class JobGraph:
     """
 
     def __init__(self, out: Path, device: str, plain: bool) -> None:
-        self.out, self._device, self._plain = out.resolve(), device, plain
+        self.out, self.device, self.plain = out.resolve(), device, plain
         self.jobs: dict[str, Job] = {}
 
     def add(
@@ -33,48 +41,84 @@ class JobGraph:
 
         `decides` is whatever else the result depends on, such as default settings.
         """
-        content = [versions()["onlooker"], work.__name__, decides, arguments]
-        text = json.dumps(content, sort_keys=True, default=_identity)
-        key = hashlib.sha256(text.encode()).hexdigest()[:10]
+        key = _key(work, decides, arguments, lambda given: given.digest)
+        if any(isinstance(value, Input) for value in arguments.values()):
+            earlier = _key(work, decides, arguments, _as_in_version_1)
+            key = earlier if self._done_before(cell, earlier) else key
         if key not in self.jobs:
             result_file, folder = self._places(cell, slug(name), work, key)
             needs = tuple(value for value in arguments.values() if isinstance(value, Job))
-            given = {k: v.folder if isinstance(v, Job) else v for k, v in arguments.items()}
-            if work in (jobs.record, jobs.recover, jobs.train):
-                given |= {"out": folder, "device": self._device}
-            elif work is jobs.offline:
-                given["out"] = folder
+            given = {name: _given(value) for name, value in arguments.items()}
+            if work in (jobs.record, jobs.recover, jobs.train, jobs.offline):
+                given |= {"out": folder, "device": self.device}
             label = f"{cell[0]}, seed {cell[1]}: {work.__name__} {name}"
             self.jobs[key] = Job(key, label, work, given, result_file, needs)
         return self.jobs[key]
+
+    def files(self) -> Iterator[str]:
+        """The jobs' results and folders, as a manifest lists them."""
+        for job in self.jobs.values():
+            yield job.result_file.relative_to(self.out).as_posix()
+            if job.folder:
+                yield job.folder.relative_to(self.out).as_posix() + "/"
 
     def _places(
         self, cell: tuple[str, int], name: str, work: Callable, key: str
     ) -> tuple[Path, Path]:
         stem = f"{work.__name__}-{name}"
-        if self._plain:
+        if self.plain:
             kind = _RUN_FOLDERS.get(work)
             folder = self.out / kind / name if kind else self.out / "demos"
             return self.out / "scores" / f"{stem}.json", folder
-        parent = self.out / "work" / slug(cell[0]) / f"seed-{cell[1]}"
         # The same work may have been done under another name.
-        result_file = next(parent.glob(f"*-{key}.json"), parent / f"{stem}-{key}.json")
+        result_file = self._done_before(cell, key) or self._parent(cell) / f"{stem}-{key}.json"
         return result_file, result_file.with_suffix("")
 
+    def _parent(self, cell: tuple[str, int]) -> Path:
+        return self.out / "work" / slug(cell[0]) / f"seed-{cell[1]}"
 
-def source_digest(*named: Any) -> str | None:
-    """Of the files behind the user's `module:name`s, so that editing one counts as a change."""
+    def _done_before(self, cell: tuple[str, int], key: str) -> Path | None:
+        return next(self._parent(cell).glob(f"*-{key}.json"), None)
+
+
+def source_digest(*named: Any, also: Any = ()) -> str | None:
+    """Of the user's code behind these `module:name`s, so that editing it counts as a change.
+
+    That is their files, the files that those import, and any other code in `also`.
+    """
     modules = [name.partition(":")[0] for name in named if isinstance(name, str) and ":" in name]
-    files = [getattr(import_module(module), "__file__", None) for module in modules]
+    modules = [module for module in modules if module in sys.modules]
+    files = [getattr(sys.modules[module], "__file__", None) for module in modules]
     content = b"".join(Path(file).read_bytes() for file in files if file)
+    code = code_of(named, also, on_disk=True)
+    # Where those files are all there is, the digest is the one that format version 1 took.
+    if others := {name: code[name] for name in code.keys() - {f"{each}.py" for each in modules}}:
+        content += json.dumps(others, sort_keys=True).encode()
     return hashlib.sha256(content).hexdigest() if content else None
+
+
+def _key(work: Callable, decides: Any, arguments: dict[str, Any], known_by: Callable) -> str:
+    given = {k: known_by(v) if isinstance(v, Input) else v for k, v in arguments.items()}
+    content = [versions()["onlooker"], work.__name__, decides, given]
+    text = json.dumps(content, sort_keys=True, default=_identity)
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 
 def _identity(value: Any) -> Any:
     if isinstance(value, Job):
         return value.key
-    if isinstance(value, Path):
-        files = sorted(value.rglob("*")) if value.is_dir() else [value]
-        stats = [file.stat() for file in files if file.is_file() and file.name[0] != "."]
-        return [value.name, *((stat.st_size, stat.st_mtime_ns) for stat in stats)]
     return getattr(value, "__qualname__", None) or repr(value)
+
+
+def _as_in_version_1(given: Input) -> Any:
+    """That version knew a path by the sizes and times of its files."""
+    path = Path(given.source)
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
+    stats = [file.stat() for file in files if file.is_file() and file.name[0] != "."]
+    return [path.name, *((stat.st_size, stat.st_mtime_ns) for stat in stats)]
+
+
+def _given(value: Any) -> Any:
+    if isinstance(value, Job):
+        return value.folder
+    return value.source if isinstance(value, Input) else value

@@ -1,8 +1,9 @@
 """One piece of a study's work: what it needs, how it is done, and how it is known to be done."""
 
 import csv
-from collections.abc import Callable
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,23 @@ import numpy as np
 from ...demos.files import read_json, write_json
 from ...demos.folders import read_manifest
 from ...errors import OnlookerError
-from .. import pipeline
+from .. import pipeline, recovery
 from ..envs.actors import idle_actor
-from ..envs.task import Task, TaskSettings
+from ..envs.task import Task, TaskSettings, TaskSource
+from ..fingerprints import folder_digest
 from ..learners.training import LOG_FILE
-from ..loading import load_demos, open_policy
+from ..loading import Network, load_demos, open_policy
+from ..models.user_networks import LOADED
 from ..offline.command import offline as improve_offline
 from ..runtime import Runtime
+from ..scoring.intervals import mean_interval
 from ..scoring.returns import run_episodes
 from ..settings import configure
 
 Result = dict[str, Any]
+
+# Torch and Stable-Baselines3 draw from generators that all threads of a process share.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +39,56 @@ class Job:
     arguments: dict[str, Any]
     result_file: Path  # written last, so it marks the job as done
     needs: tuple["Job", ...] = ()
+    networks: list[Any] = field(default_factory=list)  # as the user named them
+    # The study's methods and learners. Sending them to a worker imports the networks they define.
+    definers: list[Any] = field(default_factory=list)
 
     @property
     def folder(self) -> Path | None:
         return self.arguments.get("out")
 
+    def moved(self, root: Path, new_root: Path) -> "Job":
+        assert self.folder is not None
+        out, file = (new_root / each.relative_to(root) for each in (self.folder, self.result_file))
+        return replace(self, arguments={**self.arguments, "out": out}, result_file=file)
+
     def stored_result(self) -> Result | None:
         try:
-            if self.folder and read_manifest(self.folder)["result"] is None:
-                return None
-            return read_json(self.result_file)
+            result = read_json(self.result_file)
+            if self.folder is None:
+                return result
+            is_finished = read_manifest(self.folder)["result"] is not None
+            digest = folder_digest(self.folder)
         except OnlookerError:
             return None
+        # Doing the job again would overwrite whatever the user has put there.
+        if is_finished and result.get("digest", digest) != digest:
+            raise OnlookerError(
+                f"{self.folder} was changed after this work made it, so the results that rest on "
+                "it no longer hold. Move it away to have it made again, or pass --force."
+            )
+        return {**result, "digest": digest} if is_finished else None
+
+    def still_holds(self, stored: Result, results: Mapping["Job", Result]) -> bool:
+        if not all(need in results for need in self.needs):
+            return False
+        inputs = [results[need]["digest"] for need in self.needs]
+        return stored.get("made_from", inputs) == inputs
 
 
-def perform(
-    work: Callable[..., Result], arguments: dict[str, Any], result_file: Path, threads: int
-) -> Result:
+def perform(job: Job, threads: int) -> Result:
     """Do a job from its start, so that an interrupted one gives the same numbers as any other."""
-    result = work(**arguments, threads=threads)
-    result_file.parent.mkdir(parents=True, exist_ok=True)
-    write_json(result_file, result)
+    job.result_file.parent.mkdir(parents=True, exist_ok=True)
+    job.result_file.unlink(missing_ok=True)
+    arguments = {**job.arguments, "threads": threads}
+    if job.work in (train, offline, score) or "expert" in arguments:
+        arguments["network"] = [LOADED, *job.networks]
+    with _ONE_AT_A_TIME:
+        result = job.work(**arguments)
+    result["made_from"] = [folder_digest(need.folder) for need in job.needs if need.folder]
+    if job.folder:
+        result["digest"] = folder_digest(job.folder)
+    write_json(job.result_file, result)
     return result
 
 
@@ -72,29 +108,30 @@ def offline(**arguments: Any) -> Result:
 
 def recover(**arguments: Any) -> Result:
     """With what the report draws: segment sums where the demos have rewards, and a heat map."""
-    result = pipeline.recover(**arguments, force=True)
-    return result | read_json(arguments["out"] / pipeline.FIGURES_FILE)
+    result = recovery.recover(**arguments, force=True)
+    return result | read_json(arguments["out"] / recovery.FIGURES_FILE)
 
 
 def score(
-    task: str,
-    policy: Path | None,
+    task: TaskSource,
+    policy: Path | str | None,
     episodes: int,
     seed: int,
     settings: dict[str, Any],
     threads: int,
+    network: Network,
     trust_pickle: bool = False,
 ) -> Result:
     """Sampled and deterministic episodes of a policy; without one, of doing nothing."""
-    world, runtime = Task(task, *configure(settings, TaskSettings)), Runtime(seed, threads)
+    played, runtime = Task.of(task, *configure(settings, TaskSettings)), Runtime(seed, threads)
     if policy is None:
-        actor = idle_actor(world.action_space)
+        actor = idle_actor(played.action_space)
         assert actor is not None
-        sampled = deterministic = run_episodes(world, actor, episodes, runtime)
+        sampled = deterministic = run_episodes(played, actor, episodes, runtime)
     else:
-        loaded = open_policy(policy, world, trust_pickle)
-        sampled = run_episodes(world, loaded.actor(True, seed), episodes, runtime)
-        deterministic = run_episodes(world, loaded.actor(), episodes, runtime)
+        loaded = open_policy(policy, played, trust_pickle, network)
+        sampled = run_episodes(played, loaded.actor(True, seed), episodes, runtime)
+        deterministic = run_episodes(played, loaded.actor(), episodes, runtime)
     return {
         **sampled.summary(),
         "returns": sampled.returns.tolist(),
@@ -102,19 +139,17 @@ def score(
     }
 
 
-def score_log(
-    demos: Path, task: str, episodes: int, settings: dict[str, Any], threads: int
-) -> Result:
+def score_log(demos: Path, task: TaskSource, settings: dict[str, Any], threads: int) -> Result:
     """The learner of a log without a policy: the episodes that ended in its last stage."""
     data = load_demos(demos, task=task, settings=settings)
     assert data.rewards is not None
     finished = np.unique(data.episode[data.ended])
     last = np.isin(finished, data.episode[data.ended & (data.stage == data.stage[data.ended][-1])])
-    mean = float(data.episode_sums(data.rewards)[last].mean())
+    returns = data.episode_sums(data.rewards)[last]
     return {
-        "mean_return": mean,
-        "returns": [mean] * episodes,
-        "return_interval": None,
+        "mean_return": float(returns.mean()),
+        "returns": returns.tolist(),
+        "return_interval": mean_interval(returns),
         "mean_length": float(data.episode_sums(np.ones(data.steps))[last].mean()),
         "mean_distance": None,
         "distance_kind": None,
@@ -123,7 +158,7 @@ def score_log(
 
 
 def _curve(folder: Path) -> dict[str, list]:
-    rows = list(csv.DictReader((folder / LOG_FILE).read_text().splitlines()))
+    rows = list(csv.DictReader((folder / LOG_FILE).read_text("utf-8").splitlines()))
     return {
         "steps": [int(row["steps"]) for row in rows],
         "true_return": [float(row["true_return"]) if row["true_return"] else None for row in rows],

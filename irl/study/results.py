@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..scoring.intervals import gap_closed, mean_interval
-from .jobs import Job, Result
-from .plan import Contender, Group
+from ..scoring.intervals import Returns, beats, gap_closed, mean_interval, significant
+from .group import Contender, Group
+from .jobs import Job, Result, score_log
 from .verdict import verdict
 
 _PER_SEED = ("mean_return", "mean_length", "mean_distance", "score")
@@ -21,20 +21,25 @@ def summarize(group: Group, results: Mapping[Job, Result]) -> dict[str, Any]:
         name: {seed: results[job] for seed, job in row.score.items() if job in results}
         for name, row in group.contenders.items()
     }
-    returns = {
-        name: {seed: score["returns"] for seed, score in by_seed.items()}
-        for name, by_seed in scores.items()
-    }
+
+    def returns(*rows: str) -> list[Returns]:
+        """On the seeds that all these rows have."""
+        seeds = [seed for seed in scores[rows[0]] if all(seed in scores.get(r, ()) for r in rows)]
+        return [_returns(group.contenders[row], seeds, results) for row in rows if seeds]
+
+    def is_ahead(one: dict[str, Any], other: dict[str, Any]) -> bool:
+        pair = returns(one["name"], other["name"])
+        return bool(pair) and beats(*pair)
+
     agents = [
         {"name": name, **_agent(group, row, scores[name], results), "gap_closed": None}
         for name, row in group.contenders.items()
         if scores[name]
     ]
     for agent in agents:
-        trio = [returns[name] for name in (agent["name"], "learner", "oracle")]
-        seeds = [seed for seed in trio[0] if all(seed in by_seed for by_seed in trio)]
-        if seeds and agent["role"] in ("observer", "offline", "control"):
-            agent["gap_closed"] = gap_closed(*([each[seed] for seed in seeds] for each in trio))
+        trio = returns(agent["name"], "learner", "oracle")
+        if trio and agent["role"] in ("observer", "offline", "control"):
+            agent["gap_closed"] = gap_closed(trio[0].by_seed, trio[1], trio[2].by_seed)
     kinds = [score["distance_kind"] for by_seed in scores.values() for score in by_seed.values()]
     spec = group.plan.spec
     distance_kind = next(filter(None, kinds), None)
@@ -49,9 +54,15 @@ def summarize(group: Group, results: Mapping[Job, Result]) -> dict[str, Any]:
         "seeds": list(spec.seeds),
         "episodes": group.episodes,
         "distance_kind": distance_kind,
-        "verdict": verdict(agents, returns, distance_kind),
+        "verdict": [*verdict(agents, is_ahead, distance_kind), *group.notes],
         "agents": agents,
     }
+
+
+def _returns(row: Contender, seeds: list[int], results: Mapping[Job, Result]) -> Returns:
+    scored = [row.score[seed] for seed in seeds]
+    by_seed = [results[job]["returns"] for job in scored]
+    return Returns(by_seed, scored[0].work is score_log, len(set(scored)) < len(scored))
 
 
 def _agent(
@@ -73,11 +84,13 @@ def _agent(
         )
     seed, score = next(iter(scores.items()))
     means = [each["mean_return"] for each in per_seed]
+    is_one_log = _returns(row, list(scores), results).shared
     curves = [results[job]["curve"] for job in row.training.values() if job in results]
     return {
         "role": row.role,
         **{name: _mean(per_seed, name) for name in (*_PER_SEED, "segment_correlation")},
-        "return_interval": mean_interval(means) or score["return_interval"],
+        "return_interval": (None if is_one_log else mean_interval(means))
+        or score["return_interval"],
         "per_seed": per_seed,
         "curve": _band(curves),
         **{name: recoveries.get(seed, {}).get(name) for name in _OF_FIRST_SEED},
@@ -107,5 +120,5 @@ def _band(curves: list[dict[str, list]]) -> dict[str, list] | None:
     bands = {"mean": values.mean(axis=0), "low": values.min(axis=0), "high": values.max(axis=0)}
     return {
         "steps": [curves[0]["steps"][index] for index in shown],
-        **{name: band[shown].round(4).tolist() for name, band in bands.items()},
+        **{name: significant(band[shown]) for name, band in bands.items()},
     }

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from ...errors import OnlookerError, unknown
 from ..methods import DEFAULT_METHOD
 from ..offline import GRADIENT_STEPS
-from ..pipeline import DEFAULT_EPISODES
+from ..scoring.returns import DEFAULT_EPISODES
 from ..settings import check_count, convert
 
 CONTROLS = ("clone", "logprob", "constant", "idle")
@@ -23,7 +23,7 @@ Table = TypeVar("Table")
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSpec:
-    task: str
+    task: Any  # in a file, its name
     name: str | None = None  # tells two variants of one task apart
     demos: str | None = None  # used in place of a recording; {seed} stands for the seed
     policy: str | None = None  # the learner's last policy, where those demos lack it
@@ -33,7 +33,7 @@ class TaskSpec:
 
     @property
     def label(self) -> str:
-        return self.name or self.task
+        return self.name or str(getattr(self.task, "name", self.task))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,80 @@
+"""What every public command does around its work: progress, warnings and a full disk."""
+
+import errno
+import logging
+import threading
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any, ParamSpec
+
+from ..errors import OnlookerError
+from .runtime import display
+from .settings import names
+
+Arguments = ParamSpec("Arguments")
+Result = dict[str, Any]
+
+_CANNOT_WRITE = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EROFS)
+
+log = logging.getLogger(__name__)
+
+
+class WriteError(OnlookerError, OSError):
+    """The disk is full or read-only."""
+
+
+class _Warnings(logging.Handler):
+    """Keeps those of this thread, and still prints them where logging is not set up."""
+
+    def __init__(self, logger: logging.Logger) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+        self._thread, self._is_alone = threading.get_ident(), not logger.hasHandlers()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread and record.getMessage() not in self.messages:
+            self.messages.append(record.getMessage())
+            if self._is_alone and logging.lastResort:
+                logging.lastResort.handle(record)
+
+
+def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """What the function logs as a warning is also among its result's `warnings`."""
+
+    @wraps(function)
+    def run(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        logger = logging.getLogger("onlooker")
+        handler = _Warnings(logger)
+        with ExitStack() as stack:
+            logger.addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
+            if options.get("progress") and display.get() is None:
+                from .terminal import showing_bars
+
+                stack.enter_context(showing_bars())
+            try:
+                result = function(*arguments, **options)
+            except OSError as error:
+                if error.errno not in _CANNOT_WRITE or isinstance(error, WriteError):
+                    raise
+                raise _write_error(error) from error
+        if handler.messages:
+            result["warnings"] = list(dict.fromkeys(handler.messages + result.get("warnings", [])))
+        return result
+
+    return run
+
+
+def warn_unused(given: Collection[str], unused: Any, reason: str) -> None:
+    """Point out those of the `given` settings that belong to the class or list `unused`."""
+    idle: Iterable[str] = unused if isinstance(unused, list) else names(unused)
+    if found := [name for name in idle if name in given]:
+        log.warning("The setting %s has no effect %s.", " and ".join(found), reason)
+
+
+def _write_error(cause: OSError) -> WriteError:
+    place = f" ({cause.filename})" if cause.filename else ""
+    error = WriteError(f"{cause.strerror}{place}. Check the path, its permissions and free space.")
+    error.errno = cause.errno
+    return error

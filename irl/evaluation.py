@@ -1,0 +1,98 @@
+"""`evaluate`: a policy's true return, beside an expert's."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..demos.demos import Demos
+from ..demos.files import PathLike
+from ..demos.load import ReadSettings
+from ..demos.targets import check_not_input
+from ..errors import OnlookerError
+from .command import command, warn_unused
+from .envs.actors import random_actor
+from .envs.task import Task, TaskSettings, TaskSource
+from .loading import Network, PolicySource, name_of, open_expert, open_policy, paths_of
+from .models.policy import Policy
+from .runtime import Runtime
+from .scoring.returns import DEFAULT_EPISODES, normalized_score, run_episodes, warn_if_deterministic
+from .settings import changed, check_count, configure
+from .transfer import announce_other_limit, announce_transfer
+
+log = logging.getLogger(__name__)
+
+
+@command
+def evaluate(
+    task: TaskSource,
+    policy: PolicySource,
+    *,
+    expert: PolicySource | Demos | None = None,
+    episodes: int = DEFAULT_EPISODES,
+    stochastic: bool = False,
+    video: PathLike | None = None,
+    network: Network = None,
+    seed: int = 0,
+    threads: int | None = None,
+    force: bool = False,
+    trust_pickle: bool = False,
+    progress: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Score `policy` by its true return and, given an `expert`, between it and a random policy."""
+    runtime = Runtime.checked(seed, threads)
+    count = check_count("episodes", episodes)
+    task_settings, reading = configure(settings, TaskSettings, ReadSettings)
+    played = Task.of(task, task_settings)
+    policies = {"policy": open_policy(policy, played, trust_pickle, network)}
+    if stochastic:
+        warn_if_deterministic(policies["policy"])
+    rival = None if expert is None else open_expert(expert, played, reading, trust_pickle, network)
+    if isinstance(rival, Demos):
+        _check_demos(rival, name_of(expert), played)
+    else:
+        warn_unused(changed(reading), ReadSettings, "unless --expert names demos")
+    if isinstance(rival, Policy):
+        policies["expert"] = rival
+    result: dict[str, Any] = {"task": played.name, "stochastic": stochastic}
+    if video is not None:
+        from .scoring.video import write_video
+
+        check_not_input(Path(video), paths_of(policy, expert, rival), "--video")
+        actors = {name: each.actor(stochastic, runtime.seed) for name, each in policies.items()}
+        write_video(played, actors, Path(video), runtime.seed, force)
+        result["video"] = str(video)
+    scores = {
+        name: run_episodes(played, each.actor(stochastic, runtime.seed), count, runtime).summary()
+        for name, each in policies.items()
+    }
+    result |= scores["policy"]
+    if rival is None:
+        return result
+    theirs = rival.summary() if isinstance(rival, Demos) else scores["expert"]
+    random = random_actor(played.action_space, runtime.seed)
+    floor = float(run_episodes(played, random, count, runtime).returns.mean())
+    score = normalized_score(result["mean_return"], floor, theirs["mean_return"])
+    if score is None:
+        log.warning(
+            "The expert is no better than a random policy, so there is no normalised score."
+        )
+    return result | {
+        "expert_return": theirs["mean_return"],
+        "expert_length": theirs["mean_length"],
+        "expert_distance": theirs.get("mean_distance"),
+        "random_return": floor,
+        "normalized_score": score,
+    }
+
+
+def _check_demos(demos: Demos, name: str | None, task: Task) -> None:
+    """Their returns are taken as they stand, so they must be returns of this task."""
+    if demos.mean_return is None:
+        raise OnlookerError(
+            f"{name} holds no rewards or no finished episode, so the expert's return is "
+            "unknown. Give the expert's policy, or demos with rewards."
+        )
+    announce_transfer(f"The expert's data {name}", demos, task)
+    announce_other_limit(f"The expert's data {name}", demos, task)

@@ -1,0 +1,195 @@
+"""`recover`: hand demos to a method, without their rewards, and store what it finds."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ..demos.demos import Demos
+from ..demos.files import PathLike, write_json
+from ..demos.folders import claim
+from ..demos.load import ReadSettings
+from ..errors import OnlookerError
+from ..features import GENERIC
+from .command import command, warn_unused
+from .envs.task import TaskSettings, TaskSource
+from .feature_choice import (
+    Features,
+    features_in_simulation,
+    features_name,
+    warn_of_feature_gaps,
+    with_features,
+)
+from .fingerprints import code_of, demos_record, model_digest
+from .later_settings import later_settings
+from .learners.training import LOG_FILE, EvaluationSettings
+from .loading import Network, PolicySource, name_of, open_demos, open_policy, open_task, paths_of
+from .methods import DEFAULT_METHOD, find_method
+from .methods.base import Method, Recovery, SimulationLog, Simulator, staged
+from .methods.from_expert.bc import BC
+from .methods.from_learner.suitability import learner_warnings
+from .models.policy_files import POLICY_FILE, write_policy
+from .models.reward_files import REWARD_FILE, write_reward
+from .runtime import Runtime, limit_threads
+from .scoring.agreement import reward_agreement
+from .scoring.heat_map import heat_map
+from .scoring.returns import scorer
+from .settings import as_json, changed, check_count, configure
+
+FIGURES_FILE = "figures.json"
+
+log = logging.getLogger(__name__)
+
+
+@command
+def recover(
+    demos: PathLike | Demos,
+    out: PathLike,
+    *,
+    method: str | Method | type[Method] | None = None,
+    features: Features = None,
+    task: TaskSource | None = None,
+    expert: PolicySource | None = None,
+    network: Network = None,
+    steps: int | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    device: str = "cpu",
+    resume: bool = False,
+    force: bool = False,
+    trust_pickle: bool = False,
+    progress: bool = False,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Recover a reward and a clone from `demos`. The method never sees their true rewards.
+
+    The default method is natgrad, or bc for one stage that is not a long, unmarked log. A method
+    that needs a simulator plays `task` for `steps`, and dagger asks `expert`. `resume` keeps a
+    finished recovery and starts an unfinished one again.
+    """
+    runtime = Runtime.checked(seed, threads, device)
+    if network and expert is None:
+        raise OnlookerError(
+            "--network names the class of a stored --expert. To train a network of your own, use "
+            "the setting reward_net or policy_net."
+        )
+    candidates = [find_method(each) for each in ([method] if method else [DEFAULT_METHOD, "bc"])]
+    candidates[0][1].needs.check_access(candidates[0][0], task=task, expert=expert, steps=steps)
+    budget = {} if steps is None else {"steps": check_count("steps", steps)}
+    *configured, reading, task_settings, evaluation = configure(
+        {**(settings or {}), **budget},
+        *(each for _, each in candidates),
+        ReadSettings,
+        TaskSettings,
+        EvaluationSettings,
+    )
+    played = open_task(task, task_settings)
+    data = staged(open_demos(demos, played, reading), configured[0].needs)
+    choice = 0 if data.stages > 1 else -1
+    name, chosen = candidates[choice][0], configured[choice]
+    configure(settings, chosen, reading, task_settings, evaluation)  # none may be the other's alone
+    if name != candidates[0][0]:
+        log.warning(
+            "One stage shows no learning to recover a reward from, so it is only cloned. "
+            "For a reward, use --method airl with --task."
+        )
+    needs = chosen.needs
+    needs.check(name, data.stages, data)
+    _warn_of_idle_options(name, chosen, features, runtime, evaluation)
+    data = with_features(data, features)
+    if needs.features:
+        warn_of_feature_gaps(data)
+    asked = computed = None
+    if played is not None and needs.simulator:
+        asked = None if expert is None else open_policy(expert, played, trust_pickle, network)
+        computed = features_in_simulation(data, features, played) if needs.features else None
+    made_by = {
+        "demos": name_of(demos),
+        **demos_record(data),
+        "task": data.task if played is None else played.name,
+        "task_settings": as_json(task_settings if played is None else played.settings),
+        "expert": name_of(expert),
+        "expert_checksum": model_digest(asked, expert),
+        "method": name,
+        "method_settings": as_json(chosen),
+        "reading_settings": as_json(reading),
+        "features": features_name(data) if needs.features else None,
+        "seed": runtime.seed,
+        "code": code_of(played, chosen, features),
+    }
+    files = [POLICY_FILE, FIGURES_FILE, *[LOG_FILE] * needs.simulator]
+    with claim(
+        out,
+        "recovery",
+        made_by,
+        files + [REWARD_FILE] * getattr(chosen, "makes_reward", True),
+        force=force,
+        resume=resume,
+        may_change=(),
+        inputs=paths_of(demos, data, expert),
+        later_settings=later_settings(f"method {name}", chosen) + changed(reading),
+    ) as folder:
+        if folder.earlier_result:
+            return {**folder.earlier_result, "out": str(out)}
+        simulator = []
+        if played is not None and needs.simulator:
+            folder.begin()  # so that its log can be read while it trains
+            evaluate = scorer(played, evaluation.n_eval_episodes, runtime)
+            logger = SimulationLog(folder.path, evaluation.eval_freq, evaluate)
+            parts: dict[str, Any] = {"features": computed, "expert": asked, "log": logger}
+            simulator.append(Simulator(task=played.unpaid(), runtime=runtime, **parts))
+        with limit_threads(runtime.threads):
+            found = _fit(name, chosen, replace(data, rewards=None, sources=()), runtime, simulator)
+            agreement = reward_agreement(data, found.reward) if found.reward else {}
+            drawn = {
+                "segments": agreement.get("segments"),
+                "heat_map": found.reward and heat_map(data, found.reward),
+            }
+        result = {
+            **{key: made_by[key] for key in ("method", "task", "features")},
+            "steps": data.steps,
+            "stages": data.stages,
+            "has_reward": found.reward is not None,
+            **found.summary,
+            "segment_correlation": agreement.get("correlation"),
+            "notes": [*data.notes, *found.summary.get("notes", [])],
+            "warnings": [*found.summary.get("warnings", []), *learner_warnings(name, data.learner)],
+        }
+        assert found.clone is not None
+        if found.reward and REWARD_FILE not in folder.files:
+            folder.files.append(REWARD_FILE)
+        folder.begin()
+        if found.reward:
+            write_reward(found.reward, folder.path, data.origin)
+        write_policy(
+            found.clone, folder.path, played.origin if played and simulator else data.origin
+        )
+        write_json(folder.path / FIGURES_FILE, drawn)
+        folder.finish(result)
+    return {**result, "out": str(out)}
+
+
+def _fit(
+    name: str, method: Any, demos: Demos, runtime: Runtime, simulator: list[Simulator]
+) -> Recovery:
+    """With `bc`'s clone, if the method gives none."""
+    found = method.fit(demos, runtime, *simulator)
+    if not isinstance(found, Recovery):
+        raise OnlookerError(f"{name}.fit returned {name_of(found)}. Return an onlooker.Recovery.")
+    if found.clone is not None:
+        return found
+    return replace(found, clone=BC().fit(demos, replace(runtime, device="cpu")).clone)
+
+
+def _warn_of_idle_options(
+    name: str, method: Any, features: Features, runtime: Runtime, evaluation: EvaluationSettings
+) -> None:
+    if runtime.device != "cpu" and not getattr(method, "uses_device", True):
+        log.warning("%s runs on the CPU alone, so --device has no effect.", name)
+    is_built_in = ":" not in name
+    if features not in (None, GENERIC) and is_built_in and not method.needs.features:
+        log.warning("%s reads no features, so --features has no effect.", name)
+    if not method.needs.simulator:
+        warn_unused(changed(evaluation), EvaluationSettings, f"on {name}, which plays no task")
+    elif not evaluation.eval_freq:
+        warn_unused(changed(evaluation), EvaluationSettings, "without eval_freq")
