@@ -90,7 +90,7 @@ def listing() -> set[str]:
 def promises(lines: list[str] | set[str]) -> set[str]:
     """The listing with one setting a line."""
     parts = [line.partition(": ") for line in lines]
-    return {f"{head} {name}".strip() for head, _, names in parts for name in names.split(" ")}
+    return {f"{head} {name}".strip() for head, _, names in parts for name in ("", *names.split())}
 
 
 def sections() -> Iterator[str]:

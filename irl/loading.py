@@ -178,7 +178,7 @@ def as_policy(
     if _is_module(source) and not hasattr(source, "predict"):
         from .models.torch_policy import TorchPolicy
 
-        return TorchPolicy(source, _sample(source, task))
+        return TorchPolicy(source, task)
     return FunctionPolicy(source, task.observation_space, task.action_space)
 
 
