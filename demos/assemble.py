@@ -163,7 +163,7 @@ def _parts(demos: Demos, name: str, wanted: spaces.Space, notes: list[str]) -> N
 def _keep_steps(log: Log, limit: Limit, settings: ReadSettings, used: set[str]) -> None:
     """Leaves only rows that are steps, in the order of their time."""
     find_interleaving(log)
-    side = settings.dummy_action or ("none" if settings.rows_are_steps else None)
+    side = settings.dummy_action or ("neither" if settings.rows_are_steps else None)
     if not settings.rows_are_steps:
         unwrap_ring(log, limit.steps)
     if drop_dummies(log, limit.steps, side):

@@ -20,7 +20,7 @@ def drop_dummies(log: Log, limit: int | None, setting: str | None) -> bool:
     if log.episode is not None and _is_flagged_early(log, log.episode):
         ids = log.episode
     side = setting or _infer(log, ids, limit)
-    if side in (None, "none"):
+    if side in (None, "neither"):
         return True
     following, before = successors(ids), predecessors(ids)
     last = following < 0
@@ -45,7 +45,7 @@ def drop_dummies(log: Log, limit: int | None, setting: str | None) -> bool:
         }
         log.notes.append(
             f"The {side} action of each episode looks like a dummy, so {meaning[side]}. "
-            "If it is a real action, pass --set dummy_action=none."
+            "If it is a real action, pass --set dummy_action=neither."
         )
     return True
 

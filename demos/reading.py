@@ -17,7 +17,7 @@ STACKED, PARALLEL, FLAT = "episodes,steps", "steps,envs", "steps"
 _CHOICES = {
     "decimal": (".", ","),
     "axes": (STACKED, PARALLEL, FLAT),
-    "dummy_action": ("first", "last", "none"),
+    "dummy_action": ("first", "last", "neither"),
 }
 
 

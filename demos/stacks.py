@@ -24,6 +24,8 @@ def is_stacked(log: Log, space: spaces.Space | None, action_space: spaces.Space 
         return False
     if space is not None and _fits(log.observations, space, 1) != _fits(log.observations, space, 2):
         return _fits(log.observations, space, 2)
+    if isinstance(action_space, spaces.Discrete) and actions.shape[1:] == (action_space.n,):
+        return bool((actions.sum(axis=1) > 1).any())  # or else they are one-hot
     if action_space is not None and actions.shape[1] > 1:
         return math.prod(actions.shape[2:]) == math.prod(action_shape(action_space))
     columns = [v for name in ("rewards", *FLAGS) if (v := getattr(log, name)) is not None]

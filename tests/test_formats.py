@@ -1,9 +1,14 @@
 """What is particular to single formats, and bad files. test_conformance.py reads them all."""
 
+import json
 import pickle
+import resource
+import signal
 import sys
+from dataclasses import replace
 
 import gymnasium as gym
+import h5py
 import minari
 import numpy as np
 import pytest
@@ -14,7 +19,10 @@ from trials.samples import (
     REWARDS,
     ROWS,
     SEEN,
+    WRITERS,
     d4rl,
+    episode_files,
+    hdf5,
     huge_hdf5,
     huge_npz,
     npz,
@@ -23,7 +31,11 @@ from trials.samples import (
     stable_baselines,
 )
 
-from onlooker import OnlookerError, import_demos, load_demos
+from onlooker import Demos, OnlookerError, export, import_demos, load_demos
+from onlooker.demos.assemble import for_task
+from onlooker.demos.reading import KnownTask
+
+POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -116,6 +128,8 @@ def with_nan(path):
         (lambda path: path.write_bytes(pickle.dumps([1])), "never unpickled"),
         (lambda path: npz(path, {**FLAT, "actions": np.array([{}] * 35)}), "never unpickled"),
         (lambda path: npz(path, {"x": ROWS}), "holds x, which fit no known format"),
+        (lambda path: path.write_text(POINTER), "Git LFS pointer"),
+        (lambda path: path.write_bytes(b""), "is empty"),
         (lambda path: None, "does not exist"),
     ],
 )
@@ -157,3 +171,102 @@ def test_import_replaces_only_with_force_and_only_once_it_has_written(tmp_path, 
     assert load_demos(out).steps == 35 and not (tmp_path / "new").exists()
     import_demos(load_demos(path).select(slice(5)), out, force=True)
     assert load_demos(out).steps == 5
+
+
+@pytest.mark.parametrize("name", ["onlooker", "minari", "lerobot", "csv-folder", "episode-files"])
+def test_a_pointer_within_a_folder_is_called_one(tmp_path, name):
+    folder = WRITERS[name][0](tmp_path / "data-v0")
+    kinds = (".safetensors", ".hdf5", ".parquet", ".csv", ".npz")
+    pointer = min(path for path in folder.rglob("*") if path.suffix in kinds)
+    pointer.write_text(POINTER)
+    with pytest.raises(OnlookerError, match=f"{pointer.name} is a Git LFS pointer"):
+        load_demos(folder)
+
+
+def test_a_folder_of_episodes_names_what_it_skips_and_what_is_damaged(tmp_path):
+    folder = episode_files(npz, ".npz")(tmp_path / "played")
+    npz(folder / "statistics.npz", {"mean": ROWS[0]})
+    demos = load_demos(folder)
+    assert demos.episodes == 12 and "not read: statistics.npz" in " ".join(demos.notes)
+    assert demos.sources == (folder.resolve(),)
+    npz(folder / "episode_3.npz", {"mean": ROWS[0]})
+    with pytest.raises(OnlookerError, match=r"episode_3\.npz: .* no known format"):
+        load_demos(folder)
+
+
+def test_arrays_are_found_under_other_names_or_mapped(tmp_path):
+    arrays = {"obs/b": ROWS[:, 1], "obs/a": ROWS[:, 0], "Expert_Actions": FLAT["actions"]}
+    for write in (npz, hdf5):
+        np.testing.assert_array_equal(load_demos(write(tmp_path / "a", arrays)).observations, ROWS)
+    path = npz(tmp_path / "b", {"x": ROWS[:, 0], "w": ROWS[:, 1], "push": FLAT["actions"]})
+    demos = load_demos(path, settings={"columns": {"obs": ["x", "w"], "action": "push"}})
+    np.testing.assert_array_equal(demos.observations, ROWS)
+
+
+def test_settings_that_change_nothing_are_pointed_out(tmp_path):
+    path, settings = d4rl(tmp_path / "small.hdf5"), {"split": "few", "discrete_actions": None}
+    assert load_demos(path, settings=settings).notes[-1].endswith("ignored: split.")
+    assert "ignored" not in " ".join(load_demos(path, settings={"episode_steps": 3}).notes)
+    import_demos(path, tmp_path / "store")
+    stored = load_demos(tmp_path / "store", settings={"episode_steps": 3})
+    assert stored.notes[-1].endswith("ignored: episode_steps.")
+
+
+def on_the_moon():
+    env = gym.make("Pendulum-v1", g=1.6, max_episode_steps=500)
+    rng = np.random.default_rng(0)
+    return Demos.from_arrays(rng.random((1000, 3)), rng.random(1000), task=env)
+
+
+@pytest.mark.parametrize("format", ["npz", "d4rl", "minari"])
+def test_an_export_remembers_its_task_and_a_transfer_is_announced(tmp_path, format):
+    demos = replace(on_the_moon(), true_reward="mine:reward")
+    export(demos, format, path := tmp_path / "moon-v0")
+    assert load_demos(path).origin == demos.origin
+    moved = load_demos(path, task="Pendulum-v1")
+    assert moved.origin == demos.origin
+    assert sum('{"g": 1.6}' in note or "one of 200" in note for note in moved.notes) == 2
+
+
+def test_exports_work_in_their_own_tools(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    with pytest.raises(OnlookerError, match="moon-v0"):
+        export(on_the_moon(), "minari", tmp_path / "moon")
+    export(on_the_moon(), "minari", tmp_path / "moon-v0")
+    env = minari.load_dataset("moon-v0").recover_environment()
+    assert (env.unwrapped.g, env.spec.max_episode_steps) == (1.6, 500)
+    metadata = json.loads((file := tmp_path / "moon-v0/data/metadata.json").read_text())
+    file.write_text(json.dumps({key: metadata[key] for key in metadata if key != "onlooker"}))
+    assert load_demos("moon-v0").origin == on_the_moon().origin
+    export(on_the_moon(), "d4rl", tmp_path / "moon.hdf5")
+    with h5py.File(tmp_path / "moon.hdf5") as arrays:
+        assert {len(array) for array in arrays.values()} == {1000}
+
+
+@pytest.mark.parametrize("format", ["d4rl", "minari"])
+def test_an_hdf5_export_survives_a_full_disk(tmp_path, format):
+    demos, usual = on_the_moon(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    export(demos, format, tmp_path / "first-v0")  # so that all imports are done
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, usual[1]))
+    try:
+        with pytest.raises((OSError, OnlookerError), match="too large"):
+            export(demos, format, tmp_path / "second-v0")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert [path.name for path in tmp_path.iterdir()] == ["first-v0"]
+
+
+@pytest.mark.parametrize("named", [None, "Other-v0"])
+def test_dict_keys_follow_the_task(tmp_path, named):
+    box = gym.spaces.Box(-99, 99, (1,))
+    env = gym.make("Pendulum-v1").unwrapped
+    env.observation_space = gym.spaces.Dict([("b", box), ("a", box)])
+    demos = Demos.from_arrays({"a": ROWS[:, 0], "b": ROWS[:, 1]}, FLAT["actions"])
+    fitted = for_task(replace(demos, task=named), task := KnownTask.of(env))
+    np.testing.assert_array_equal(fitted.observations, ROWS[:, ::-1])
+    assert ("recorded on Other-v0" in " ".join(fitted.notes)) == bool(named)
+    assert for_task(fitted, task) is fitted
+    export(fitted, "minari", tmp_path / "parts-v0")
+    assert list(load_demos(tmp_path / "parts-v0").observation_space) == ["b", "a"]

@@ -113,6 +113,11 @@ def test_a_folder_of_two_files(tmp_path, observations, actions):
         (CLEAN.replace("true", "2"), "Line 3, column terminated"),
         (CLEAN.replace("obs_1", "obs_2"), "obs_1 is missing"),
         (CLEAN.replace("obs_1", "OBS_0"), "mean the same"),
+        (CLEAN.replace("-1.25", "(1.25)"), "Line 2, column obs_1.*minus sign"),
+        (CLEAN.replace("0.2,", ","), "Line 3 has actions that are missing"),
+        ('obs,action\n"[1, 2]",1\n"[3]",1\n', "Line 3, column obs.*2 numbers"),
+        ("obs,action\n[1. 2. ... 9.],1\n", "cut short"),
+        ("obs,action\n[1.5, 2.5],1\n", "not in quotes"),
         (CLEAN.split()[0], "no rows"),
         ("", "empty"),
         (",,,\n,,,\n", "cells are empty"),
@@ -124,3 +129,47 @@ def test_a_folder_of_two_files(tmp_path, observations, actions):
 def test_a_bad_table_names_its_file_line_and_cause(tmp_path, text, message):
     with pytest.raises(OnlookerError, match=f"log.csv: .*{message}"):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "[{}, {}]",
+        "[ {}\n {}]",
+        "({}, {})",
+        "array([{}, {}], dtype=float32)",
+        "[np.float32({}), np.float32({})]",
+        "tensor([[{}], [{}]], device='cuda:0')",
+        "{} {}",
+    ],
+)
+def test_a_vector_in_one_cell(tmp_path, cell):
+    rows = [[0.5, -2e-09], [3.0, 4e09]]
+    text = "".join(f'"{cell.format(*row)}",[{i}]\n' for i, row in enumerate(rows, 1))
+    demos = read(tmp_path, "State,Act\n" + text)
+    np.testing.assert_array_equal(demos.observations, np.float32(rows))
+    assert demos.actions.tolist() == [[1], [2]]
+
+
+def test_a_row_without_an_action_holds_the_final_observation(tmp_path):
+    demos = read(tmp_path, "ep,obs,action,reward\n1,1,7,1\n1,2,8,1\n1,3,,\n2,4,9,1\n2,5,,\n")
+    assert demos.next_observations.ravel().tolist() == [2, 3, 5] and demos.has_next.all()
+
+
+def test_steps_and_environments_give_the_episodes(tmp_path):
+    rows = [(env, t % 2, 10 * env + t + 1) for t in range(4) for env in range(2)]
+    text = "env_id,t,obs_x,action,r\n" + "".join(f"{e},{t},{x},0.5,3\n" for e, t, x in rows)
+    demos = read(tmp_path, text)
+    assert demos.observations.ravel().tolist() == [1, 2, 11, 12, 3, 4, 13, 14]
+    assert demos.episodes == 4 and demos.rewards is None  # r may be anything
+
+
+def test_named_columns_of_two_files(tmp_path):
+    (tmp_path / "states.csv").write_text("s_1,s_0,remark\n1,2,checked\n3,4,checked\n")
+    (tmp_path / "actions.txt").write_text("[0.5, 1.5]\n[2.5, 3.5]\n")
+    demos = load_demos(tmp_path)
+    assert demos.observations.tolist() == [[2, 1], [4, 3]] and "not read: remark" in demos.notes[1]
+    assert demos.actions.tolist() == [[0.5, 1.5], [2.5, 3.5]]
+    (tmp_path / "states.csv").write_text("#DIV/0!,2\n3,4\n5,6\n")
+    with pytest.raises(OnlookerError, match="Line 1, column 1"):
+        load_demos(tmp_path)

@@ -15,6 +15,7 @@ from .source import refuse_pointer
 from .vectors import entries, is_bracketed
 
 DELIMITERS = ",;\t| "
+WHOLE_LINE = "\x1f"  # as a delimiter, which leaves a vector on a line of its own in one piece
 LINES = -1  # stands for the column of line numbers
 _CHUNK = 500_000  # cells
 _TEXT = ("label", "hint")
@@ -55,9 +56,13 @@ def rows(text: Iterable[str], delimiter: str) -> Iterator[Row]:
     csv.field_size_limit(2**31 - 1)  # a cell may hold an image
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     try:
-        yield from (Row(reader.line_num, cells) for cells in reader if "".join(cells).strip())
+        yield from (Row(reader.line_num, cells) for cells in reader if not _is_blank(cells))
     except csv.Error as error:
         raise OnlookerError(f"Line {reader.line_num} is not CSV ({error}). Fix it.") from error
+
+
+def _is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip() or cells[0].startswith("```")
 
 
 def read_columns(
@@ -69,6 +74,7 @@ def read_columns(
     vectors: set[int] | None = None
     while chunk := list(islice(body, _CHUNK // width + 1)):
         _check_widths(chunk, width)
+        numbers = [row.line for row in chunk]
         if vectors is None:
             vectors = {p for p, column in columns.items() if _holds_vectors(chunk, p, column)}
         numeric = [p for p, c in columns.items() if c.kind not in _TEXT and p not in vectors]
@@ -82,8 +88,9 @@ def read_columns(
                 size = parts[position][0].shape[1] if parts[position] else None
                 parts[position].append(_vectors(chunk, position, column, decimal, gaps, size))
             else:
-                parts[position].append(_convert(chunk, position, column, decimal or ".", gaps))
-        parts[LINES].append(np.array([row.line for row in chunk]))
+                cells = [row.cells[position] for row in chunk]
+                parts[position].append(_convert(cells, numbers, column, decimal or ".", gaps))
+        parts[LINES].append(np.array(numbers))
     if not all(parts.values()):
         raise OnlookerError("It holds no rows of data. Give one a step.")
     return {p: as_labels(np.concatenate(parts[p]), decimal or ".") for p in parts}
@@ -130,7 +137,7 @@ def _vectors(
     size: int | None,
 ) -> np.ndarray:
     """(rows, size)"""
-    found = {}
+    found, bracketed = {}, set()
     for index, (line, cells) in enumerate(chunk):
         cell = cells[position]
         try:
@@ -139,12 +146,14 @@ def _vectors(
             raise _refusal(line, cell, column, str(error)) from None
         if not texts and (line in gaps or column.kind == "optional"):
             continue
+        bracketed.add(is_bracketed(cell))
+        if len(bracketed) > 1:
+            raise _refusal(line, cell, column, "the brackets that the rows before it have, or lack")
         size = size or len(texts)
         if len(texts) != size or not size:
             needed = f"{size} numbers, as the rows before it have" if size else "numbers"
             raise _refusal(line, cell, column, needed)
-        entry_rows = [Row(line, [text]) for text in texts]
-        found[index] = _convert(entry_rows, 0, column, ".", gaps)
+        found[index] = _convert(texts, [line] * size, column, ".", gaps)
     values = np.full((len(chunk), size or 1), np.nan)
     for index, row in found.items():
         values[index] = row
@@ -167,9 +176,16 @@ def is_number(cell: str) -> bool:
     return any(number(cell, mark) is not None for mark in ".,")
 
 
+def is_value(cell: str) -> bool:
+    """Whether it is a number, a flag or a gap."""
+    return is_number(cell) or _is_missing(cell) or cell.strip().casefold() in _WORDS
+
+
 def guess_delimiter(head: Sequence[str]) -> str:
     """From the last of a file's first lines that has a digit, where no header can tell."""
     line = next((line for line in reversed(head) if re.search(r"\d", line) and line[0] != "#"), "")
+    if is_bracketed(line.strip('"')) and not re.search(r'[\])]"?\s*[,;\t|]\s*["\d-]', line):
+        return WHOLE_LINE
     if found := [delimiter for delimiter in ";\t|" if delimiter in line.strip()]:
         return found[0]
     return " " if re.search(r"[^,\s] +[^,\s]", line) else ","
@@ -195,9 +211,8 @@ def _decimal_mark(chunk: Sequence[Row], positions: Sequence[int]) -> str | None:
 
 
 def _convert(
-    chunk: Sequence[Row], position: int, column: Column, decimal: str, gaps: set[int]
+    cells: list[str], line_numbers: list[int], column: Column, decimal: str, gaps: set[int]
 ) -> np.ndarray:
-    cells = [row.cells[position] for row in chunk]
     if column.kind == "hint":
         return np.array([cell.strip() for cell in cells])
     if column.kind != "label" and decimal == ".":
@@ -210,8 +225,8 @@ def _convert(
                 return values
     return np.array(
         [
-            _value(row.line, cell, column, decimal, row.line in gaps)
-            for row, cell in zip(chunk, cells, strict=True)
+            _value(line, cell, column, decimal, line in gaps)
+            for line, cell in zip(line_numbers, cells, strict=True)
         ]
     )
 

@@ -87,7 +87,7 @@ class Source:
     @contextmanager
     def _open(self, name: str) -> Iterator[IO[bytes]]:
         path = self.path / f"{name}.npy"
-        opened = self.npz.open(path.name) if self.npz else path.open("rb")
+        opened = self.npz.open(f"{name}.npy") if self.npz else path.open("rb")
         with opened as file, reading(self.path if self.npz else path):
             yield file
 

@@ -14,6 +14,7 @@ from .arrow import declared_parquet, parquet_file, to_numpy
 from .cells import (
     DELIMITERS,
     LINES,
+    WHOLE_LINE,
     Column,
     Row,
     guess_delimiter,
@@ -153,7 +154,7 @@ def _find_header(path: Path, mapping: dict[str, Any]) -> tuple[str, Row, Layout]
 
     delimiter, header = max(candidates, key=lambda candidate: known(candidate[1]))
     if known(header) < 2:
-        delimiter = guess_delimiter(head)
+        delimiter = guess_delimiter(head).replace(WHOLE_LINE, ",")
         found = [row for d, row in candidates if d == delimiter]
         if not found:
             raise OnlookerError("All its cells are empty. Give a header and one row a step.")

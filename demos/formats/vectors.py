@@ -8,6 +8,8 @@ _WRAPPING = re.compile(
     r"(,\s*)?\b(dtype|device|requires_grad|grad_fn)=[^,)]*|(,\s*)?\bshape=\([^)]*\)"
     r"|\b(np\.|numpy\.|torch\.)?(array|tensor|u?int\d+|float\d+|bool_?)(?=\()"
 )
+# As spreadsheets show a negative number. Python would print a comma in a tuple of one.
+_ACCOUNTING = re.compile(r"\(([\d.]+|\d{1,3}(,\d{3})+\.\d+)\)")
 
 
 def is_bracketed(cell: str) -> bool:
@@ -16,6 +18,8 @@ def is_bracketed(cell: str) -> bool:
 
 def entries(cell: str, decimal: str | None) -> list[str]:
     """Its numbers as text with decimal points, however deeply they are nested."""
+    if _ACCOUNTING.fullmatch(cell.strip()):
+        raise ValueError("a minus sign if it is negative, or else no round brackets")
     text = _WRAPPING.sub("", cell) if "(" in cell else cell
     is_nested = text.count("[") + text.count("(") > 1
     if sum(map(text.count, "[({")) != sum(map(text.count, "])}")):
