@@ -7,7 +7,17 @@ RLDS and many tables put it last, beside the final observation.
 import numpy as np
 
 from .episodes import split
-from .log import FLAGS, Log, every, is_filler, is_nan, predecessors, successors, take
+from .log import (
+    FLAGS,
+    Log,
+    by_first_appearance,
+    every,
+    is_filler,
+    is_nan,
+    predecessors,
+    successors,
+    take,
+)
 
 _CHANCE = 0.01
 
@@ -17,8 +27,8 @@ def drop_dummies(log: Log, limit: int | None, setting: str | None) -> bool:
     if log.next_observations is not None:
         return False
     ids = split(log)
-    if log.episode is not None and _is_flagged_early(log, log.episode):
-        ids = log.episode
+    if (log.whole or log.episode is not None) and _is_flagged_early(log, log.groups):
+        ids = by_first_appearance(log.groups)
     side = setting or _infer(log, ids, limit)
     if side in (None, "neither"):
         return True

@@ -9,6 +9,7 @@ from .log import (
     LABELS,
     PER_STEP,
     Log,
+    arrays_of,
     by_first_appearance,
     every,
     is_filler,
@@ -35,7 +36,7 @@ def as_steps(
         )
     if not log.steps or not log.actions.size:
         raise OnlookerError("The demos hold no steps. Record at least one.")
-    if not length(log.observations):
+    if not length(log.observations) or not sum(map(np.size, arrays_of(log.observations))):
         raise OnlookerError("observations is empty. Give one row a step.")
     may_stack = not (log.is_flat or log.only_steps or settings.axes == FLAT)
     if may_stack and (settings.axes or is_stacked(log, space, action_space)):

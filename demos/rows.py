@@ -96,6 +96,12 @@ def _flat(
         rows = choices.one_hot(rows)
     if rows.shape[1] != width(space):
         hint = task and version_hint(task, rows.shape[1])
+        if len(shape) > 2 and shape[-1] == width(space):
+            hint = (
+                "Give them, and the actions, the axes (episodes, steps) or (steps, environments)."
+            )
+        elif len(shape) == 2 and shape[0] == width(space):
+            hint = hint or "If each column is a step, transpose the arrays."
         raise OnlookerError(
             f"{name}{f' of shape {shape}' if len(shape) > 2 else ''} are {rows.shape[1]} wide, "
             f"but {task or 'their space'} has {width(space)}. "

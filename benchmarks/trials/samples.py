@@ -108,6 +108,13 @@ def parquet(path):
     return path
 
 
+def parquet_of_episodes(path):
+    columns = {"obs": SEEN, "action": ACTIONS, "reward": REWARDS}
+    lists = {name: [part.tolist() for part in parts] for name, parts in columns.items()}
+    pq.write_table(pa.table({**lists, "terminated": np.arange(12) == 1}), path)
+    return path
+
+
 def table(path):
     columns = np.c_[EPISODE, ROWS, FLAT["actions"], FLAT["rewards"]]
     header = "episode,obs_0,obs_1,action,reward"
@@ -200,7 +207,7 @@ WRITERS = {
     "gail": [gail],
     "robomimic": [robomimic],
     "lerobot": [lerobot, lerobot_2],
-    "table": [table, parquet],
+    "table": [table, parquet, parquet_of_episodes],
     "csv-folder": [csv_folder],
     "per-update": [per_update],
 }

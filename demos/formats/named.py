@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,9 @@ def read_named(names: Collection[str], load: Callable[..., dict[str, Any]], sour
     fields = {role: each(arrays.get, name) for role, name in roles.items()}
     notes: list[str] = []
     space = _choose_parts(fields, source, notes)
-    counters = load(*(name for name in (*_POSITION, *_SIZE, "full") if name in names))
+    counters: dict[str, Any] = {}
+    with suppress(OnlookerError):  # pickled, and so no counters
+        counters = load(*(name for name in (*_POSITION, *_SIZE, "full") if name in names))
     wrapped = _unroll_buffer(fields, counters, notes)
     log, unused = to_log(fields, {role: n for role, n in roles.items() if isinstance(n, str)})
     log.observation_space, log.wrapped = space, wrapped
@@ -121,7 +124,9 @@ def _choose_parts(fields: dict[str, Any], source: Source, notes: list[str]) -> A
 def _unroll_buffer(fields: dict[str, Any], counters: dict[str, Any], notes: list[str]) -> bool:
     """Keep the written rows of a replay buffer, oldest first. True if it has wrapped around."""
     values = {
-        n: int(v.item()) for n, v in counters.items() if np.size(v) == 1 and v.dtype.kind in "biuf"
+        n: int(v.item())
+        for n, v in counters.items()
+        if getattr(v, "size", 0) == 1 and v.dtype.kind in "biuf"
     }
     position = next((values[name] for name in _POSITION if name in values), None)
     capacity = length(fields["actions"])

@@ -1,10 +1,13 @@
 """A table with one row a step: CSV, TSV or Parquet."""
 
 import csv
+from collections import Counter
 from fnmatch import fnmatchcase
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ...errors import OnlookerError
 from ..demos import Demos
@@ -25,6 +28,7 @@ from .cells import (
     rows,
 )
 from .columns import FEATURE, VECTORS, Layout, find_layout, meaning, to_log
+from .joining import join
 from .names import HINTS
 from .source import Source
 
@@ -89,12 +93,34 @@ def _read_parquet(source: Source) -> Log:
         used = {p: names[p] for positions in layout.values() for p in positions}
         source.settings.check_size(declared_parquet(source.path, list(used.values())))
         table = file.read(list(used.values()))
+    if _holds_episodes(table[used[layout["actions"][0]]]):
+        indices = range(len(table))
+        episodes = [{p: _entry(name, table, row) for p, name in used.items()} for row in indices]
+        return join({f"Row {i}": to_log(names, layout, e) for i, e in enumerate(episodes)}, source)
     values = {position: to_numpy(name, table[name]) for position, name in used.items()}
     for position, column in _columns(names, layout).items():
         if getattr(values[position], "dtype", None) == "O" and column.kind not in ("label", "hint"):
             cells = (Row(row + 1, [str(cell)]) for row, cell in enumerate(values[position]))
             values[position] = read_columns(cells, 1, {0: column}, source.setting("decimal"))[0]
     return to_log(names, layout, values)
+
+
+def _entry(name: str, table: Any, row: int) -> np.ndarray:
+    cell = table[name][row]
+    is_list = "list" in str(cell.type)
+    return to_numpy(f"{name} in row {row}", cell.values) if is_list else np.array(cell.as_py())
+
+
+def _holds_episodes(actions: Any) -> bool:
+    """Whether each row has a list of actions, and not all as long."""
+    column = actions.combine_chunks()
+    if not hasattr(column, "value_lengths"):
+        return False
+    sizes = Counter(column.value_lengths().to_pylist())
+    # One vector of another length among many is a mistake.
+    return len(sizes.keys() - {0, None}) > 1 and (
+        hasattr(column.flatten(), "value_lengths") or max(sizes.values()) <= len(column) / 2
+    )
 
 
 def _columns(names: list[str], layout: Layout) -> dict[int, Column]:
