@@ -6,10 +6,14 @@ from contextlib import suppress
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium import spaces
+from gymnasium.utils.env_checker import check_env
+from sb3_contrib import ARS
 from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.callbacks import ConvertCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
+from test_sb3_zips import PICTURE, Noise
 
 from onlooker import OnlookerError, RecordingCallback, RecordingWrapper, load_demos
 
@@ -62,6 +66,64 @@ def test_callback_records_off_policy_algorithms(tmp_path, algorithm, task):
     np.testing.assert_allclose(
         demos.actions.ravel(), scale * buffer.actions[:60].ravel(), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("actions", [spaces.Box(-1, 1, (2,)), spaces.MultiBinary(2)])
+def test_callback_records_beneath_stacked_and_transposed_pictures(tmp_path, actions):
+    inner = make_vec_env(lambda: RecordingWrapper(Noise(PICTURE, actions), tmp_path / "task"))
+    small_ppo(envs := VecFrameStack(inner, 2)).learn(
+        16, RecordingCallback(tmp_path / "log", clipped=True)
+    )
+    envs.close()
+    ours, theirs = load_demos(tmp_path / "log"), load_demos(tmp_path / "task")
+    assert ours.observation_space == PICTURE and "2 stacked frames" in ours.notes[0]
+    assert ours.truncated.sum() == 3 and not ours.terminated.any()
+    for name, column in theirs.columns().items():
+        np.testing.assert_array_equal(getattr(ours, name), column)
+
+
+def test_callback_follows_an_algorithm_that_resets_by_itself(tmp_path):
+    envs = make_vec_env("Pendulum-v1", 2, env_kwargs={"max_episode_steps": 4})
+    ARS("LinearPolicy", envs, n_delta=1).learn(1, RecordingCallback(tmp_path))
+    demos = load_demos(tmp_path)
+    assert np.unique(demos.episode, return_counts=True)[1].tolist() == [4] * 4
+    inner = np.flatnonzero(demos.continues)
+    np.testing.assert_array_equal(demos.next_observations[inner], demos.observations[inner + 1])
+
+
+def test_callback_learns_the_task_from_a_worker_that_holds_a_lambda(tmp_path):
+    def make():
+        env = gym.make("Pendulum-v1", g=3.0, max_episode_steps=7)
+        return gym.wrappers.TransformReward(env, lambda reward: -reward)
+
+    small_ppo(envs := SubprocVecEnv([make], "fork")).learn(16, RecordingCallback(tmp_path))
+    envs.close()
+    demos = load_demos(tmp_path)
+    assert (demos.task, demos.env_kwargs, demos.time_limit) == ("Pendulum-v1", {"g": 3.0}, 7)
+    assert demos.true_reward == "TransformReward"
+
+
+def test_wrapper_leaves_out_the_step_that_only_resets(tmp_path):
+    task = gym.wrappers.Autoreset(gym.make("Pendulum-v1", max_episode_steps=3))
+    with RecordingWrapper(task, tmp_path) as env:
+        env.reset(seed=0)
+        for _ in range(8):
+            env.step(np.ones(1, np.float32))
+    demos = load_demos(tmp_path)
+    assert demos.episode.tolist() == [0, 0, 0, 1, 1, 1] and (demos.rewards < 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_force_keeps_the_old_recording_until_a_stage_is_written(tmp_path):
+    with RecordingWrapper(gym.make("Pendulum-v1"), tmp_path) as env:
+        check_env(env, skip_render_check=True)
+    before = load_demos(tmp_path).steps
+    (env := RecordingWrapper(gym.make("Pendulum-v1"), tmp_path, force=True)).close()
+    assert load_demos(tmp_path).steps == before > 1
+    env.reset()
+    env.step(np.ones(1, np.float32))
+    env.close()
+    assert load_demos(tmp_path).steps == 1
 
 
 def test_a_second_learn_continues_the_recording(tmp_path):

@@ -3,10 +3,12 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
-from onlooker import OnlookerError, Reward, RewardWrapper, VecRewardWrapper
+from onlooker import OnlookerError, Reward, RewardWrapper, VecRewardWrapper, inspect
 
 
 class Hopping(Reward):
@@ -36,21 +38,42 @@ def test_both_wrappers_hand_the_info_to_the_features():
     envs.reset()
     fell = False
     while not fell:
-        _, paid, fell, _, info = env.step(push[0])
-        assert paid == pytest.approx(info["true_reward"], abs=1e-5)
-        _, all_paid, _, infos = envs.step(push)
-        np.testing.assert_allclose(all_paid, [i["true_reward"] for i in infos], atol=1e-5)
+        _, given, fell, _, info = env.step(push[0])
+        assert given == pytest.approx(info["true_reward"], abs=1e-5)
+        _, rewards, _, infos = envs.step(push)
+        np.testing.assert_allclose(rewards, [i["true_reward"] for i in infos], atol=1e-5)
 
 
-def test_the_last_step_is_paid_for_its_true_final_observation():
+def test_the_last_step_is_rewarded_for_its_true_final_observation():
     envs = make_vec_env("Pendulum-v1", 2, seed=0, env_kwargs={"max_episode_steps": 1})
     envs = VecRewardWrapper(envs, reward_for(Swing, envs))
-    seen = envs.reset()
+    obs = envs.reset()
     for _ in range(2):
-        following, paid, _, infos = envs.step(np.ones((2, 1), np.float32))
-        reached = np.array([info["terminal_observation"] for info in infos])
-        np.testing.assert_allclose(paid, (reached - seen)[:, 2])
-        seen = following
+        following, given, _, infos = envs.step(np.ones((2, 1), np.float32))
+        next_obs = np.array([info["terminal_observation"] for info in infos])
+        np.testing.assert_allclose(given, (next_obs - obs)[:, 2])
+        obs = following
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_wrapper_passes_gymnasiums_checks_and_its_spec_rebuilds_it(target_reward):
+    env = RewardWrapper(gym.make(inspect(target_reward)["task"]), target_reward)
+    check_env(env, skip_render_check=True)
+    twin = gym.make(EnvSpec.from_json(env.spec.to_json()))
+    action = env.action_space.sample()
+    env.reset(seed=0), twin.reset(seed=0)
+    _, reward, *_, info = twin.step(action)
+    assert reward == env.step(action)[1] != info["true_reward"]
+
+
+def test_a_function_gets_the_info_and_a_reset_earns_nothing():
+    def forward(observations, actions, next_observations, terminated, info):
+        return info["x_velocity"] + 100
+
+    task = gym.wrappers.Autoreset(gym.make("Hopper-v5", max_episode_steps=1))
+    (env := RewardWrapper(task, forward)).reset(seed=0)
+    rewards = [env.step(np.zeros(3))[1] for _ in range(3)]
+    assert rewards == pytest.approx([100, 0, 100], abs=1)
 
 
 def test_wrappers_refuse_what_does_not_fit():

@@ -1,29 +1,34 @@
 """Recording inside a Stable-Baselines3 script."""
 
+import logging
 import weakref
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.vec_env import VecEnv
 
 from ...demos.files import PathLike
+from ...demos.spaces import clip_actions
 from ...errors import OnlookerError
-from ..envs.vec_steps import outcome
 from ..learners.base import STAGE_STEPS
 from ..settings import check_count
 from .live import LiveRecording
+from .surroundings import Surroundings
+from .tap import Tap
+
+log = logging.getLogger(__name__)
 
 
 class RecordingCallback(BaseCallback):
     """Writes what an algorithm experiences to `out`: `model.learn(n, RecordingCallback(out))`.
 
-    Observations and rewards are those beneath any VecNormalize. A stage is the whole number of
-    updates nearest to `stage_steps`. An on-policy algorithm's actions are kept as sampled, unless
-    `clipped`. `features` is a name or function, by default the task's own.
+    Observations and rewards are those beneath any VecNormalize, VecFrameStack or VecTransposeImage.
+    A stage is the whole number of updates nearest to `stage_steps`. An on-policy algorithm's
+    actions are kept as sampled, unless `clipped`. `features` is a name or function, by default the
+    task's own.
     """
 
     def __init__(
@@ -39,7 +44,7 @@ class RecordingCallback(BaseCallback):
         self._out, self._clipped, self._features, self._force = out, clipped, features, force
         self._stage_steps = check_count("stage_steps", stage_steps)
         self._recording: LiveRecording | None = None
-        self._tap: _Tap | None = None
+        self._tap: Tap | None = None
 
     def close(self) -> None:
         """Write the last stage now. The end of `learn`, or else of the process, does this too."""
@@ -50,48 +55,67 @@ class RecordingCallback(BaseCallback):
             self._recording.close()
 
     def _on_training_start(self) -> None:
-        normalizer = self.model.get_vec_normalize_env()
-        envs = normalizer.venv if normalizer else self.training_env
         self.close()
+        tap = Tap(self.model)
         if self._recording is None:
-            self._recording = self._start(envs)
+            self._recording = self._start(tap)
             # `learn` does not tell its callbacks of an exception or Ctrl-C.
             weakref.finalize(self, self._recording.close)
-        elif envs.num_envs != self._recording.n_envs:
+        elif tap.envs.num_envs != self._recording.n_envs:
             raise OnlookerError("The number of environments changed. Use a new RecordingCallback.")
         self._recording.open()
-        first = normalizer.get_original_obs() if normalizer else self.model._last_obs
-        if not self._recording.is_at(first):
-            self._recording.restart(first)
-        self._tap = _Tap(envs)
+        self._tap = tap.attach()
 
-    def _start(self, envs: VecEnv) -> LiveRecording:
-        squashed = self.model.policy.squash_output
+    def _start(self, tap: Tap) -> LiveRecording:
+        envs, on_policy = tap.envs, isinstance(self.model, OnPolicyAlgorithm)
         if isinstance(self.model, OnPolicyAlgorithm):
             update = self.model.n_steps * envs.num_envs
             self._stage_steps = max(round(self._stage_steps / update), 1) * update
-            self._actions = "clipped_actions" if self._clipped or squashed else "actions"
-            clipped = self._actions == "clipped_actions"
-        else:
-            self._actions, clipped = "actions", True
+        surroundings = Surroundings.of_vec(envs)
+        if tap.beneath:
+            surroundings = surroundings._replace(wrappers=(*tap.beneath, *surroundings.wrappers))
+        if "VecRewardWrapper" in tap.beneath:
+            origin = replace(surroundings.origin, true_reward="VecRewardWrapper")
+            surroundings = surroundings._replace(origin=origin)
         recording = LiveRecording(
             self._out,
             envs.observation_space,
             envs.action_space,
             n_envs=envs.num_envs,
-            spec=envs.get_attr("spec", 0)[0] if envs.has_attr("spec") else None,
+            surroundings=surroundings,
             learner=f"sb3-{type(self.model).__name__.lower()}",
             features=self._features,
             force=self._force,
             settings={"stage_steps": self._stage_steps, "seed": self.model.seed},
         )
-        recording.clipped = clipped and isinstance(envs.action_space, spaces.Box)
+        if tap.frames > 1:
+            recording.note(f"The learner saw {tap.frames} stacked frames. These are single ones.")
+        as_sampled = on_policy and not (self._clipped or self.model.policy.squash_output)
+        recording.clipped = isinstance(envs.action_space, spaces.Box) and not as_sampled
         return recording
 
     def _on_step(self) -> bool:
         assert self._recording is not None and self._tap is not None
-        self._recording.add(self.locals[self._actions], *self._tap.latest)
+        recording = self._recording
+        # ARS calls this several times a step.
+        if step := self._tap.take():
+            if step.is_first or not recording.is_at(step.observations):
+                recording.restart(step.observations)
+            actions = self._as_sampled(step.actions)
+            recording.add(actions, step.outcome, step.rewards, step.infos, step.has_next)
         return True
+
+    def _as_sampled(self, executed: np.ndarray) -> np.ndarray:
+        assert self._recording is not None
+        space = self._recording.action_space
+        if self._recording.clipped or not isinstance(space, spaces.Box):
+            return executed
+        executed = executed.reshape(len(executed), -1)
+        sampled = np.reshape(self.locals.get("actions", ()), (len(executed), -1))
+        if sampled.shape == executed.shape and (clip_actions(space, sampled) == executed).all():
+            return sampled
+        self._recording.clipped = True  # a wrapper changed them on their way
+        return executed
 
     def _on_rollout_end(self) -> None:
         assert self._recording is not None
@@ -99,31 +123,6 @@ class RecordingCallback(BaseCallback):
             self._recording.end_stage()
 
     def _on_training_end(self) -> None:
+        if self._tap and not self._tap.has_stepped:
+            log.warning("Nothing was recorded: the model took no step in its own environments.")
         self.close()
-
-
-class _Tap:
-    """Copies each step of `envs` before VecNormalize clips its final observations for good.
-
-    It shadows a method because one more wrapper would break EvalCallback, which needs the
-    training and evaluation environments to be wrapped alike.
-    """
-
-    def __init__(self, envs: VecEnv) -> None:
-        self._envs = envs
-        self._shadowed = vars(envs).get("step_wait")
-        self._step_wait = envs.step_wait
-        vars(envs)["step_wait"] = self
-
-    def __call__(self) -> Any:
-        observations, rewards, dones, infos = result = self._step_wait()
-        step = outcome(self._envs.observation_space, observations, dones, infos)
-        self.latest = step, np.array(rewards), infos
-        return result
-
-    def remove(self) -> None:
-        # With two recorders on one model, the taps do not come off in the order they went on.
-        if vars(self._envs).get("step_wait") is self:
-            del vars(self._envs)["step_wait"]
-            if self._shadowed:
-                vars(self._envs)["step_wait"] = self._shadowed

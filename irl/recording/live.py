@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.envs.registration import EnvSpec
 
 from ...demos.demos import Demos
 from ...demos.files import PathLike
@@ -19,6 +19,7 @@ from ...errors import OnlookerError
 from ...features import GENERIC, TASK_FEATURES, feature_map
 from ..envs.info import numbers_in, stack_numbers
 from ..envs.vec_steps import Outcome, copied_rows
+from .surroundings import Surroundings
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class LiveRecording:
         action_space: spaces.Space,
         *,
         n_envs: int,
-        spec: EnvSpec | None,
+        surroundings: Surroundings,
         learner: str | None,
         features: Any,
         force: bool,
@@ -46,72 +47,77 @@ class LiveRecording:
         if not isinstance(action_space, ACTION_SPACES):
             raise OnlookerError(
                 f"Actions {action_space} cannot be recorded. Wrap the task so that they are Box, "
-                "Discrete or MultiDiscrete."
+                "Discrete, MultiDiscrete or MultiBinary."
             )
         self.observation_space, self.action_space = observation_space, action_space
         self.n_envs = n_envs
         self.clipped = False
-        self._out, self._force = out, force
-        self._task, self._learner = spec.id if spec else None, learner
+        # The last stage may be written after the script has changed its working folder.
+        self._out, self._force = Path(out).absolute(), force
+        self._origin, self._learner = surroundings.origin, learner
         self._features_asked = features is not None
-        chosen = TASK_FEATURES.get(self._task or "") if features is None else features
+        chosen = TASK_FEATURES.get(self._origin.task or "") if features is None else features
         self._features = None if chosen in (None, GENERIC) else feature_map(chosen)
-        self._settings = {"task": self._task, "learner": learner, **settings}
-        self._notes = [
-            f"The wrapper {wrapper.name} lies beneath the recorder, so the data is not raw."
-            for wrapper in (spec.additional_wrappers if spec else ())
-            if wrapper.name.startswith(("Normalize", "Transform"))
-        ]
-        for note in self._notes:
-            log.warning(note)
+        self._settings = {"task": self._origin.task, "learner": learner, **settings}
+        self._notes: list[str] = []
+        for name in surroundings.wrappers:
+            self.note(f"The wrapper {name} lies beneath the recorder, so the data is not raw.")
+        if self._features:
+            for warning in self._features.warnings(self._origin.env_kwargs, None):
+                self.note(warning)
         self._steps: list[dict[str, np.ndarray]] = []
         self._infos: list[list[dict[str, Any]]] = []
         self._episodes = np.arange(n_envs) - n_envs
         self._stages = self._written = 0
         self._stack = ExitStack()
         self._folder: OutputFolder | None = None
-        self._was_opened = False
 
     @property
     def pending(self) -> int:
         """The steps since the last stage."""
         return len(self._steps) * self.n_envs
 
+    def note(self, text: str) -> None:
+        """Warn once, and keep the warning with the data."""
+        if text not in self._notes:
+            self._notes.append(text)
+            log.warning(text)
+
     def open(self) -> None:
         if self._folder is None:
-            again = self._was_opened
-            self._folder = self._stack.enter_context(
-                claim(
-                    self._out,
-                    "demos",
-                    self._settings,
-                    force=self._force and not again,
-                    resume=again,
-                )
+            again = self._stages > 0
+            claimed = claim(
+                self._out, "demos", self._settings, force=self._force and not again, resume=again
             )
+            self._folder = self._stack.enter_context(claimed)
             self._folder.begin()
-            self._was_opened = True
 
     def restart(self, observations: Any) -> None:
         """Every environment was reset. Episodes under way stay unfinished."""
         self._observations = copied_rows(self.observation_space, observations)
         self._episodes = self._episodes + self.n_envs
 
-    def is_at(self, observations: Any) -> bool:
-        rows = copied_rows(self.observation_space, observations)
+    def is_at(self, rows: np.ndarray) -> bool:
         return self._episodes[0] >= 0 and np.array_equal(self._observations, rows)
 
     def add(
-        self, actions: Any, outcome: Outcome, rewards: Any, infos: Sequence[Mapping[str, Any]]
+        self,
+        actions: Any,
+        outcome: Outcome,
+        rewards: Any,
+        infos: Sequence[Mapping[str, Any]],
+        has_next: Any = True,
     ) -> None:
         """One step of each environment."""
         kind = np.float32 if isinstance(self.action_space, spaces.Box) else np.int64
+        known = np.full(self.n_envs, has_next)
         step = {
             "observations": self._observations,
             "actions": np.array(actions, kind).reshape(
                 self.n_envs, *action_shape(self.action_space)
             ),
-            "next_observations": outcome.reached,
+            "next_observations": np.where(known[:, None], outcome.reached, self._observations),
+            "has_next": known,
             "rewards": np.array(rewards, np.float64).reshape(self.n_envs),
             "terminated": outcome.terminated,
             "truncated": outcome.truncated,
@@ -136,6 +142,7 @@ class LiveRecording:
             self._steps, self._infos = [], []
         with writing_stage(self._folder.path, self._stages, demos):
             pass
+        self._folder.keep()
         self._stages += 1
         self._written += demos.steps
 
@@ -146,8 +153,9 @@ class LiveRecording:
         with self._stack:
             try:
                 self.end_stage()
-                result = {"task": self._task, "steps": self._written, "stages": self._stages}
-                self._folder.finish(result)
+                if self._stages:
+                    counts = {"steps": self._written, "stages": self._stages}
+                    self._folder.finish({"task": self._origin.task, **counts})
             finally:
                 self._folder = None
 
@@ -170,11 +178,10 @@ class LiveRecording:
         columns: dict[str, Any] = {name: by_env(name) for name in self._steps[0]}
         demos = Demos(
             **columns,
-            has_next=np.ones(self.pending, bool),
             stage=np.zeros(self.pending, np.int64),
             observation_space=self.observation_space,
             action_space=self.action_space,
-            task=self._task,
+            **asdict(self._origin),
             learner=self._learner,
             clipped=self.clipped,
             notes=tuple(self._notes),

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from ...demos.files import PathLike
 from ...errors import OnlookerError
@@ -14,6 +15,7 @@ from ..envs.vec_steps import Outcome, copied_rows
 from ..learners.base import STAGE_STEPS
 from ..settings import check_count
 from .live import LiveRecording
+from .surroundings import Surroundings
 
 
 class RecordingWrapper(gym.Wrapper):
@@ -41,37 +43,51 @@ class RecordingWrapper(gym.Wrapper):
             )
         super().__init__(env)
         self._stage_steps = check_count("stage_steps", stage_steps)
+        self._surroundings = Surroundings.of(env)
         self._recording = LiveRecording(
             out,
             env.observation_space,
             env.action_space,
             n_envs=1,
-            spec=env.spec,
+            surroundings=self._surroundings,
             learner=learner,
             features=features,
             force=force,
             settings={"stage_steps": self._stage_steps},
         )
         self._recording.open()
-        self._left_bounds = False
+        self._left_bounds = self._in_episode = False
         weakref.finalize(self, self._recording.close)
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """That of the task alone, since a second recorder could not write the same folder."""
+        return self.env.spec
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         observation, info = self.env.reset(seed=seed, options=options)
         self._recording.open()
         self._recording.restart(observation)
+        self._in_episode = True
         return observation, info
 
     def step(self, action: Any) -> Any:
         given = np.array(action)
         observation, reward, terminated, truncated, info = result = self.env.step(action)
+        self._recording.open()
+        was_in_episode, self._in_episode = self._in_episode, not (terminated or truncated)
+        if not was_in_episode:
+            if not self._surroundings.resets_itself:
+                self._recording.note("A step that began outside any episode is left out.")
+            self._recording.restart(observation)
+            return result
         if isinstance(space := self.env.action_space, spaces.Box) and not self._left_bounds:
             # Code that clips before it steps never shows us the sampled action.
             self._left_bounds = bool(((given < space.low) | (given > space.high)).any())
             self._recording.clipped = not self._left_bounds
-        reached = copied_rows(self.observation_space, observation)
+        next_obs = copied_rows(self.observation_space, observation)
         flags = np.array([terminated, truncated], bool).reshape(2, 1)
-        self._recording.add(given, Outcome(reached, flags[0], flags[1], reached), reward, [info])
+        self._recording.add(given, Outcome(next_obs, *flags, next_obs), reward, [info])
         if self._recording.pending >= self._stage_steps:
             self._recording.end_stage()
         return result

@@ -1,34 +1,49 @@
 """What both reward wrappers do with a step."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ...demos.files import PathLike
-from ...demos.spaces import check_spaces
 from ..envs.info import numbers_in, stack_numbers
-from ..loading import load_reward, name_of
+from ..loading import open_reward
 from ..models.reward import Reward
+from ..recording.surroundings import Surroundings
 
 TRUE_REWARD = "true_reward"
 
-
-def open_reward(source: PathLike | Reward, features: str | Callable | None, env: Any) -> Reward:
-    reward = source if isinstance(source, Reward) else load_reward(source, features=features)
-    check_spaces(f"The reward {name_of(source)}", reward, "the environment", env)
-    return reward
+log = logging.getLogger(__name__)
 
 
-def pay(
+def reward_for(
+    env: Any, surroundings: Surroundings, source: Any, features: str | Callable | None, network: Any
+) -> Reward:
+    for name in surroundings.wrappers:
+        if name.startswith(("NormalizeObservation", "Rescale", "TransformObservation")):
+            log.warning(
+                "The wrapper %s lies beneath the reward. Unless the reward was recovered with it, "
+                "put it above.",
+                name,
+            )
+    target = SimpleNamespace(
+        name="the environment",
+        observation_space=env.observation_space,
+        action_space=env.action_space,
+        origin=surroundings.origin,
+    )
+    return open_reward(source, target, features, network)
+
+
+def rewards_of(
     reward: Reward,
-    observations: np.ndarray,
+    obs: np.ndarray,
     actions: np.ndarray,
-    reached: np.ndarray,
+    next_obs: np.ndarray,
     terminated: Any,
     infos: Sequence[Mapping[str, Any]],
 ) -> np.ndarray:
-    steps, sampled = reward.transitions(observations, actions, reached, terminated)
-    if reward.feature_names:
-        steps = steps._replace(info=stack_numbers([numbers_in(info) for info in infos]))
-    return reward.on_steps(steps, sampled)
+    steps, sampled = reward.transitions(obs, actions, next_obs, terminated)
+    info = stack_numbers([numbers_in(info) for info in infos])
+    return reward.on_steps(steps._replace(info=info), sampled)
