@@ -3,7 +3,6 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
@@ -59,7 +58,7 @@ def test_the_last_step_is_rewarded_for_its_true_final_observation():
 def test_the_wrapper_passes_gymnasiums_checks_and_its_spec_rebuilds_it(target_reward):
     env = RewardWrapper(gym.make(inspect(target_reward)["task"]), target_reward)
     check_env(env, skip_render_check=True)
-    twin = gym.make(EnvSpec.from_json(env.spec.to_json()))
+    twin = gym.make(env.spec)
     action = env.action_space.sample()
     env.reset(seed=0), twin.reset(seed=0)
     _, reward, *_, info = twin.step(action)

@@ -31,6 +31,7 @@ from .outside_loop import Relay, RelayedEnvs
 if TYPE_CHECKING:
     from .outside import SB3
 
+_LEAST_CNN_SIDE = 36  # of a picture that the library's convolutions fit
 _FROZEN = 1e30  # a count of samples that no further ones can move
 
 
@@ -170,7 +171,8 @@ def _observation_space(settings: "SB3", space: spaces.Space, flat: bool) -> spac
 
 
 def _usual_policy(algorithm: Any, space: spaces.Space) -> str:
-    kind = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if is_image(space) else "Mlp"
+    fits_cnn = is_image(space) and min((space.shape or ())[1:]) >= _LEAST_CNN_SIDE
+    kind = "MultiInput" if isinstance(space, spaces.Dict) else "Cnn" if fits_cnn else "Mlp"
     aliases = list(algorithm.policy_aliases)
     return next((each for each in aliases if each.startswith(kind)), aliases[0])
 
