@@ -39,6 +39,10 @@ _NOT_SETTINGS = {
 }
 
 
+class InitRefused(OnlookerError):
+    """The algorithm can neither take over the weights of `init` nor let it play first."""
+
+
 @settings_class
 class _Own:
     """The adapter's settings, beside the algorithm's."""

@@ -5,7 +5,7 @@ import logging
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
@@ -22,12 +22,10 @@ from ..models.sb3_inputs import parts_of
 from ..models.user_networks import user_code
 from ..runtime import Runtime
 from .base import Objective, diverged
+from .outside import SB3, InitRefused
 from .outside_loop import Answer
 from .outside_model import Model
 from .outside_state import model_state, restore_model
-
-if TYPE_CHECKING:
-    from .outside import SB3
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +33,7 @@ log = logging.getLogger(__name__)
 class OutsideAgent:
     """The library's own loop acts and learns. Between two `advance`s it waits to take a step."""
 
-    def __init__(self, settings: "SB3", task: Task, runtime: Runtime, init: Policy | None) -> None:
+    def __init__(self, settings: SB3, task: Task, runtime: Runtime, init: Policy | None) -> None:
         self.settings, self.task, self.runtime = settings, task, runtime
         self.steps = self._budget = 0
         self._choices = Choices.of(task.action_space)
@@ -133,9 +131,10 @@ class OutsideAgent:
         """In place of the random actions that fill a replay buffer."""
         model, envs, name = self.model, self._built.envs, self.settings.listed_as
         if not (isinstance(model, OffPolicyAlgorithm) and model.learning_starts):
-            raise OnlookerError(
+            raise InitRefused(
                 f"{name} cannot take over the weights of this --init: with these settings its "
-                "policy is of another kind or shape. Train it from scratch, or use --learner ppo."
+                "policy is of another kind or shape. Train it from scratch (for a generator, set "
+                "from_clone=false), or use --learner ppo."
             )
         log.warning(
             "%s cannot take over the weights of this --init. It only plays the first %d steps.",
@@ -202,7 +201,7 @@ class _Counter(BaseCallback):
         return True
 
 
-def _from_init(settings: "SB3", task: Task, runtime: Runtime, init: Policy) -> Model | None:
+def _from_init(settings: SB3, task: Task, runtime: Runtime, init: Policy) -> Model | None:
     """A model that starts out acting as `init`, if the algorithm can have one."""
     try:
         built = Model(settings, task, runtime, like=init)

@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,10 +26,8 @@ from ..models.sb3_blueprint import Blueprint, is_jax, restore_jax
 from ..models.sb3_inputs import Inputs, is_image, parts_of, real
 from ..models.sb3_policy import SB3Policy, library_actions
 from ..runtime import Runtime
+from .outside import SB3
 from .outside_loop import Relay, RelayedEnvs
-
-if TYPE_CHECKING:
-    from .outside import SB3
 
 _LEAST_CNN_SIDE = 36  # of a picture that the library's convolutions fit
 _FROZEN = 1e30  # a count of samples that no further ones can move
@@ -39,7 +37,7 @@ class Model:
     """The library's model, and the environments that it believes it steps."""
 
     def __init__(
-        self, settings: "SB3", task: Task, runtime: Runtime, like: Policy | None = None
+        self, settings: SB3, task: Task, runtime: Runtime, like: Policy | None = None
     ) -> None:
         """With the layers and the normaliser of `like`, unless the settings say otherwise."""
         self.task, self.relay = task, Relay()
@@ -119,7 +117,7 @@ class Model:
         return self._inputs(), self.task.observation_space, self.task.action_space
 
 
-def _check(settings: "SB3", arguments: dict[str, Any], runtime: Runtime) -> None:
+def _check(settings: SB3, arguments: dict[str, Any], runtime: Runtime) -> None:
     name = settings.listed_as
     if is_jax(settings.algorithm) and runtime.device != "cpu":
         raise OnlookerError(f"{name} runs where JAX chooses. Drop --device, and set JAX_PLATFORMS.")
@@ -136,7 +134,7 @@ def _check(settings: "SB3", arguments: dict[str, Any], runtime: Runtime) -> None
 
 
 @contextmanager
-def _refusals(settings: "SB3", task: Task) -> Iterator[None]:
+def _refusals(settings: SB3, task: Task) -> Iterator[None]:
     try:
         yield
     except OnlookerError:
@@ -149,7 +147,7 @@ def _refusals(settings: "SB3", task: Task) -> Iterator[None]:
         ) from error
 
 
-def _observation_space(settings: "SB3", space: spaces.Space, flat: bool) -> spaces.Space:
+def _observation_space(settings: SB3, space: spaces.Space, flat: bool) -> spaces.Space:
     """The task's own where the algorithm takes that, and else its flat rows."""
 
     def is_taken(leaf: spaces.Space) -> bool:
@@ -177,7 +175,7 @@ def _usual_policy(algorithm: Any, space: spaces.Space) -> str:
     return next((each for each in aliases if each.startswith(kind)), aliases[0])
 
 
-def _normalized(envs: RelayedEnvs, settings: "SB3", given: Normalizer | None) -> Any:
+def _normalized(envs: RelayedEnvs, settings: SB3, given: Normalizer | None) -> Any:
     """Statistics that come with an `init` stay as they are, since its weights rest on them."""
     if not (settings.norm_obs or settings.norm_reward or given):
         return envs
