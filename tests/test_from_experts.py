@@ -197,6 +197,15 @@ def test_sac_as_the_generator_learns(method, climbing_demos, tmp_path):
             onlooker.recover(climbing_demos[SLOPE], tmp_path / "no", settings=settings, **options)
 
 
+def test_an_outside_algorithm_as_the_generator_learns(climbing_demos, tmp_path):
+    own = {"n_envs": 4, "n_steps": 64, "stage_steps": 256, "n_epochs": 4, "learning_rate": 3e-3}
+    settings = {"generator": "stable_baselines3:PPO", "generator_kwargs": own, "gamma": 0.5}
+    settings |= {"from_clone": False, "reward_interval": 256, "disc_steps": 4}
+    options = {"method": "gail", "task": SLOPE, "steps": 1536, "threads": 1, "settings": settings}
+    onlooker.recover(climbing_demos[SLOPE], tmp_path, **options)
+    assert onlooker.evaluate(SLOPE, tmp_path, episodes=2)["mean_return"] > 4
+
+
 @pytest.mark.parametrize("method", ["gail", "airl"])
 @pytest.mark.parametrize("survives", [True, False])
 def test_the_expert_decides_survival(method, survives, tmp_path):

@@ -9,7 +9,7 @@ in new ways, and none of them is a goal. There a kind must take a growing share 
 and be one exact state, or be reached clearly sooner, or stay the same in both time and place.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -151,11 +151,11 @@ def _boxes(states: np.ndarray, good: np.ndarray) -> tuple[np.ndarray, np.ndarray
         split = np.where(np.arange(len(low)) == nodes.feature[node], nodes.threshold[node], np.nan)
         pending.append((nodes.children_left[node], low, np.fmin(high, split)))
         pending.append((nodes.children_right[node], np.fmax(low, split), high))
-    bounds = np.reshape(found, (-1, 2, states.shape[1]))
+    bounds = np.array(found).reshape(-1, 2, states.shape[1])
     return bounds[:, 0], bounds[:, 1]
 
 
-def _tree(states: np.ndarray, labels: np.ndarray):  # type: ignore[no-untyped-def]
+def _tree(states: np.ndarray, labels: np.ndarray) -> Any:
     from sklearn.tree import DecisionTreeClassifier  # slow to import, and many tasks never end
 
     tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=_MOST_KINDS, random_state=0)

@@ -106,7 +106,10 @@ class Adversarial:
 
 class Adversary(Protocol):
     absorption: Absorption
-    absorbing: np.ndarray  # the rewards of its two absorbing states
+
+    @property
+    def absorbing(self) -> np.ndarray:
+        """The rewards of its two absorbing states."""
 
     def learn(self, steps: Demos, policy: Policy) -> dict[str, float]:
         """From the newest steps of `policy`. Returns metrics for the log."""
@@ -170,7 +173,14 @@ def train_against(
     objective = AdversarialObjective(adversary, settings, simulator)
     learner = settings.learner(continuous=isinstance(demos.action_space, spaces.Box))
     with seeded(runtime.seed, runtime.device):
-        training = Training(simulator.task, learner, runtime, objective, settings.steps, init)
+        try:
+            training = Training(simulator.task, learner, runtime, objective, settings.steps, init)
+        except OnlookerError as error:
+            if init is None or "--init" not in str(error):
+                raise
+            raise OnlookerError(
+                f"The generator cannot start from the clone, so set from_clone=false. {error}"
+            ) from error
         objective.current_policy = lambda: training.agent.policy
         for _ in training.stages(f"Training {type(settings).__name__.lower()}"):
             row = {name: value for name, value in training.log[-1].items() if "return" not in name}

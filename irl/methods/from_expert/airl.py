@@ -8,7 +8,7 @@ still knows the way that a fresh agent must take; α is a setting, where the pap
 state after the step; absorbing states; a penalty that makes g smooth and dependent on few inputs.
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -57,7 +57,7 @@ class AIRL(Adversarial):
         discriminator = ShapedDiscriminator(self, demos, runtime)
         policy, metrics = train_against(discriminator, self, demos, runtime, simulator)
         reward = discriminator.reward()
-        summary = metrics | discriminator.absorption.value_endings(reward)
+        summary: dict[str, Any] = metrics | discriminator.absorption.value_endings(reward)
         summary["notes"] += discriminator.notes
         summary["warnings"] = convergence_warnings(metrics)
         return Recovery(reward=reward, clone=policy, summary=summary)

@@ -37,7 +37,7 @@ class DiscriminatorSettings:
     disc_steps: Count = 16  # for each update of the reward
     gradient_penalty: NonNegative = 1.0  # times the logit's squared gradient between the two sides
     sparsity: NonNegative = 0.0  # a like penalty on the sum over the inputs, to favour few of them
-    replay: Share | None = None  # of each batch, from earlier policies; 0 with PPO, and else 0.5
+    replay: Share | None = None  # of each batch, from earlier policies; 0 with our PPO, else 0.5
     reward_net: UserClass | None = None  # a torch module, in place of the built-in network
     reward_net_kwargs: dict[str, Any] = field(default_factory=dict)
 

@@ -111,15 +111,14 @@ class FeatureMatcher:
             both = self._statistics(steps, self._expert_terms)
             std = np.sqrt(both.variance)
             self._scale = 1 / np.where(std > _ROUNDING * np.abs(both.mean), std, np.inf)
-        means = (
-            sum(part.sum(axis=0, dtype=np.float64) for part in self._values(steps)) / steps.steps
-        )
-        own = self._expectation(means, steps)
+        sums = np.sum([part.sum(axis=0, dtype=np.float64) for part in self._values(steps)], axis=0)
+        own = self._expectation(sums / steps.steps, steps)
         expert = self._expectation(self._expert_terms.mean, self._expert)
         rate = self.settings.reward_learning_rate
-        weights, *sides = torch.from_numpy(np.stack([self.weights, own, expert])).to(self._device)
-        weights = weights.detach().requires_grad_()
-        loss = matching_loss(weights, *sides, ridge=self.settings.shrinkage / rate)
+        weights, ours, theirs = (
+            torch.tensor(each).to(self._device) for each in (self.weights, own, expert)
+        )
+        loss = matching_loss(weights.requires_grad_(), ours, theirs, self.settings.shrinkage / rate)
         (gradient,) = torch.autograd.grad(loss, weights)
         self.weights = np.minimum(self.weights - rate * gradient.cpu().numpy(), self._most)
         self._sum += self.weights

@@ -166,7 +166,7 @@ class TREX:
         with seeded(runtime.seed, device), progress("Fitting trex", self.gradient_steps) as advance:
             for _ in range(self.gradient_steps):
                 chosen = snippets.pairs(self.batch_size, rng)
-                batch = Transitions(*(column[chosen] for column in steps[:4]), {})
+                batch = Transitions._make([*(column[chosen] for column in steps[:4]), {}])
                 rewards = model(torch.from_numpy(model.rows(batch)).to(device))
                 size = sum(each.square().sum() for each in model.optimizer.parameters)
                 loss = ranking_loss(rewards, snippets.length) + decay / 2 * size
