@@ -110,4 +110,4 @@ def actions_for(clone: Policy, problem: Problem) -> Actions:
 
 
 def as_tensor(array: np.ndarray, device: str) -> Tensor:
-    return torch.from_numpy(np.require(array, np.float32, "CW")).to(device)
+    return torch.from_numpy(np.require(array, np.float32, ["C", "W"])).to(device)

@@ -24,7 +24,7 @@ from scipy.spatial.distance import pdist
 from torch import Tensor
 
 from ...errors import OnlookerError
-from ..learners.base import fields_from
+from ..learners.base import fields_from, part_of, warn_unused
 from ..methods.base import Needs
 from ..models.modules import FlatAdam
 from ..settings import Count, Positive, settings_class
@@ -80,7 +80,10 @@ class BOPAHSingle(CriticSettings):
     max_kl_weight: Positive = 500.0
     n_centers: _Centers = 0
 
-    __post_init__, start = BOPAH.__post_init__, BOPAH.start
+    start = BOPAH.start
+
+    def __post_init__(self) -> None:
+        part_of(self, BOPAH)  # which checks the bounds
 
 
 class BOPAHImprover(KLACImprover):
@@ -101,6 +104,8 @@ class BOPAHImprover(KLACImprover):
         )
         due = np.linspace(settings.warmup * steps, steps, settings.hyper_steps, endpoint=False)
         self._due = set(np.ceil(due).astype(int).tolist())
+        if len(self._due) < settings.hyper_steps:
+            warn_unused(settings, ["hyper_steps"], f"beyond {len(self._due)}, with so few --steps")
         logs = [math.log(settings.kl_weight)] + [0.0] * (settings.n_centers + 1)  # β, then the ηₖ
         self._logs = torch.tensor(logs, device=problem.device, requires_grad=True)
         self._tuner = FlatAdam(self._logs)
