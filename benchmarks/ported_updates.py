@@ -106,7 +106,7 @@ def offline_step(name: str, kind: str) -> Timer:
     return lambda: cpu_seconds(improver.advance, 0, 24) / 24
 
 
-def method_step(name: str, counter: str, steps: int, **settings: object) -> Timer:
+def method_step(name: str, counter: str, further: int, **settings: object) -> Timer:
     """What `recover` takes longer for each further step that the setting `counter` asks for."""
 
     def recover(count: int) -> None:
@@ -115,7 +115,7 @@ def method_step(name: str, counter: str, steps: int, **settings: object) -> Time
             options = {"method": name, "threads": 1, "settings": {**settings, counter: count}}
             onlooker.recover(log_of(BOX), Path(folder, "out"), **options, **task)
 
-    return lambda: (cpu_seconds(recover, steps + 1) - cpu_seconds(recover, 1)) / steps
+    return lambda: (cpu_seconds(recover, further + 1) - cpu_seconds(recover, 1)) / further
 
 
 ONE_ROLLOUT = {"steps": 512, "stage_steps": 512, "n_envs": 8, "n_steps": 64, "from_clone": False}
