@@ -59,7 +59,8 @@ def _is_stack(given: Mapping[str, Any], space: spaces.Space | None, settings: Re
     )
     if not is_regular or not _holds_episodes(given, space):
         return False
-    return is_time_first(Log(**{name: np.asarray(values) for name, values in lists.items()}))
+    stacks: dict[str, Any] = {name: np.asarray(values) for name, values in lists.items()}
+    return is_time_first(Log(**stacks))
 
 
 def _arrays(name: str, values: Any, space: spaces.Space | None) -> Nested:

@@ -113,7 +113,7 @@ def _other_bounds(space: spaces.Space, wanted: spaces.Space) -> tuple[str, str] 
             continue
         with np.errstate(over="ignore"):
             pair = [_leaf_bounds(each).astype(np.float32) for each in (part, theirs[key])]
-        differs = ~np.isclose(*pair, rtol=1e-5, atol=0).all(axis=0)
+        differs = ~np.isclose(pair[0], pair[1], rtol=1e-5, atol=0).all(axis=0)
         if np.isfinite(pair[0]).any() and differs.any():
             own, other = ("{:g} to {:g}".format(*each[:, differs.argmax()]) for each in pair)
             return own, other

@@ -47,7 +47,7 @@ def flatten_observations(
         if isinstance(own, spaces.Dict) and not isinstance(space, spaces.Dict):
             # The file's order of the parts holds where the task has none.
             values = flat_rows(name, values, own, None, log.notes)
-        setattr(log, name, flat_rows(name, values, space, task and task.name, log.notes))
+        setattr(log, name, flat_rows(name, values, space, task.name if task else None, log.notes))
     return space
 
 
@@ -97,9 +97,7 @@ def _flat(
     if rows.shape[1] != width(space):
         hint = task and version_hint(task, rows.shape[1])
         if len(shape) > 2 and shape[-1] == width(space):
-            hint = (
-                "Give them, and the actions, the axes (episodes, steps) or (steps, environments)."
-            )
+            hint = "Give all arrays the axes (episodes, steps) or (steps, environments)."
         elif len(shape) == 2 and shape[0] == width(space):
             hint = hint or "If each column is a step, transpose the arrays."
         raise OnlookerError(

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from ..errors import OnlookerError
 from .layout import is_image_shape
-from .log import FLAGS, PER_STEP, Log, Nested, arrays_of, each, take
+from .log import FLAGS, PER_STEP, Log, Nested, arrays_of, each
 from .reading import FLAT, PARALLEL, STACKED
 from .spaces import Choices, action_shape, width
 
@@ -115,7 +115,7 @@ def unstack(log: Log, axes: str | None) -> None:
     observations = each(by_stream, log.observations)
     log.observations = each(lambda array: rows(array[:, :steps]), observations)
     if extras != {(0, 0)} and log.next_observations is None:
-        log.next_observations = each(rows, take(observations, np.s_[:, 1:]))
+        log.next_observations = each(lambda array: rows(array[:, 1:]), observations)
         log.has_next = np.ones(count * steps, bool)
         log.borrowed = np.tile(np.arange(steps) < steps - 1, count)
     log.stream = np.repeat(np.arange(count), steps)

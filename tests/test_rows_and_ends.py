@@ -234,6 +234,13 @@ def test_a_list_of_a_vector_environments_steps_is_not_a_list_of_episodes():
     assert np.bincount(demos.episode).tolist() == [LIMIT] * 5
 
 
+def test_from_arrays_takes_lengths_and_settings():
+    arrays = padded(glides(), constant_values=7)
+    given = {name: arrays[name] for name in ("observations", "actions", "rewards")}
+    assert_are(Demos.from_arrays(**given, lengths=LENGTHS, settings=TOLD), glides())
+    assert Demos.from_arrays(**given, settings={"axes": "steps,envs"}).episodes == LIMIT + 2
+
+
 def test_what_float32_cannot_hold_is_pointed_out():
     arrays = joined(glides())
     observations, actions = arrays["observations"], arrays["actions"]

@@ -14,10 +14,10 @@ import onlooker
 # Twelve, so that sorting names as text would put episode 10 before episode 2.
 LENGTHS = [3, 2, *[3] * 10]
 SEEN = [np.c_[np.full(n + 1, e), np.arange(n + 1)].astype("f") for e, n in enumerate(LENGTHS)]
-ACTIONS = [seen[:-1, :1] / 20 + seen[:-1, 1:] / 100 for seen in SEEN]
+ACTIONS = [obs[:-1, :1] / 20 + obs[:-1, 1:] / 100 for obs in SEEN]
 REWARDS = [np.ones(n) for n in LENGTHS]
 EPISODE = np.repeat(np.arange(12), LENGTHS)
-ROWS = np.vstack([seen[:-1] for seen in SEEN])
+ROWS = np.vstack([obs[:-1] for obs in SEEN])
 FLAT = {"observations": ROWS, "actions": np.vstack(ACTIONS), "rewards": np.ones((35, 1))}
 
 
@@ -72,9 +72,9 @@ def gail(path):
 
 def robomimic(path):
     arrays = {"mask/few": np.array([b"demo_10", b"demo_2"])}
-    for e, seen in enumerate(SEEN):
+    for e, obs in enumerate(SEEN):
         demo = {"actions": ACTIONS[e], "rewards": REWARDS[e], "dones": REWARDS[e] * (e == 1)}
-        for group, rows in (("obs", seen[:-1]), ("next_obs", seen[1:])):
+        for group, rows in (("obs", obs[:-1]), ("next_obs", obs[1:])):
             demo |= {f"{group}/a": rows[:, :1], f"{group}/b": rows[:, 1:]}
             demo[f"{group}/camera"] = np.zeros((len(rows), 4, 4, 3), np.uint8)
         arrays |= {f"data/demo_{e}/{name}": array for name, array in demo.items()}

@@ -51,7 +51,8 @@ def read(source: Source) -> Log:
 def write_npz(demos: Demos, path: Path, target: Path) -> list[str]:
     with path.open("wb") as file:
         header = np.frombuffer(json.dumps(header_of(demos)).encode(), np.uint8)
-        np.savez(file, **_arrays(demos) | {_HEADER: header})
+        arrays: dict[str, Any] = {**_arrays(demos), _HEADER: header}
+        np.savez(file, **arrays)
     return []
 
 

@@ -31,7 +31,8 @@ def natural(name: str) -> list[int | str]:
 
 def join(logs: Mapping[str, Log], source: Source) -> Log:
     (first_name, first), task = next(iter(logs.items())), source.task
-    parts, streams, notes = {}, [], []
+    parts, notes = {}, []
+    streams: list[str] = []
     for name, log in logs.items():
         for field in _SHARED:
             if getattr(log, field) != getattr(first, field):

@@ -123,11 +123,8 @@ def _choose_parts(fields: dict[str, Any], source: Source, notes: list[str]) -> A
 
 def _unroll_buffer(fields: dict[str, Any], counters: dict[str, Any], notes: list[str]) -> bool:
     """Keep the written rows of a replay buffer, oldest first. True if it has wrapped around."""
-    values = {
-        n: int(v.item())
-        for n, v in counters.items()
-        if getattr(v, "size", 0) == 1 and v.dtype.kind in "biuf"
-    }
+    numbers = {n: v for n, v in counters.items() if np.asarray(v).dtype.kind in "biuf"}
+    values = {name: int(array.item()) for name, array in numbers.items() if array.size == 1}
     position = next((values[name] for name in _POSITION if name in values), None)
     capacity = length(fields["actions"])
     if position is None or not 0 <= position <= capacity:
