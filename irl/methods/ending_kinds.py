@@ -60,6 +60,9 @@ def good_endings(evidence: Evidence, imitating: bool = False) -> Endings | None:
     terminal, ongoing = ((x[:, columns] - mean) / std for x in (evidence.states, evidence.ongoing))
     ends = np.arange(len(terminal) + len(ongoing)) < len(terminal)
     kinds = _tree(np.vstack([terminal, ongoing]), ends).apply(terminal)
+    _, state, repeats = np.unique(terminal, axis=0, return_inverse=True, return_counts=True)
+    if len(repeats) <= _MOST_KINDS:  # a state that recurs exactly is a kind by itself
+        kinds = np.where(repeats[state.ravel()] >= _FEW, -1 - state.ravel(), kinds)
     masks = [kinds == kind for kind in np.unique(kinds)]
     if _ends_sooner(evidence):
         chosen = [mask for mask in masks if not _is_avoided(evidence, mask)]
