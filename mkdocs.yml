@@ -13,8 +13,12 @@ nav:
   - tutorial.md
   - which-method.md
   - Guides:
+      - python.md
       - data.md
       - own-task.md
+      - own-reward.md
+      - own-policy.md
+      - outside-algorithms.md
       - own-script.md
       - studies.md
       - cluster.md

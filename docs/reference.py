@@ -29,8 +29,15 @@ MEMBERS = {
     "Demos": "from_arrays observations actions next_observations has_next terminated truncated "
     "episode stage features rewards feature_names observation_space action_space task clipped "
     "notes steps episodes stages mean_return select by_stage",
-    "Policy": "predict seed",
+    "Policy": "predict seed actor observation_space action_space",
     "Reward": "__call__",
+    "Agent": "policy advance state restore",
+    "Learner": "n_envs update_steps steps_per_stage start",
+    "Rollout": "transitions sampled_actions truncated ended",
+    "Runner": "__init__ collect starts",
+    "Runtime": "seed threads device",
+    "Simulator": "task features expert log rollout train",
+    "Task": "__init__ vector make name observation_space action_space time_limit",
     "RecordingCallback": "__init__ close",
     "OnlookerError": "",
 }
@@ -44,7 +51,7 @@ def functions() -> Iterator[tuple[str, Any]]:
         if inspect.isclass(found):
             declared = getattr(found, "__dataclass_fields__", {})
             for member in MEMBERS.get(name, "__init__").split():
-                yield f"{name}.{member}", declared.get(member) or getattr(found, member)
+                yield f"{name}.{member}", declared.get(member) or getattr(found, member, None)
 
 
 def settings() -> dict[str, Any]:

@@ -161,32 +161,6 @@ def _as_text(value: Any) -> Any:
     return as_json(value) if is_dataclass(value) else repr(value)
 
 
-def check_range(settings: Any, chosen: Iterable[str], low: float, high: float = math.inf) -> None:
-    for name in chosen:
-        value = getattr(settings, name)
-        if value is not None and not low <= value <= high:
-            bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
-            raise OnlookerError(f"The setting {name} must be {bounds}, not {value}.")
-
-
-def check_positive(settings: Any, chosen: Iterable[str]) -> None:
-    for name in chosen:
-        value = getattr(settings, name)
-        if value is not None and value <= 0:
-            raise OnlookerError(f"The setting {name} must be above 0, not {value}.")
-
-
-def check_discount(settings: Any) -> None:
-    """For values that are solved for over an endless future."""
-    if settings.gamma is not None and not 0 <= settings.gamma < 1:
-        raise OnlookerError(f"The setting gamma must be from 0 to below 1, not {settings.gamma}.")
-
-
-def check_layers(settings: Any) -> None:
-    if min(settings.net_arch, default=1) < 1:
-        raise OnlookerError(f"Every layer of net_arch needs a unit, unlike {settings.net_arch}.")
-
-
 def check_count(name: str, value: Any, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
         raise OnlookerError(f"{name} must be a whole number of at least {least}, not {value!r}.")
