@@ -60,7 +60,7 @@ def one_seed(seed: int, folder: Path) -> dict[str, dict[str, float]]:
     }
 
 
-def spread(values: list[float]) -> dict[str, Any]:
+def summarized(values: list[float]) -> dict[str, Any]:
     return {
         "mean": np.mean(values),
         "std": np.std(values, ddof=1),
@@ -73,8 +73,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         seeds = [one_seed(seed, Path(folder) / str(seed)) for seed in SEEDS]
     agents = {
-        name: {figure: spread([seed[name][figure] for seed in seeds]) for figure in figures}
-        for name, figures in seeds[0].items()
+        name: {metric: summarized([seed[name][metric] for seed in seeds]) for metric in metrics}
+        for name, metrics in seeds[0].items()
     }
     result = {
         "seeds": list(SEEDS),
@@ -87,9 +87,9 @@ def main() -> None:
         "agents": agents,
     }
     RESULTS.write_text(json.dumps(result, indent=1) + "\n")
-    for name, figures in agents.items():
-        values = figures["value"]
-        starc = f"  STARC {figures['starc']['mean']:.2f}" if "starc" in figures else ""
+    for name, metrics in agents.items():
+        values = metrics["value"]
+        starc = f"  STARC {metrics['starc']['mean']:.2f}" if "starc" in metrics else ""
         print(
             f"{name:<30}{values['mean']:7.2f} ± {values['std']:5.2f}"
             f"  from {min(values['per_seed']):6.2f} to {max(values['per_seed']):6.2f}{starc}"

@@ -9,13 +9,14 @@ import torch
 from gymnasium import spaces
 from learner_logs import climbing, corridor, fit, in_units, rewards_of, walk, with_features
 
-from onlooker import OnlookerError
+from onlooker import Demos, OnlookerError
 from onlooker.irl.accel.network import Network, Trainer
 from onlooker.irl.accel.regression import regression_step
 from onlooker.irl.methods.from_learner.lfl_tabular import TabularLfL
 from onlooker.irl.methods.from_learner.logel import LOGEL
 from onlooker.irl.methods.from_learner.natgrad import NatGrad
 from onlooker.irl.methods.from_learner.screening import screen
+from onlooker.irl.methods.from_learner.stage_order import order_warnings
 from onlooker.irl.models.modules import FlatModule
 
 QUICK = {"clone_min_updates": 20, "value_units": 8, "fit_rounds": 2, "folds": 2}
@@ -48,6 +49,8 @@ CHANGES = {
     "alive_penalty": 100,
     "endings": "good",
     "min_evidence": 1000,
+    "max_zigzag": 0.01,
+    "max_alternation": 0.01,
     "min_share": 1,
     "max_reward_range": 1,
     "gae_lambda": 0.5,
@@ -140,6 +143,33 @@ def test_multibinary_actions_get_a_term_for_each_button():
     assert (main["name"], main["weight"]) in [("action[0] is 1", 1), ("action[0] is 0", -1)]
 
 
+def stage_after(updates, habit=0.0):
+    """A policy that follows its observation ever more, and ever more exactly."""
+    rng = np.random.default_rng(updates)
+    obs = rng.normal(size=(4000, 2))
+    actions = rng.normal(obs @ [[0.05 * updates], [habit]], 0.9**updates)
+    return Demos.from_arrays(
+        obs, actions, episode=np.arange(4000) // 50, truncated=np.arange(4000) % 50 == 49
+    )
+
+
+@pytest.mark.parametrize(
+    ("stages", "settings", "words"),
+    [
+        ([(k,) for k in range(8)], {}, None),
+        ([(k,) for k in (0, 6, 7, 7, 7, 7, 7, 7)], {}, None),
+        ([(k,) for k in (3, 6, 0, 4, 7, 1, 5, 2)], {}, "shuffled"),
+        ([(k, 0.15 * (k % 2)) for k in range(8)], {}, "several learners"),
+        ([(k,) for k in range(8)][::-1], {}, "reversed"),
+        ([(k,) for k in range(7, 3, -1)], {}, None),
+        ([(k,) for k in range(7, 3, -1)], {"min_dependence_ratio": 1}, "reversed"),
+    ],
+)
+def test_stages_out_of_order_get_a_warning(stages, settings, words):
+    warnings = order_warnings([stage_after(*each) for each in stages], NatGrad(**settings))
+    assert [words in each for each in warnings] == ([True] if words else [])
+
+
 @cache
 def result_with(**settings):
     demos = climbing(width=4, stages=8, steps=300)
@@ -150,11 +180,15 @@ def result_with(**settings):
     return fit(NatGrad(**{**LENIENT, "min_stages": 4, **settings}), demos).summary
 
 
-@pytest.mark.parametrize("name", [each.name for each in fields(NatGrad)])
+@pytest.mark.parametrize(
+    "name", [each.name for each in fields(NatGrad) if each.name != "min_dependence_ratio"]
+)
 def test_each_setting_changes_the_result(name):
     before = {
         "screen_above": {"screened_columns": 2},
         "screened_columns": {"screen_above": 3},
+        "max_zigzag": {"min_stages": 8, "min_evidence": 0},
+        "max_alternation": {"min_stages": 8, "min_evidence": 0},
         "max_reward_range": {"ridge_penalties": (0.01,)},
         "ridge_penalties": {"ridge_penalties": (0.01,)},
         "min_stage_steps": {"min_stage_steps": 300},

@@ -21,12 +21,12 @@ import torch
 from annotated_types import Ge
 from gymnasium import spaces
 from torch import Tensor, nn
-from torch.distributions import Categorical, Normal
 
 from ....demos.demos import Demos
 from ....errors import OnlookerError
 from ...learners.base import warn_unused
 from ...models.action_units import ActionUnits
+from ...models.distributions import ActionDistribution
 from ...models.modules import FlatModule
 from ...models.networks import network_for
 from ...models.normalizer import Normalizer
@@ -51,18 +51,12 @@ class Batch(NamedTuple):
     targets: Tensor  # T_k
 
 
-def lfl_loss(reward: FlatModule, potential: FlatModule, batch: Batch, edges: list[int]) -> Tensor:
+def lfl_loss(reward: FlatModule, potential: FlatModule, batch: Batch, edges: np.ndarray) -> Tensor:
     """The mean of (r(s, a) + f(s) − γ f(s') − T)². `edges` part the logits of discrete choices."""
     weights, f = reward.weights(), potential.weights()
-    outputs = weights(batch.obs)
-    if edges:
-        choices = zip(outputs.tensor_split(edges[1:-1], dim=1), batch.actions.T, strict=True)
-        r = sum(Categorical(logits=x, validate_args=False).log_prob(a) for x, a in choices)
-    else:
-        normal = Normal(outputs, weights.log_std.exp(), validate_args=False)
-        r = normal.log_prob(batch.actions).sum(1)
+    policy = ActionDistribution.built_in(weights(batch.obs), weights.log_std, edges)
     shaping = f(batch.obs)[:, 0] - batch.discounts * f(batch.next_obs)[:, 0]
-    return (r + shaping - batch.targets).square().mean()
+    return (policy.log_prob(batch.actions) + shaping - batch.targets).square().mean()
 
 
 @settings_class
@@ -149,7 +143,7 @@ class LfL:
     def _fit_reward(
         self, policy: Policy, data: list[Batch], runtime: Runtime
     ) -> tuple[Policy, float]:
-        rng, edges = np.random.default_rng(runtime.seed), policy.edges.tolist()
+        rng, edges = np.random.default_rng(runtime.seed), policy.edges
         potential = network_for(policy.observation_space, (self.potential_units, 1), "tanh")
         networks = [policy.network, *(potential.copy().initialize(rng, 0.01) for _ in data)]
         reward, *potentials = modules = [FlatModule(each, runtime.device) for each in networks]

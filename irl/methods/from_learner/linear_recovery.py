@@ -15,6 +15,7 @@ from .candidates import Candidates
 from .matching import GradientMatching
 from .penalties import RidgePath, SparsePath
 from .screening import screening_notes
+from .stage_order import order_warnings
 from .stalling import prevent_stalling
 from .step_fit import StepFit, Steps, fit_steps
 
@@ -59,6 +60,7 @@ def linear_recovery(
         fit = fit.divided(_unit(fit.weights[order[0]], ranges[order[0]], settings.max_reward_range))
     described = [_described(fit, i, terms[i].name(demos.feature_names)) for i in order]
     reward = LinearReward(RewardInputs.of(demos), [terms[i] for i in order], fit.weights[order])
+    stages = [candidates.narrowed(stage) for stage in candidates.stages]
     summary = {
         "in_words": _in_words(described, settings.min_share),
         "terms": described,
@@ -69,7 +71,7 @@ def linear_recovery(
             *_constants(demos, ranges),
             *prevent_stalling(reward, demos, settings.endings),
         ],
-        "warnings": _doubts(fit, settings.min_evidence),
+        "warnings": _doubts(fit, settings.min_evidence) or order_warnings(stages, settings),
     }
     return Recovery(reward=reward, summary=summary)
 

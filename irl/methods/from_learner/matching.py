@@ -57,6 +57,9 @@ class GradientMatching:
 
     endings: EndingsChoice = "auto"  # good rewards every termination; bad keeps the fit as it is
     min_evidence: NonNegative = 4.0  # standard errors of learning, under which it warns
+    max_zigzag: Positive = 0.9  # of the distance of consecutive stages over that of any two
+    max_alternation: Positive = 1.5  # of the same over that of stages two apart
+    min_dependence_ratio: Share = 0.15  # of actions on the state, last stage over first
     min_share: Share = 0.05  # of a term that `in_words` names
     max_reward_range: AtLeastOne = 1e4  # a main term beyond this or its inverse is rescaled
 
