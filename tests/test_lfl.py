@@ -27,7 +27,7 @@ def loss_on(device, policy, actions):
     columns = [[1, 0]], [actions], [[0, 1]], [0.5], [4]
     batch = Batch(*(torch.tensor(c, dtype=torch.float32, device=device) for c in columns))
     modules = FlatModule(policy.network, device), FlatModule(potential, device)
-    return lfl_loss(*modules, batch, policy.edges)
+    return lfl_loss(*modules, batch, policy.choices)
 
 
 @pytest.mark.parametrize(

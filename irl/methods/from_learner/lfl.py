@@ -23,10 +23,11 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from ....demos.demos import Demos
+from ....demos.spaces import Choices
 from ....errors import OnlookerError
 from ...learners.base import warn_unused
 from ...models.action_units import ActionUnits
-from ...models.distributions import ActionDistribution
+from ...models.distributions import Categorical, Gaussian
 from ...models.modules import FlatModule
 from ...models.networks import network_for
 from ...models.normalizer import Normalizer
@@ -51,10 +52,13 @@ class Batch(NamedTuple):
     targets: Tensor  # T_k
 
 
-def lfl_loss(reward: FlatModule, potential: FlatModule, batch: Batch, edges: np.ndarray) -> Tensor:
-    """The mean of (r(s, a) + f(s) − γ f(s') − T)². `edges` part the logits of discrete choices."""
+def lfl_loss(
+    reward: FlatModule, potential: FlatModule, batch: Batch, choices: Choices | None
+) -> Tensor:
+    """The mean of (r(s, a) + f(s) − γ f(s') − T)²."""
     weights, f = reward.weights(), potential.weights()
-    policy = ActionDistribution.built_in(weights(batch.obs), weights.log_std, edges)
+    outputs = weights(batch.obs)
+    policy = Categorical(outputs, choices) if choices else Gaussian(outputs, weights.log_std)
     shaping = f(batch.obs)[:, 0] - batch.discounts * f(batch.next_obs)[:, 0]
     return (policy.log_prob(batch.actions) + shaping - batch.targets).square().mean()
 
@@ -143,7 +147,7 @@ class LfL:
     def _fit_reward(
         self, policy: Policy, data: list[Batch], runtime: Runtime
     ) -> tuple[Policy, float]:
-        rng, edges = np.random.default_rng(runtime.seed), policy.edges
+        rng = np.random.default_rng(runtime.seed)
         potential = network_for(policy.observation_space, (self.potential_units, 1), "tanh")
         networks = [policy.network, *(potential.copy().initialize(rng, 0.01) for _ in data)]
         reward, *potentials = modules = [FlatModule(each, runtime.device) for each in networks]
@@ -159,7 +163,7 @@ class LfL:
                 remaining = 1 - step / self.gradient_steps
                 optimizer.param_groups[0]["lr"] = self.learning_rate * remaining
                 losses = [
-                    lfl_loss(reward, f, sample(steps), edges)
+                    lfl_loss(reward, f, sample(steps), policy.choices)
                     for f, steps in zip(potentials, data, strict=True)
                 ]
                 loss = torch.stack(losses).mean()

@@ -60,7 +60,7 @@ class SparsePath:
         levels, proposals = self._lasso(gram, correlations, norms)
         weights = np.zeros((len(self.penalties), len(norms)))
         for row, penalty in zip(weights, self.penalties, strict=True):
-            step = np.searchsorted(-levels, -penalty * self.settings.lasso_slack)
+            step = int(np.searchsorted(-levels, -penalty * self.settings.lasso_slack))
             picked = proposals[:, min(max(step, 1), len(levels) - 1)]
             proposed = self._completed(picked, correlations)
             if kept := self._prune(proposed, gram, correlations, penalty):
