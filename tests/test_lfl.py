@@ -26,6 +26,7 @@ def loss_on(device, policy, actions):
     potential.parameters[:] = 2, 3, 0
     columns = [[1, 0]], [actions], [[0, 1]], [0.5], [4]
     batch = Batch(*(torch.tensor(c, dtype=torch.float32, device=device) for c in columns))
+    batch = batch._replace(actions=torch.tensor([actions], device=device))
     modules = FlatModule(policy.network, device), FlatModule(potential, device)
     return lfl_loss(*modules, batch, policy.choices)
 

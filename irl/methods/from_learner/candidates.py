@@ -51,14 +51,6 @@ class Candidates:
         values /= self.scales
         return values
 
-    def basis_size(self, settings: GradientMatching, allowed: int) -> int:
-        """More functions than there are states would count the same evidence again."""
-        rows = [stage.observations[:: stage.steps // 256 + 1] for stage in self.stages]
-        allowed = min(allowed, len({row.tobytes() for row in np.concatenate(rows)}))
-        if allowed < settings.basis_size:
-            warn_unused(settings, ["basis_size"], f"above {allowed}, with so few steps or states")
-        return min(allowed, settings.basis_size)
-
     def narrowed(self, demos: Demos) -> Demos:
         """As the clone and the critics see them."""
         return narrowed(demos, self.columns)

@@ -142,7 +142,8 @@ class LfL:
             # A density grows by the factor by which its variable is divided.
             self.targets(stage, policy, improved) + self.alpha * np.log(units.scale).sum(),
         )
-        return Batch(*(torch.tensor(c, dtype=torch.float32, device=device) for c in columns))
+        batch = Batch(*(torch.tensor(c, dtype=torch.float32, device=device) for c in columns))
+        return batch._replace(actions=batch.actions.long()) if start.discrete else batch
 
     def _fit_reward(
         self, policy: Policy, data: list[Batch], runtime: Runtime

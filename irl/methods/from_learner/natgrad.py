@@ -54,7 +54,9 @@ class NatGrad(GradientMatching):
         candidates = Candidates.of(demos, self)
         stages, narrow = candidates.stages, candidates.narrowed(demos)
         smallest = min(stage.steps for stage in stages)
-        size = candidates.basis_size(self, max(smallest // self.steps_per_basis_function, 2))
+        size = min(self.basis_size, max(smallest // self.steps_per_basis_function, 2))
+        if size < self.basis_size:
+            warn_unused(self, ["basis_size"], f"above {size}, with a stage of {smallest} steps")
         if self.gamma == 0:
             warn_unused(self, ["gae_lambda"], "where gamma is 0")
         if not isinstance(demos.action_space, spaces.Box):

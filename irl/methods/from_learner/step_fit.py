@@ -52,7 +52,7 @@ def fit_steps(steps: Steps, path: Path, rounds: int, folds: int) -> StepFit:
         score = float(np.mean(_projections(predicted[chosen], targets) / _norms(targets)))
         # The fitted step sizes depend on every stage, so the test for learning does without them.
         plain = _held_out_predictions(steps.expected, steps.observed, path, folds)[pilot]
-        noise = max(float(np.median(np.abs(steps.observed))) / stats.norm.ppf(0.75), _TINY)
+        noise = _noise(steps.observed)
         evidence = float(_projections(plain, steps.observed).sum() / (noise * np.sqrt(pairs)))
     best = weights[chosen]
     effects = np.abs(best) * np.linalg.norm(_flat(regressors), axis=0)
@@ -104,6 +104,16 @@ def _margins(regressors: np.ndarray, targets: np.ndarray, weights: np.ndarray) -
     margins = np.zeros(len(weights))
     margins[kept] = np.sqrt((influences**2).sum(axis=0) * pairs / (pairs - 1))
     return margins * stats.t.ppf(0.975, pairs - 1)
+
+
+def _noise(observed: np.ndarray) -> float:
+    """The standard deviation of the many coordinates in which the policy did not move.
+
+    With fewer states than basis functions, the spare coordinates hold only rounding errors.
+    """
+    sizes = np.linalg.norm(observed, axis=0)
+    measured = observed[:, sizes >= np.sqrt(np.mean(sizes**2)) / 100]
+    return max(float(np.median(np.abs(measured))) / stats.norm.ppf(0.75), _TINY)
 
 
 def _rescaled(sizes: np.ndarray) -> np.ndarray:
