@@ -12,6 +12,8 @@ from ...models.policy import log_softmax_by_choice
 from ..cloning import Cloner, Examples
 from .matching import GradientMatching
 
+_MOST_VARIANCE = 10  # of a basis that was whitened to 1
+
 Frame = tuple[np.ndarray, np.ndarray]  # a hidden layer's mean, and the matrix that whitens it
 
 
@@ -59,7 +61,12 @@ def policy_changes(
         both = Examples(*map(np.concatenate, zip(before, after, strict=True)))
         train_briefly(cloner, both, epochs * (2 if index == 0 else 1), settings)
         frame = principal_directions(cloner.network.last_hidden(both.inputs[::2]), basis_size)
-        yield _change(residuals(cloner, both, frame), len(before.inputs), settings.clone_ridge)
+        fitted = residuals(cloner, both, frame)
+        # On a grid, every other step misses half the states, which then lie far from the rest.
+        if np.vdot(fitted.basis, fitted.basis) > _MOST_VARIANCE * fitted.basis.size:
+            frame = principal_directions(cloner.network.last_hidden(both.inputs), basis_size)
+            fitted = residuals(cloner, both, frame)
+        yield _change(fitted, len(before.inputs), settings.clone_ridge)
 
 
 def train_briefly(
