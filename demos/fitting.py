@@ -1,4 +1,4 @@
-"""What the user should know about data that is used for a task."""
+"""What the user should know about data, a policy or a reward that is used for a task."""
 
 import json
 
@@ -25,33 +25,36 @@ def differences(
     observation_space: spaces.Space | None,
     action_space: spaces.Space | None,
     task: TaskLike,
+    subject: str = "The data",
 ) -> list[str]:
-    """A note for each way in which what the data was made on is not `task`."""
+    """A note for each way in which what `subject` was made on is not `task`."""
     given, notes = task.origin, []
     if origin.task and given.task and not is_same_task(origin.task, given.task):
-        notes.append(f"The data was recorded on {origin.task}, and is used for {given.task}.")
+        notes.append(f"{subject} was made on {origin.task}, and is used for {given.task}.")
     elif origin.env_kwargs is not None and given.env_kwargs is not None:
         own, other = (own_kwargs(each.task, each.env_kwargs or {}) for each in (origin, given))
         if own != other:
             notes.append(
-                f"The data was recorded with env_kwargs {json.dumps(own)}, and is used for "
+                f"{subject} was made with env_kwargs {json.dumps(own)}, and is used for "
                 f"{task.name} with {json.dumps(other)}."
             )
     if origin.time_limit and given.time_limit and origin.time_limit != given.time_limit:
         notes.append(
-            f"The data was recorded with a time limit of {origin.time_limit} steps, and is used "
+            f"{subject} was made with a time limit of {origin.time_limit} steps, and is used "
             f"for {task.name} with one of {given.time_limit}."
         )
-    if origin.task and given.true_reward and origin.true_reward != given.true_reward:
-        source = origin.true_reward or "the task"
-        notes.append(f"The data holds the rewards of {source}, not of {given.true_reward}.")
+    if origin.task and given.task and origin.true_reward != given.true_reward:
+        then, now = (each.true_reward or "the task" for each in (origin, given))
+        notes.append(
+            f"{subject} was made with the rewards of {then}, and is used with those of {now}."
+        )
     for what, space, wanted in (
         ("observation", observation_space, task.observation_space),
         ("action", action_space, task.action_space),
     ):
         if space is not None and (pair := _other_bounds(space, wanted)):
             notes.append(
-                f"The data was recorded with {what} bounds {pair[0]}, and is used for "
+                f"{subject} was made with {what} bounds {pair[0]}, and is used for "
                 f"{task.name} with {pair[1]}."
             )
     return notes
@@ -106,7 +109,7 @@ def _leaf_bounds(space: spaces.Space) -> np.ndarray:
 
 
 def _other_bounds(space: spaces.Space, wanted: spaces.Space) -> tuple[str, str] | None:
-    """The first bounds that differ, in words. A part with no bounds at all has stated none."""
+    """The first bounds that differ, in words. An infinite one of `space` stands for an unknown one."""
     theirs = leaves(wanted)
     for key, part in leaves(space).items():
         if key not in theirs or width(part) != width(theirs[key]):

@@ -3,21 +3,18 @@
 import errno
 import logging
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import wraps
 from typing import Any, ParamSpec
 
 from ..errors import OnlookerError
 from .runtime import display
-from .settings import names
 
 Arguments = ParamSpec("Arguments")
 Result = dict[str, Any]
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT, errno.EROFS)
-
-log = logging.getLogger(__name__)
 
 
 class WriteError(OnlookerError, OSError):
@@ -64,13 +61,6 @@ def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
         return result
 
     return run
-
-
-def warn_unused(given: Collection[str], unused: Any, reason: str) -> None:
-    """Point out those of the `given` settings that belong to the class or list `unused`."""
-    idle: Iterable[str] = unused if isinstance(unused, list) else names(unused)
-    if found := [name for name in idle if name in given]:
-        log.warning("The setting %s has no effect %s.", " and ".join(found), reason)
 
 
 def _write_error(cause: OSError) -> WriteError:

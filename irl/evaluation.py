@@ -10,14 +10,14 @@ from ..demos.files import PathLike
 from ..demos.load import ReadSettings
 from ..demos.targets import check_not_input
 from ..errors import OnlookerError
-from .command import command, warn_unused
+from .command import command
 from .envs.actors import random_actor
 from .envs.task import Task, TaskSettings, TaskSource
 from .loading import Network, PolicySource, name_of, open_expert, open_policy, paths_of
 from .models.policy import Policy
 from .runtime import Runtime
 from .scoring.returns import DEFAULT_EPISODES, normalized_score, run_episodes, warn_if_deterministic
-from .settings import changed, check_count, configure
+from .settings import check_count, configure, warn_unused
 from .transfer import announce_other_limit, announce_transfer
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def evaluate(
     if isinstance(rival, Demos):
         _check_demos(rival, name_of(expert), played)
     else:
-        warn_unused(changed(reading), ReadSettings, "unless --expert names demos")
+        warn_unused(reading, None, "unless --expert names demos")
     if isinstance(rival, Policy):
         policies["expert"] = rival
     result: dict[str, Any] = {"task": played.name, "stochastic": stochastic}

@@ -16,7 +16,7 @@ from ..demos.load import ReadSettings
 from ..demos.store import stage_folders, writing_stage
 from ..demos.targets import check_not_input
 from ..errors import OnlookerError, unknown
-from .command import command, warn_unused
+from .command import command
 from .envs.task import Task, TaskSettings, TaskSource
 from .fingerprints import demos_record
 from .interop.onnx_policy import write_policy_onnx
@@ -36,7 +36,7 @@ from .loading import (
 )
 from .models.policy import Policy
 from .models.reward import Reward
-from .settings import as_json, changed, configure
+from .settings import as_json, configure, warn_unused
 
 # Each writes to a scratch path, knows the final one, and returns notes for the user.
 _DEMOS_WRITERS: dict[str, Callable[[Demos, Path, Path], list[str]]] = {
@@ -103,7 +103,7 @@ def export(
     _check_target(target, format, force)
     is_path = isinstance(path, str | FilePath)
     if format in _MODEL_FORMATS:
-        warn_unused(changed(read_settings), ReadSettings, "on what is not demos")
+        warn_unused(read_settings, None, "on what is not demos")
     with _placing(target, format) as partial:
         if format in _DEMOS_WRITERS and (is_path or isinstance(path, Demos)):
             demos = open_demos(path, fitted_to, read_settings)

@@ -7,13 +7,13 @@ from typing import Any
 from ..demos.files import PathLike
 from ..demos.folders import MANIFEST, read_manifest
 from ..demos.load import ReadSettings, read_with_format
-from .command import command, warn_unused
+from .command import command
 from .envs.task import TaskSettings, TaskSource
 from .interop.sb3_read import is_sb3_zip, read_sb3
 from .loading import as_path, holds_policy, open_task, policy_file, reward_file
 from .models.policy_files import describe_policy
 from .models.reward_files import describe_reward
-from .settings import configure
+from .settings import configure, warn_no_effect
 
 
 @command
@@ -41,8 +41,7 @@ def inspect(
         if found.get("has_reward"):
             found["reward"] = describe_reward(reward_file(folder))
     if found["kind"] != "demos":
-        given = [*(settings or {}), *["task"] * (task is not None)]
-        warn_unused(given, given, "on what is not demos")
+        warn_no_effect([*(settings or {}), *["task"] * (task is not None)], "on what is not demos")
     if manifest:
         found["finished"] = manifest["result"] is not None
         found |= {name: manifest[name] for name in ("settings", "versions")}

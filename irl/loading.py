@@ -20,7 +20,6 @@ from ..demos.spaces import check_spaces
 from ..demos.store import stage_folders
 from ..errors import OnlookerError, import_named
 from ..features import GENERIC, feature_map
-from .command import warn_unused
 from .envs.rollout import as_demos, sample_steps
 from .envs.task import Task, TaskSettings, TaskSource
 from .interop.sb3_live import is_sb3_model, policy_of
@@ -31,7 +30,7 @@ from .models.policy import Policy
 from .models.policy_files import POLICY_FILE, read_policy
 from .models.reward import Reward
 from .models.reward_files import REWARD_FILE, read_reward
-from .settings import changed, configure, qualified_name
+from .settings import configure, qualified_name, warn_unused
 from .transfer import announce_transfer, origin_in
 
 # A path, a Policy, `act(observation)`, its module:function, or anything with SB3's `predict`.
@@ -126,7 +125,7 @@ def reward_file(folder: Path) -> Path:
 def open_task(source: TaskSource | None, settings: TaskSettings) -> Task | None:
     if source is not None:
         return Task.of(source, settings)
-    warn_unused(changed(settings), TaskSettings, "without --task")
+    warn_unused(settings, None, "without --task")
     return None
 
 

@@ -12,7 +12,7 @@ from ..demos.folders import TRANSITIONS, claim
 from ..demos.manifest import EACH_STAGE
 from ..demos.store import read_store, stage_folders
 from ..errors import OnlookerError
-from .command import command, warn_unused
+from .command import command
 from .envs.rollout import Rollout, sample_steps
 from .envs.task import Task, TaskSettings, TaskSource
 from .feature_choice import Features, recorded_features
@@ -37,7 +37,7 @@ from .models.reward import Reward
 from .recording.recorder import record_learner, record_policy
 from .runtime import Runtime
 from .scoring.returns import DEFAULT_EPISODES, scorer, warn_if_deterministic
-from .settings import as_json, changed, check_count, configure
+from .settings import as_json, check_count, configure, warn_unused
 
 DEFAULT_STAGES = 20
 
@@ -199,7 +199,7 @@ class _Setup:
             settings, chosen, TaskSettings, EvaluationSettings
         )
         if not evaluation.eval_freq:
-            warn_unused(changed(evaluation), EvaluationSettings, "without eval_freq")
+            warn_unused(evaluation, None, "without eval_freq")
         return cls(Task.of(task, task_settings), name, chosen, evaluation)
 
     @property

@@ -11,7 +11,7 @@ from ..demos.folders import claim
 from ..demos.load import ReadSettings
 from ..errors import OnlookerError
 from ..features import GENERIC
-from .command import command, warn_unused
+from .command import command
 from .envs.task import TaskSettings, TaskSource
 from .feature_choice import (
     Features,
@@ -34,7 +34,7 @@ from .runtime import Runtime, limit_threads
 from .scoring.agreement import reward_agreement
 from .scoring.heat_map import heat_map
 from .scoring.returns import scorer
-from .settings import as_json, changed, check_count, configure
+from .settings import as_json, changed, check_count, configure, warn_unused
 
 FIGURES_FILE = "figures.json"
 
@@ -190,6 +190,6 @@ def _warn_of_idle_options(
     if features not in (None, GENERIC) and is_built_in and not method.needs.features:
         log.warning("%s reads no features, so --features has no effect.", name)
     if not method.needs.simulator:
-        warn_unused(changed(evaluation), EvaluationSettings, f"on {name}, which plays no task")
+        warn_unused(evaluation, None, f"on {name}, which plays no task")
     elif not evaluation.eval_freq:
-        warn_unused(changed(evaluation), EvaluationSettings, "without eval_freq")
+        warn_unused(evaluation, None, "without eval_freq")

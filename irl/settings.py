@@ -1,6 +1,7 @@
 """Settings are keyword-only dataclasses. This fills and checks them from what the user typed."""
 
 import json
+import logging
 import math
 import operator
 import re
@@ -147,6 +148,17 @@ def changed(settings: Any) -> list[str]:
         for field in (fields(settings) if is_dataclass(settings) else ())
     }
     return [name for name, default in defaults.items() if getattr(settings, name) != default]
+
+
+def warn_unused(settings: Any, unused: Iterable[str] | None, reason: str) -> None:
+    """Point out those of the `unused` settings, or of all, that are not at their defaults."""
+    idle = names(settings) if unused is None else list(unused)
+    warn_no_effect([name for name in changed(settings) if name in idle], reason)
+
+
+def warn_no_effect(given: Iterable[str], reason: str) -> None:
+    for name in given:
+        logging.getLogger(__name__).warning("The setting %s has no effect %s.", name, reason)
 
 
 def qualified_name(named: Any) -> str:

@@ -49,7 +49,10 @@ def test_a_method_of_ones_own_runs_in_a_study(run):
 def test_airl_trains_ones_own_reward_network(run):
     assert run("airl_own_reward", 1024)["episodes"] == 20
     stored = onlooker.inspect("runs/airl-own-reward/reward")["reward"]
-    assert (stored["network"], stored["network_kwargs"]) == ("airl_own_reward:RewardNet", {"units": 32})
+    assert (stored["network"], stored["network_kwargs"]) == (
+        "airl_own_reward:RewardNet",
+        {"units": 32},
+    )
 
 
 def test_a_cnn_clones_from_pixels(run):

@@ -1,6 +1,5 @@
 """What the recorder and the trainer need from a learning algorithm, and what ours share."""
 
-import logging
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import field, fields
@@ -143,16 +142,6 @@ def part_of(settings: Any, cls: type[T], **changes: Any) -> T:
     """A `cls` with the values that `settings` has under the same names."""
     shared = {name: getattr(settings, name) for name in names(cls) if name in names(settings)}
     return cls(**shared | changes)
-
-
-def warn_unused(settings: Any, unused: Iterable[str], reason: str) -> None:
-    """Point out those of the `unused` settings that were changed from their defaults."""
-    for each in fields(settings):
-        default = each.default_factory() if callable(each.default_factory) else each.default
-        if each.name in unused and getattr(settings, each.name) != default:
-            logging.getLogger(__name__).warning(
-                "The setting %s has no effect %s.", each.name, reason
-            )
 
 
 def diverged(settings: object) -> OnlookerError:

@@ -11,8 +11,7 @@ from ..envs.task import Task
 from ..models.policy import HeadedPolicy, Policy
 from ..models.recurrent import RecurrentPolicy
 from ..runtime import Runtime
-from ..settings import NonNegative, Positive, settings_class
-from .base import warn_unused
+from ..settings import NonNegative, Positive, settings_class, warn_unused
 from .off_policy import OffPolicySettings, ReplayAgent, check_bounded, headed_policy
 from .replay_networks import Trained, TrainedNetworks, critic_losses, new_critic, td_targets
 from .smooth_actions import Relaxed, Squashed

@@ -5,8 +5,8 @@ import numpy as np
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import Count, NonNegative, Positive, settings_class
-from .base import fields_from, warn_unused
+from ..settings import Count, NonNegative, Positive, settings_class, warn_unused
+from .base import fields_from
 from .off_policy import OffPolicySettings, ReplayAgent
 from .q_learning import EpsilonGreedy, EpsilonSchedule, check_target_interval, new_q_policy
 from .replay_networks import Trained, TrainedNetworks, critic_losses, td_targets

@@ -18,8 +18,8 @@ from ..envs.task import Task
 from ..models.modules import FlatAdam
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import Positive, settings_class
-from .base import fields_from, part_of, warn_unused
+from ..settings import Positive, settings_class, warn_unused
+from .base import fields_from, part_of
 from .ddpg import DDPG, new_actor
 from .off_policy import OffPolicySettings, ReplayAgent
 from .replay_buffer import Batch

@@ -23,9 +23,16 @@ from ..models.networks import network_for
 from ..models.normalizer import Normalizer
 from ..models.policy import Head, HeadedPolicy, Policy
 from ..runtime import Runtime
-from ..settings import Count, Layers, NonNegative, Share, settings_class
+from ..settings import (
+    Count,
+    Layers,
+    NonNegative,
+    Share,
+    settings_class,
+    warn_unused,
+)
 from .advantages import ReturnScale
-from .base import STAGE_STEPS, Objective, diverged, warn_unused
+from .base import STAGE_STEPS, Objective, diverged
 from .replay_buffer import Batch, ReplayBuffer
 
 Tau = Annotated[float, Gt(0), Le(1)]

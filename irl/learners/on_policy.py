@@ -15,9 +15,9 @@ from ..models.networks import network_for
 from ..models.normalizer import Normalizer
 from ..models.policy import Policy, cannot_train
 from ..runtime import Runtime
-from ..settings import names
+from ..settings import names, warn_unused
 from .advantages import ReturnScale, generalized_advantages
-from .base import Objective, diverged, warn_unused
+from .base import Objective, diverged
 
 
 class OnPolicyAgent:

@@ -7,8 +7,8 @@ from ...errors import OnlookerError
 from ..envs.actors import random_actor
 from ..envs.task import Task
 from ..models.policy import Policy
-from ..settings import Positive, Share, settings_class
-from .base import part_of, warn_unused
+from ..settings import Positive, Share, settings_class, warn_unused
+from .base import part_of
 from .off_policy import OffPolicySettings, headed_policy
 
 MOST_ACTIONS = 4096

@@ -22,8 +22,8 @@ from ..envs.task import Task
 from ..models.action_units import ActionUnits
 from ..models.policy import Policy, cannot_train
 from ..runtime import Runtime
-from ..settings import Count, NonNegative, Positive, settings_class
-from .base import LogStd, fields_from, part_of, warn_unused
+from ..settings import Count, NonNegative, Positive, settings_class, warn_unused
+from .base import LogStd, fields_from, part_of
 from .off_policy import OffPolicySettings, ReplayAgent, Tau
 from .replay_buffer import Batch
 from .replay_networks import Trained, TrainedNetworks, critic_losses, new_critic, td_targets

@@ -13,8 +13,8 @@ from ...errors import OnlookerError
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..runtime import Runtime
-from ..settings import Positive, settings_class
-from .base import fields_from, part_of, warn_unused
+from ..settings import Positive, settings_class, warn_unused
+from .base import fields_from, part_of
 from .ppo import PPO, PPOAgent
 from .trust_ranges import categorical_delta, categorical_ranges, gaussian_delta, gaussian_ranges
 

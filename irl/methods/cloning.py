@@ -13,11 +13,11 @@ import numpy as np
 from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ..accel.likelihood import FusedSteps, censoring
-from ..learners.base import warn_unused
 from ..models.action_units import ActionUnits
 from ..models.normalizer import Normalizer
 from ..models.policy import Policy
 from ..runtime import Runtime
+from ..settings import warn_unused
 
 # Exactly repeated actions would otherwise drive the standard deviation to zero.
 _LEAST_LOG_STD = -5.0

@@ -24,10 +24,10 @@ from scipy.spatial.distance import pdist
 from torch import Tensor
 
 from ...errors import OnlookerError
-from ..learners.base import fields_from, part_of, warn_unused
+from ..learners.base import fields_from, part_of
 from ..methods.base import Needs
 from ..models.modules import FlatAdam
-from ..settings import Count, Positive, settings_class
+from ..settings import Count, Positive, settings_class, warn_unused
 from .actors import as_tensor
 from .base import CriticSettings, Improver
 from .counted import CountedImprover, point_out_unused

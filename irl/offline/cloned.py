@@ -5,11 +5,10 @@ from typing import Annotated
 from annotated_types import Ge
 
 from ...demos.demos import Demos
-from ..learners.base import warn_unused
 from ..methods.base import Recovery
 from ..methods.from_expert.bc import BC
 from ..runtime import Runtime
-from ..settings import settings_class
+from ..settings import settings_class, warn_unused
 
 
 @settings_class

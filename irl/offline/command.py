@@ -11,7 +11,7 @@ from ...demos.folders import claim, versions
 from ...demos.layout import Layout
 from ...demos.load import ReadSettings
 from ...errors import OnlookerError
-from ..command import command, warn_unused
+from ..command import command
 from ..envs.task import Task, TaskSettings, TaskSource
 from ..fingerprints import code_of, demos_record, reward_digest
 from ..later_settings import later_settings
@@ -23,7 +23,7 @@ from ..models.reward import Reward
 from ..reports.report import report_files, write_report
 from ..runtime import Runtime, limit_threads
 from ..scoring.returns import scorer
-from ..settings import as_json, changed, check_count, configure
+from ..settings import as_json, check_count, configure, warn_no_effect, warn_unused
 from . import GRADIENT_STEPS, find_offline_method
 from .base import CriticSettings
 from .maps import state_maps
@@ -72,12 +72,10 @@ def offline(
         problem = replace(problem, device=device)
     clones = isinstance(chosen, BC)
     if played is None:
-        warn_unused(changed(evaluation), EvaluationSettings, "without --task")
+        warn_unused(evaluation, None, "without --task")
     if clones:
-        idle = [*changed(evaluation), *["steps"] * (steps != GRADIENT_STEPS)]
-        warn_unused(
-            idle, ["steps", "eval_freq"], "on bc's policy, which stops on held-out episodes"
-        )
+        idle = ["steps"] * (steps != GRADIENT_STEPS) + ["eval_freq"] * bool(evaluation.eval_freq)
+        warn_no_effect(idle, "on bc's policy, which stops on held-out episodes")
     if features is not None and reward is None:
         log.warning("Without --reward, --features has no effect.")
     made_by = {

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...demos.spaces import width
-from ..learners.base import warn_unused
 from ..models.soft_mdp import log_normalized
 from ..models.tabular import policy_table, table_index, tabular_policy
-from ..settings import names
+from ..settings import names, warn_unused
 from . import GRADIENT_STEPS
 from .problem import Problem
 from .tabular import HYPER_STEPS, CrossValidation, Model, divergence, solve

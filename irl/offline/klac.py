@@ -15,12 +15,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..learners.base import warn_unused
 from ..methods.base import Needs
 from ..models.action_units import ActionUnits
 from ..models.modules import FlatAdam, FlatModule
 from ..models.policy import Policy
-from ..settings import Positive, settings_class
+from ..settings import Positive, settings_class, warn_unused
 from .actors import Outputs, as_tensor
 from .base import CriticSettings, Diverged, Improver
 from .counted import CountedImprover, point_out_unused

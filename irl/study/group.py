@@ -13,21 +13,20 @@ from ...demos.load import ReadSettings
 from ...demos.spaces import check_spaces
 from ...errors import OnlookerError
 from ...features import GENERIC
-from ..command import warn_unused
 from ..envs.rollout import sample_steps
 from ..envs.task import Task, TaskSettings
 from ..feature_choice import recorded_features
 from ..fingerprints import demos_record, digest, model_digest
 from ..later_settings import deciding_settings
 from ..learners import find_learner
-from ..learners.base import whole_stages
+from ..learners.base import starts_from_clone, whole_stages
 from ..learners.training import EvaluationSettings
 from ..loading import open_demos, open_policy, resolved
 from ..methods.base import staged
 from ..offline.command import check_offline
 from ..pipeline import DEFAULT_STAGES
 from ..runtime import Runtime
-from ..settings import as_json, configure, names
+from ..settings import as_json, changed, configure, names, warn_no_effect
 from ..transfer import announce_other_limit, announce_transfer
 from .graph import Input, source_digest
 from .jobs import Job
@@ -84,7 +83,7 @@ class Group:
         self._compare_discounts(given, watched)
 
         # A clone has no action values or squashed actions to hand over.
-        can_clone = getattr(observer, "starts_from_clone", True)
+        can_clone = starts_from_clone(observer, self.observer_task)
         self.start = spec.observer.start if can_clone else "scratch"
         self.learner_settings = as_json(watched)
         self.code = [self.task, watched, observer]
@@ -109,7 +108,9 @@ class Group:
             self._check_logs(str(entry.demos or spec.demos))
         else:
             self._check_needs(self.steps // watched.steps_per_stage)
-            warn_unused([*given, *["policy"] * bool(entry.policy)], _OF_A_LOG, "without demos")
+            warn_no_effect(
+                changed(self._reading) + ["policy"] * bool(entry.policy), "without demos"
+            )
         self.observer_steps = whole_stages(spec.observer.steps or budget or self.steps, observer)
         self.contenders: dict[str, Contender] = {}
 
@@ -217,9 +218,6 @@ class Group:
             return filled
         self.plan.inputs.add(path)
         return path
-
-
-_OF_A_LOG = [*names(ReadSettings), "policy"]
 
 
 def _task_decides(task: Task) -> list[Any]:

@@ -13,14 +13,21 @@ from ....errors import OnlookerError
 from ....features import Transitions
 from ...envs.rollout import Rollout, as_demos
 from ...learners import find_learner
-from ...learners.base import Learner, fields_from, warn_unused
+from ...learners.base import Learner, fields_from
 from ...learners.ppo import PPO
 from ...learners.training import Training
 from ...models.action_units import ActionUnits
 from ...models.policy import Policy
 from ...models.user_networks import seeded
 from ...runtime import Runtime
-from ...settings import Count, Discount, configure, names, settings_class
+from ...settings import (
+    Count,
+    Discount,
+    configure,
+    names,
+    settings_class,
+    warn_unused,
+)
 from ..base import Needs, Simulator
 from ..endings import EndingsChoice, check_endings
 from ..reward_models import changed_settings

@@ -11,10 +11,16 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 
 from ....demos.demos import Demos
-from ...learners.base import warn_unused
 from ...models.user_networks import check_network_settings
 from ...runtime import Runtime, limit_threads, progress
-from ...settings import Count, Layers, Positive, UserClass, settings_class
+from ...settings import (
+    Count,
+    Layers,
+    Positive,
+    UserClass,
+    settings_class,
+    warn_unused,
+)
 from ..base import Needs, Recovery
 from ..cloning import Cloner
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from ....demos.demos import Demos
 from ....features.generic import Term, generic_terms, term_scales, term_values
-from ...learners.base import warn_unused
+from ...settings import warn_unused
 from ..stages import comparable_stages, sample_of
 from .matching import GENERIC_SETTINGS, GradientMatching
 from .screening import narrowed, screen

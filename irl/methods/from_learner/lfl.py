@@ -25,7 +25,6 @@ from torch import Tensor, nn
 from ....demos.demos import Demos
 from ....demos.spaces import Choices
 from ....errors import OnlookerError
-from ...learners.base import warn_unused
 from ...models.action_units import ActionUnits
 from ...models.distributions import Categorical, Gaussian
 from ...models.modules import FlatModule
@@ -34,7 +33,7 @@ from ...models.normalizer import Normalizer
 from ...models.policy import Policy
 from ...models.reward import LogProbabilityReward
 from ...runtime import Runtime, limit_threads, progress
-from ...settings import Count, Positive, Share, settings_class
+from ...settings import Count, Positive, Share, settings_class, warn_unused
 from ..base import Needs, Recovery
 from ..cloning import Cloner
 from ..endings import EndingsChoice, check_endings, value_endings

@@ -16,10 +16,16 @@ from annotated_types import Ge
 from gymnasium import spaces
 
 from ....demos.demos import Demos
-from ...learners.base import warn_unused
 from ...models.normalizer import Normalizer
 from ...runtime import Runtime, progress
-from ...settings import Count, NonNegative, Positive, Share, settings_class
+from ...settings import (
+    Count,
+    NonNegative,
+    Positive,
+    Share,
+    settings_class,
+    warn_unused,
+)
 from ..base import Needs, Recovery
 from .candidates import Candidates
 from .linear_recovery import TermStatistics, linear_recovery

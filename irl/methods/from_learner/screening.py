@@ -16,8 +16,8 @@ from ....demos.demos import Demos
 from ....demos.layout import Layout
 from ....demos.spaces import Choices
 from ....errors import OnlookerError
-from ...learners.base import warn_unused
 from ...models.policy import Policy
+from ...settings import warn_unused
 from ..cloning import Cloner
 
 MAX_WIDTH = 10_000
