@@ -16,7 +16,7 @@ from safetensors.numpy import save
 
 from ..errors import OnlookerError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PARTIAL = ".onlooker-partial"  # ends the name of what is still being written
 
 # What parsers and file libraries raise on a file that is not laid out as its format says.

@@ -45,9 +45,7 @@ def differences(
         )
     if origin.task and given.task and origin.true_reward != given.true_reward:
         then, now = (each.true_reward or "the task" for each in (origin, given))
-        notes.append(
-            f"{subject} was made with the rewards of {then}, and is used with those of {now}."
-        )
+        notes.append(f"{subject} was made with the rewards of {then}, and is used with {now}'s.")
     for what, space, wanted in (
         ("observation", observation_space, task.observation_space),
         ("action", action_space, task.action_space),
@@ -109,7 +107,7 @@ def _leaf_bounds(space: spaces.Space) -> np.ndarray:
 
 
 def _other_bounds(space: spaces.Space, wanted: spaces.Space) -> tuple[str, str] | None:
-    """The first bounds that differ, in words. An infinite one of `space` stands for an unknown one."""
+    """The first bounds that differ, in words. An infinite one of `space` counts as unknown."""
     theirs = leaves(wanted)
     for key, part in leaves(space).items():
         if key not in theirs or width(part) != width(theirs[key]):

@@ -21,7 +21,7 @@ def announce_transfer(subject: str, made: Any, target: Any) -> None:
     if isinstance(target, Demos):
         task = KnownTask("the data", wanted, target.action_space, 0, target.origin)
     else:
-        task = KnownTask.look_up(target)
+        task = KnownTask.of(target)
     notes = differences(made.origin, own, made.action_space, task, subject)
     old, new = ([".".join(map(str, key)) for key in leaves(space)] for space in (own, wanted))
     if old != new and all(old + new):

@@ -94,7 +94,7 @@ def test_a_task_without_a_time_limit_does_not_hang(command, target_demos):
     [
         ("'Reachr-v5'.*Gymnasium id", ["Reachr-v5"]),
         ("'absent:Task-v0'.*module:EnvId", ["absent:Task-v0"]),
-        ("MultiBinary.*Box, Discrete or MultiDiscrete", ["toys:Switches-v0"]),
+        ("Text.*Box, Discrete, MultiDiscrete or MultiBinary", ["toys:Typist-v0"]),
         ("Unknown learner 'pop'.*ppo", [TARGET, "--learner", "pop"]),
         ("'learning_rat'.*Did you mean 'learning_rate'", [TARGET, "--set", "learning_rat=1"]),
         ("gamma must be between 0 and 1, not 2", [TARGET, "--set", "gamma=2"]),
@@ -105,9 +105,9 @@ def test_a_task_without_a_time_limit_does_not_hang(command, target_demos):
         ("threads must be .* at least 1", [TARGET, "--threads", 0]),
         ("Unknown device 'tpu'.*cpu", [TARGET, "--device", "tpu"]),
         ("only one of them", [TARGET, "--force", "--resume"]),
-        ("NaN.*an observation.*Mend", [TARGET, '--set=env_kwargs={"fault": "observation"}']),
-        ("NaN.*a reward.*Mend", [TARGET, '--set=env_kwargs={"fault": "reward"}']),
-        ("a loose wire.*Mend", [TARGET, '--set=env_kwargs={"fault": "raises"}']),
+        ("NaN.*an observation.*Fix", [TARGET, '--set=env_kwargs={"fault": "observation"}']),
+        ("NaN.*a reward.*Fix", [TARGET, '--set=env_kwargs={"fault": "reward"}']),
+        ("a loose wire.*Fix", [TARGET, '--set=env_kwargs={"fault": "raises"}']),
     ],
 )
 def test_bad_arguments(refused, out, name, message, arguments):
@@ -185,7 +185,7 @@ def test_nans_in_stored_arrays(refused, target_demos, tmp_path, out):
         arrays, header = read_arrays(folder / name)
         arrays[key][3] = np.nan
         write_arrays(folder / name, arrays, header)
-    refused(f"actions holds NaN.*row {2 * STAGE + 3}.*Mend", "recover", folder, "--out", out)
+    refused(f"actions holds NaN.*row {2 * STAGE + 3}.*Fix", "recover", folder, "--out", out)
     refused("weights hold NaN", "evaluate", TARGET, folder)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from quick import quick, quick_method, quick_offline, score, train
+from safetensors.numpy import load_file
 from toys import CHOICE, DIALS, SLOPE, SMALL_PPO, STAIRS, TARGET
 from trials.samples import EPISODE, FLAT, ROWS, WRITERS
 
@@ -108,12 +109,12 @@ def test_a_method_learns_without_the_true_reward(name, task, climbing_demos, tmp
         train(task, judged, "ppo", reward=out, settings=SMALL_PPO)
     assert score(task, judged, stochastic=True) > 4  # from 0 by chance to 10
 
-    # The same seed gives the same files, even if the task and the demos pay the opposite.
+    # The same seed gives the same weights, even if the task and the demos pay the opposite.
     if needs.simulator:
         options["settings"] |= {"env_kwargs": {"pay": -1}}
     onlooker.recover(replace(demos, rewards=-demos.rewards), tmp_path / "opposite", **options)
     for file in out.glob("*.safetensors"):
-        assert file.read_bytes() == (tmp_path / "opposite" / file.name).read_bytes()
+        np.testing.assert_equal(load_file(tmp_path / "opposite" / file.name), load_file(file))
 
 
 @pytest.mark.parametrize("task", [TARGET, CHOICE])

@@ -35,7 +35,7 @@ PAGES = [
 def small_budget():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("onlooker.irl.learners.base.STAGE_STEPS", 256)
-        for module in ("pipeline", "study.plan"):
+        for module in ("pipeline", "study.group"):
             patch.setattr(f"onlooker.irl.{module}.DEFAULT_STAGES", 6)
         alone = nullcontext(ThisProcess(1))
         patch.setattr("onlooker.irl.study.commands.open_cluster", lambda *_: alone)

@@ -94,16 +94,16 @@ class Counter(gym.Env):
         return np.full(1, self.age, np.float32), self.age, bool(action[0] > 0), False, info
 
 
-class Switches(Target):
+class Typist(Target):
     def __init__(self):
         super().__init__()
-        self.action_space = spaces.MultiBinary(2)
+        self.action_space = spaces.Text(2)
 
 
 gym.register("Target-v0", Target, max_episode_steps=10)
 gym.register("Choice-v0", Choice, max_episode_steps=10)
 gym.register("Counter-v0", Counter, max_episode_steps=4)
-gym.register("Switches-v0", Switches, max_episode_steps=10)
+gym.register("Typist-v0", Typist, max_episode_steps=10)
 gym.register("Endless-v0", Target)
 
 

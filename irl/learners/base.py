@@ -144,6 +144,12 @@ def part_of(settings: Any, cls: type[T], **changes: Any) -> T:
     return cls(**shared | changes)
 
 
+def starts_from_clone(learner: Learner, task: Task) -> bool:
+    """Whether it can take over the weights of `bc`'s policy."""
+    answer = getattr(learner, "starts_from_clone", True)
+    return answer(task) if callable(answer) else answer
+
+
 def diverged(settings: object) -> OnlookerError:
     name = type(settings).__name__
     return OnlookerError(f"{name} diverged to NaN. Lower learning_rate, or rescale the reward.")

@@ -9,6 +9,7 @@ from dataclasses import FrozenInstanceError, field, fields, make_dataclass
 from functools import cache
 from typing import Annotated, Any, get_args
 
+import numpy as np
 from annotated_types import Ge, Gt, Le
 
 from ...errors import OnlookerError, import_named, unknown
@@ -166,6 +167,12 @@ class SB3:
     def steps_per_stage(self) -> int:
         updates = math.ceil(base.STAGE_STEPS / self.update_steps)
         return self.stage_steps or updates * self.update_steps
+
+    def starts_from_clone(self, task: Task) -> bool:
+        from .outside_agent import model_from_init
+
+        clone = Policy.create(task.observation_space, task.action_space, np.random.default_rng(0))
+        return model_from_init(self, task, Runtime(), clone) is not None
 
     def start(self, task: Task, runtime: Runtime, init: Policy | None) -> base.Agent:
         from .outside_agent import OutsideAgent

@@ -39,7 +39,7 @@ class OutsideAgent:
         self._choices = Choices.of(task.action_space)
         self._policy: Policy | None = None
         self._actions: np.ndarray | None = None
-        built = init and _from_init(settings, task, runtime, init)
+        built = init and model_from_init(settings, task, runtime, init)
         self._built = built or Model(settings, task, runtime)
         self.model = self._built.model
         if init and not built:
@@ -133,8 +133,7 @@ class OutsideAgent:
         if not (isinstance(model, OffPolicyAlgorithm) and model.learning_starts):
             raise InitRefused(
                 f"{name} cannot take over the weights of this --init: with these settings its "
-                "policy is of another kind or shape. Train it from scratch (for a generator, set "
-                "from_clone=false), or use --learner ppo."
+                "policy is of another kind or shape. Drop --init, or use --learner ppo."
             )
         log.warning(
             "%s cannot take over the weights of this --init. It only plays the first %d steps.",
@@ -201,7 +200,7 @@ class _Counter(BaseCallback):
         return True
 
 
-def _from_init(settings: SB3, task: Task, runtime: Runtime, init: Policy) -> Model | None:
+def model_from_init(settings: SB3, task: Task, runtime: Runtime, init: Policy) -> Model | None:
     """A model that starts out acting as `init`, if the algorithm can have one."""
     try:
         built = Model(settings, task, runtime, like=init)

@@ -80,6 +80,9 @@ class Recovery:
     clone: Policy | None = None  # the policy that imitates; by default, `bc`'s
     summary: dict[str, Any] = field(default_factory=dict)  # JSON values for `recover` and `inspect`
 
+    def __repr__(self) -> str:
+        return f"Recovery(reward={self.reward}, clone={self.clone}, summary={list(self.summary)})"
+
     def __post_init__(self) -> None:
         try:
             text = json.dumps(self.summary, allow_nan=False, default=lambda array: array.tolist())

@@ -1,7 +1,6 @@
 """A reward network in training: the built-in one, or the user's own, behind one interface."""
 
 from collections.abc import Iterable
-from dataclasses import fields
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,6 +18,7 @@ from ..models.normalizer import Normalizer
 from ..models.reward import Reward, RewardInputs
 from ..models.torch_reward import TorchReward, call_reward_module, module_inputs
 from ..models.user_networks import build_network
+from ..settings import changed
 
 
 class RewardModel(Protocol):
@@ -128,12 +128,7 @@ def fitted_normalizer(parts: Iterable[np.ndarray], start: Normalizer | None = No
 
 def changed_settings(settings: Any) -> dict[str, Any]:
     """Those that differ from their defaults."""
-    defaults = {
-        each.name: each.default_factory() if callable(each.default_factory) else each.default
-        for each in fields(settings)
-    }
-    values = {name: getattr(settings, name) for name in defaults}
-    return {name: value for name, value in values.items() if value != defaults[name]}
+    return {name: getattr(settings, name) for name in changed(settings)}
 
 
 def check_reward_net(settings: Any, built_in_only: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """What the methods share that train a generator, any learner, on the rewards of an adversary."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import field, replace
 from typing import Annotated, Any, ClassVar, Protocol
@@ -37,6 +38,8 @@ from .bc import BC
 LogStd = Annotated[float, Ge(-20), Le(20)]
 
 _LEAST_INTERVAL = 512  # steps, for a generator that acts in shorter turns than PPO
+
+log = logging.getLogger(__name__)
 
 
 @settings_class
