@@ -84,10 +84,10 @@ def read_store(folder: Path) -> Demos:
             name: np.concatenate([arrays.pop(name) for arrays, _ in parts])
             for name in list(parts[0][0])
         }
+        columns |= {name: header.get(name) for name in _ORIGIN_FIELDS}
         return Demos(
             **columns,
             **{name: header[name] for name in _PLAIN_FIELDS},
-            **{name: header.get(name) for name in _ORIGIN_FIELDS},
             stage=np.repeat(np.arange(len(sizes)), sizes),
             observation_space=space,
             action_space=space_from_json(header["action_space"]),

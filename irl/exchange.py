@@ -80,7 +80,7 @@ def import_demos(
 
 @command
 def export(
-    path: PathLike | Demos | Reward | PolicySource,
+    path: PolicySource,
     format: str,
     out: PathLike,
     *,

@@ -62,7 +62,8 @@ def settings_class(cls: type[T]) -> type[T]:
 
 
 def check_bounds(settings: Any) -> None:
-    hints = _hints(type(settings))
+    cls: type = type(settings)
+    hints = _hints(cls)
     for name in names(settings):
         _check_value(name, getattr(settings, name), hints[name])
 

@@ -58,5 +58,5 @@ def origin_in(manifest: dict[str, Any]) -> Origin:
         return Origin(task)
     given = settings["task_settings"]
     spec = gym.registry.get(task.rpartition(":")[2])
-    limit = given["max_episode_steps"] or (spec and spec.max_episode_steps)
+    limit = given["max_episode_steps"] or (spec.max_episode_steps if spec else None)
     return Origin(task, given["env_kwargs"], limit, given["true_reward"])

@@ -11,10 +11,10 @@ from ...demos.spaces import flatten
 
 
 class Outcome(NamedTuple):
-    reached: np.ndarray  # where the step led, before any reset
+    next_observations: np.ndarray  # where the step led, before any reset
     terminated: np.ndarray
     truncated: np.ndarray
-    following: np.ndarray  # what to act on next
+    restarted: np.ndarray  # what to act on next
 
 
 def copied_rows(space: spaces.Space, observations: Any) -> np.ndarray:
@@ -25,9 +25,9 @@ def copied_rows(space: spaces.Space, observations: Any) -> np.ndarray:
 def outcome(
     space: spaces.Space, observations: Any, dones: np.ndarray, infos: Sequence[Mapping[str, Any]]
 ) -> Outcome:
-    following = copied_rows(space, observations)
-    reached, truncated = following.copy(), np.zeros(len(dones), bool)
+    restarted = copied_rows(space, observations)
+    next_observations, truncated = restarted.copy(), np.zeros(len(dones), bool)
     for env in np.flatnonzero(dones).tolist():
-        reached[env] = flatten(space, infos[env]["terminal_observation"])[0]
+        next_observations[env] = flatten(space, infos[env]["terminal_observation"])[0]
         truncated[env] = infos[env].get("TimeLimit.truncated", False)
-    return Outcome(reached, dones & ~truncated, truncated, following)
+    return Outcome(next_observations, dones & ~truncated, truncated, restarted)

@@ -18,7 +18,11 @@ def write_policy_onnx(policy: Policy, path: Path) -> list[str]:
     """`observations` to the `actions` of `predict(deterministic=True)`."""
     graph, space = Graph(), policy.action_space
     obs = graph.input("observations", np.float32, width(policy.observation_space))
-    output = "actions", np.int64 if policy.choices else np.float32, *action_shape(space)
+    output: tuple[Any, ...] = (
+        "actions",
+        np.int64 if policy.choices else np.float32,
+        *action_shape(space),
+    )
     if hasattr(policy, "module"):
         path.write_bytes(_module_model(graph, policy, obs, output))
         return []

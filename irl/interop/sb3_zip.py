@@ -72,7 +72,7 @@ class Archive:
     @property
     def arguments(self) -> dict[str, Any]:
         """`policy_kwargs`, as a blueprint has them. Any other object remains its text."""
-        arguments = {"use_sde": True} if self.data.get("use_sde") else {}
+        arguments: dict[str, Any] = {"use_sde": True} if self.data.get("use_sde") else {}
         for name, value in self.data.get("policy_kwargs", {}).items():
             if not name.startswith(":") and name not in TRAINING_ONLY:
                 found = re.fullmatch(r"<class '([\w.<>]+)\.(\w+)'>", str(value))

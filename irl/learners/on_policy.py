@@ -110,7 +110,7 @@ class OnPolicyAgent:
             warn_unused(settings, ["log_std_init"], "on discrete actions")
         elif init is not None or not self.built_in:
             warn_unused(settings, ["log_std_init"], "on a given policy or policy_net")
-        if init is None and getattr(settings, "critic_warmup", 0):
+        if init is None and bool(getattr(settings, "critic_warmup", 0)):
             warn_unused(settings, ["critic_warmup"], "on a start from scratch")
         if init is None:
             if not Layout.of(task.observation_space).plain.any():

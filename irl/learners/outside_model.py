@@ -152,7 +152,7 @@ def _observation_space(settings: SB3, space: spaces.Space, flat: bool) -> spaces
 
     def is_taken(leaf: spaces.Space) -> bool:
         if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
-            return not np.any(leaf.start) and len(leaf.shape) < 2
+            return not np.any(leaf.start) and len(leaf.shape or ()) < 2
         return isinstance(leaf, spaces.Box | spaces.MultiBinary)
 
     if not isinstance(space, spaces.Box):

@@ -154,7 +154,7 @@ def _boxes(states: np.ndarray, good: np.ndarray) -> tuple[np.ndarray, np.ndarray
         split = np.where(np.arange(len(low)) == nodes.feature[node], nodes.threshold[node], np.nan)
         pending.append((nodes.children_left[node], low, np.fmin(high, split)))
         pending.append((nodes.children_right[node], np.fmax(low, split), high))
-    bounds = np.array(found).reshape(-1, 2, states.shape[1])
+    bounds: np.ndarray = np.array(found).reshape(-1, 2, states.shape[1])
     return bounds[:, 0], bounds[:, 1]
 
 

@@ -116,7 +116,9 @@ class LiveRecording:
             "actions": np.array(actions, kind).reshape(
                 self.n_envs, *action_shape(self.action_space)
             ),
-            "next_observations": np.where(known[:, None], outcome.reached, self._observations),
+            "next_observations": np.where(
+                known[:, None], outcome.next_observations, self._observations
+            ),
             "has_next": known,
             "rewards": np.array(rewards, np.float64).reshape(self.n_envs),
             "terminated": outcome.terminated,
@@ -128,7 +130,7 @@ class LiveRecording:
             self._infos.append([numbers_in(info) for info in infos])
             if not self._written and len(self._steps) == 1:
                 self._try_features()
-        self._observations = outcome.following
+        self._observations = outcome.restarted
         self._episodes = self._episodes + self.n_envs * (outcome.terminated | outcome.truncated)
 
     def end_stage(self) -> None:

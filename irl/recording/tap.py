@@ -96,7 +96,7 @@ class Tap:
         if self._rows is not None:
             parts = self._rows, self._actions, step, np.array(rewards), infos, ~lost
             self._latest = TappedStep(*parts, self._was_reset)
-        self._rows, self._was_reset, self.has_stepped = step.following, False, True
+        self._rows, self._was_reset, self.has_stepped = step.restarted, False, True
         return result
 
 

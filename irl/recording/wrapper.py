@@ -87,7 +87,7 @@ class RecordingWrapper(gym.Wrapper):
             self._recording.clipped = not self._left_bounds
         next_obs = copied_rows(self.observation_space, observation)
         flags = np.array([terminated, truncated], bool).reshape(2, 1)
-        self._recording.add(given, Outcome(next_obs, *flags, next_obs), reward, [info])
+        self._recording.add(given, Outcome(next_obs, flags[0], flags[1], next_obs), reward, [info])
         if self._recording.pending >= self._stage_steps:
             self._recording.end_stage()
         return result

@@ -58,7 +58,7 @@ class VecRewardWrapper(VecEnvWrapper):
         observations, true_rewards, dones, infos = self.venv.step_wait()
         step = outcome(self.observation_space, observations, dones, infos)
         rewards = rewards_of(self.reward, self._obs, self._actions, *step[:2], infos)
-        self._obs = step.following
+        self._obs = step.restarted
         for info, true_reward in zip(infos, true_rewards, strict=True):
             info[TRUE_REWARD] = float(true_reward)
         return observations, rewards.astype(np.float32), dones, infos

@@ -15,6 +15,7 @@ from ....features import Transitions
 from ...envs.rollout import Rollout, as_demos
 from ...learners import find_learner
 from ...learners.base import Learner, fields_from
+from ...learners.outside import InitRefused
 from ...learners.ppo import PPO
 from ...learners.training import Training
 from ...models.action_units import ActionUnits
@@ -185,12 +186,9 @@ def train_against(
     with seeded(runtime.seed, runtime.device):
         try:
             training = Training(simulator.task, learner, runtime, objective, settings.steps, init)
-        except OnlookerError as error:
-            if init is None or "--init" not in str(error):
-                raise
-            raise OnlookerError(
-                f"The generator cannot start from the clone, so set from_clone=false. {error}"
-            ) from error
+        except InitRefused:
+            log.warning("This generator cannot start from the clone, so it starts from scratch.")
+            training = Training(simulator.task, learner, runtime, objective, settings.steps)
         objective.current_policy = lambda: training.agent.policy
         for _ in training.stages(f"Training {type(settings).__name__.lower()}"):
             row = {name: value for name, value in training.log[-1].items() if "return" not in name}
