@@ -9,6 +9,8 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
+import torch
+from gymnasium.spaces import flatdim
 from quick import known_to
 
 import onlooker
@@ -39,6 +41,25 @@ TINY = {
     "basis_size": 2,
 }
 SHORT = {"max_episode_steps": 8}
+OWN = "released_files:OwnReward", "released_files:OwnPolicy"
+
+
+class OwnReward(torch.nn.Module):
+    def __init__(self, observation_space, action_space, scale=1.0):
+        super().__init__()
+        self.layer, self.scale = torch.nn.Linear(3, 1), scale
+
+    def forward(self, obs, action, next_obs, terminated):
+        return self.scale * self.layer(next_obs)[:, 0]
+
+
+class OwnPolicy(torch.nn.Module):
+    def __init__(self, observation_space, action_space):
+        super().__init__()
+        self.layer = torch.nn.Linear(3, 1)
+
+    def forward(self, obs):
+        return torch.distributions.Normal(self.layer(obs), 1.0)
 
 
 def tiny(learner):
@@ -64,6 +85,7 @@ def write():
         demos = "record-grid" if kind.needs.tabular else "record"
         options = {"method": method, "settings": known_to(kind, TINY), **played}
         onlooker.recover(demos, f"recover-{method}", **options)
+    write_own_parts()
     small = {"net_arch": "4", "n_critics": 2, "n_centers": 2}
     onlooker.offline("record", "offline", method="bopah", steps=5, settings=small)
 
@@ -77,6 +99,27 @@ def write():
     onlooker.study("study.toml", "study", workers=1)
 
 
+def write_own_parts():
+    """A user's networks, outside algorithms, and a reward that values endings."""
+    own = {"reward_net": OWN[0], "reward_net_kwargs": {"scale": 2}, "policy_net": OWN[1]}
+    shared = {name: TINY[name] for name in ("n_envs", "n_steps", "stage_steps", "batch_size")}
+    options = {"method": "airl", "task": PENDULUM, "steps": STAGE, "settings": shared | own}
+    onlooker.recover("record", "recover-own-networks", **options)
+    settings = shared | SHORT | {"policy_net": OWN[1]}
+    onlooker.train(PENDULUM, "train-own-network", steps=STAGE, settings=settings)
+    replay = {name: TINY[name] for name in ("train_freq", "learning_starts", "buffer_size")}
+    for name, settings in {
+        "TQC": replay | {"policy_kwargs": {"net_arch": [4], "n_quantiles": 3}},
+        "RecurrentPPO": {"n_steps": 16, "policy_kwargs": {"net_arch": [4], "lstm_hidden_size": 2}},
+    }.items():
+        settings |= {"n_envs": 2, "stage_steps": STAGE, "batch_size": 16, **SHORT}
+        options = {"learner": f"sb3_contrib:{name}", "steps": STAGE, "settings": settings}
+        onlooker.train(PENDULUM, f"train-{name}", **options)
+    onlooker.record("CartPole-v1", "record-endings", steps=4 * STAGE, settings=shared)
+    settings = known_to(find_method("trex")[1], TINY) | {"endings": "good"}
+    onlooker.recover("record-endings", "recover-endings", method="trex", settings=settings)
+
+
 def values(path):
     """What a user gets from `path`, as JSON. It must not depend on chance or on a default."""
     found = onlooker.inspect(path)
@@ -88,12 +131,13 @@ def values(path):
         columns = onlooker.load_demos(path).columns()
         kept["columns"] = {name: fingerprint(column) for name, column in columns.items()}
     if any(path.rglob("policy.safetensors")):
-        policy = onlooker.load_policy(path)
-        seen = ramp(policy.normalizer.mean.size)
+        policy = onlooker.load_policy(path, network=OWN)
+        seen = ramp(flatdim(policy.observation_space))
         actions = policy.actor()(seen, np.ones(len(seen), bool))
         kept["actions"] = actions.tolist()
     if found.get("has_reward"):
-        rewards = onlooker.load_reward(path)(seen, actions, seen[::-1], np.arange(len(seen)) == 0)
+        reward = onlooker.load_reward(path, network=OWN)
+        rewards = reward(seen, actions, seen[::-1], np.arange(len(seen)) == 0)
         kept["rewards"] = rewards.tolist()
     return kept
 

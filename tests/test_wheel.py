@@ -17,9 +17,11 @@ def test_the_wheel_holds_every_source_file_and_nothing_else(tmp_path):
         shutil.copytree(
             ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__")
         )
-    for path in (*ROOT.glob("*.py"), ROOT / "pyproject.toml", ROOT / "README.md", ROOT / "LICENSE"):
+    others = "py.typed", "pyproject.toml", "README.md", "LICENSE"
+    for path in (*ROOT.glob("*.py"), *(ROOT / name for name in others)):
         shutil.copy(path, source)
-    files = [*source.glob("*.py"), *(p for name in FOLDERS for p in (source / name).rglob("*"))]
+    files = [*source.glob("*.py"), source / "py.typed"]
+    files += [*(p for name in FOLDERS for p in (source / name).rglob("*"))]
     expected = {f"onlooker/{p.relative_to(source).as_posix()}" for p in files if p.is_file()}
 
     with zipfile.ZipFile(ProjectBuilder(source).build("wheel", tmp_path)) as wheel:

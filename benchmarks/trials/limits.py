@@ -67,6 +67,9 @@ def _trials(folder: Path) -> dict[str, tuple[list, str]]:
         {"observations": np.zeros(4 * 10**6, np.uint8), "actions": zeros.repeat(4)},
     )
 
+    rows = np.random.default_rng(0).random((40, 10_001), np.float32)
+    npz(folder / "wide.npz", {"observations": rows, "actions": rows[:, :1], "stages": stages})
+
     record, wide = ["record", *out, "--threads=1"], "trials.limits:Wide-v0"
     too_much = "above the limit"
     return {
@@ -78,5 +81,6 @@ def _trials(folder: Path) -> dict[str, tuple[list, str]]:
         "a zip's weights": (["inspect", folder / "agent.zip"], "over 1 GB"),
         "replay": ([*record, "Pendulum-v1", "--learner=ddpg", "--set=buffer_size=1e10"], "16 GB"),
         "combined actions": ([*record, wide, "--learner=double-dqn"], "at most 4,096"),
+        "wide observations": (["recover", folder / "wide.npz", *out], "limit of 10,000"),
         "lfl-tabular": (["recover", folder / "finite", "--method=lfl-tabular", *out], "1,500"),
     }
