@@ -36,7 +36,10 @@ def generalized_advantages(
     Only termination zeroes the next value. After a time limit, or wherever the next row does not
     continue the episode, the sum stops and the next value stands in for the rest.
     """
-    errors = rewards + gamma * np.where(terminated[:, None], 0, next_values) - values
+    errors = (gamma * next_values).astype(np.result_type(rewards, next_values, 1.0), copy=False)
+    errors[terminated] = 0
+    errors += rewards
+    errors -= values
     return discount_backwards(errors, continues, gamma * gae_lambda)
 
 

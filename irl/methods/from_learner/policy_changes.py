@@ -39,7 +39,10 @@ class Change(NamedTuple):
         A natural-gradient step tilts the policy to π (1 + ηA), which moves the mean of any
         function f of state and action by η E[fA].
         """
-        rows = [(self.duals * score[:, None]).T @ advantages for score in self.scores.T]
+        # Several outputs to a product are faster than one each, and all would take much memory.
+        groups = np.array_split(self.scores, -(-self.scores.shape[1] // 8), axis=1)
+        weighted = (scores[:, :, None] * self.duals[:, None] for scores in groups)
+        rows = [each.reshape(len(advantages), -1).T @ advantages for each in weighted]
         return np.vstack([*rows, self.log_std_scores.T @ advantages])
 
 
