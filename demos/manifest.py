@@ -67,7 +67,7 @@ def present(folder: Path, entries: Iterable[str]) -> Iterator[Path]:
 def lister_of(path: Path) -> Path | None:
     """The output folder that counts this file as its own, if any."""
     path = path.resolve()
-    for folder in path.parents:
+    for folder in path.parents if path.exists() else ():
         if (folder / MANIFEST).is_file():
             listed = [MANIFEST, *read_any_manifest(folder)["files"]]
             if path in present(folder, listed):

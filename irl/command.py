@@ -3,12 +3,13 @@
 import errno
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import Any, ParamSpec
 
 from ..errors import OnlookerError
+from .fingerprints import as_given
 from .runtime import display
 
 Arguments = ParamSpec("Arguments")
@@ -24,16 +25,26 @@ class WriteError(OnlookerError, OSError):
 class _Warnings(logging.Handler):
     """Keeps those of this thread, and still prints them where logging is not set up."""
 
-    def __init__(self, logger: logging.Logger) -> None:
+    def __init__(self, prints: bool) -> None:
         super().__init__(logging.WARNING)
         self.messages: list[str] = []
-        self._thread, self._is_alone = threading.get_ident(), not logger.hasHandlers()
+        self._thread, self._prints = threading.get_ident(), prints
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.thread == self._thread and record.getMessage() not in self.messages:
             self.messages.append(record.getMessage())
-            if self._is_alone and logging.lastResort:
+            if self._prints and logging.lastResort:
                 logging.lastResort.handle(record)
+
+
+@contextmanager
+def collecting_warnings(quiet: bool = False) -> Iterator[_Warnings]:
+    logger = logging.getLogger("onlooker")
+    logger.addHandler(handler := _Warnings(prints=not (quiet or logger.hasHandlers())))
+    try:
+        yield handler
+    finally:
+        logger.removeHandler(handler)
 
 
 def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -41,11 +52,7 @@ def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
 
     @wraps(function)
     def run(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        logger = logging.getLogger("onlooker")
-        handler = _Warnings(logger)
-        with ExitStack() as stack:
-            logger.addHandler(handler)
-            stack.callback(logger.removeHandler, handler)
+        with collecting_warnings() as handler, as_given(arguments, options), ExitStack() as stack:
             if options.get("progress") and display.get() is None:
                 from .terminal import showing_bars
 

@@ -235,6 +235,18 @@ def resolved(source: Any) -> Any:
     return import_named(source) if is_named and not Path(source).exists() else source
 
 
+def networks_in(network: Network) -> list[Any]:
+    if isinstance(network, list | tuple):
+        return list(network)
+    return [] if network is None else [network]
+
+
+def own_networks(settings: Any) -> list[type]:
+    """The classes of the user's that these settings of a learner or method name."""
+    named = (getattr(settings, name, None) for name in ("policy_net", "reward_net"))
+    return [each for each in named if isinstance(each, type)]
+
+
 def as_path(source: Any, what: str) -> Path:
     if not isinstance(source, str | FilePath):
         raise OnlookerError(f"{name_of(source)} cannot be read as {what}. Give a path.")

@@ -26,8 +26,10 @@ from .loading import (
     PolicySource,
     RewardSource,
     name_of,
+    networks_in,
     open_policy,
     open_reward,
+    own_networks,
     paths_of,
 )
 from .models.linear_reward import LinearReward
@@ -144,7 +146,6 @@ def train(
     """
     runtime = Runtime.checked(seed, threads, device)
     setup = _Setup.of(task, learner, settings)
-    network = network or getattr(setup.learner, "policy_net", None)
     if isinstance(reward, str) and reward in _PLAIN_OBJECTIVES:
         objective, checksum, inputs = _PLAIN_OBJECTIVES[reward], None, paths_of(init)
         if features is not None:
@@ -153,7 +154,8 @@ def train(
         opened = open_reward(reward, setup.task, features, network)
         objective, checksum = _objective(opened, name_of(reward)), reward_digest(opened, reward)
         inputs = paths_of(reward, init)
-    start = None if init is None else open_policy(init, setup.task, trust_pickle, network)
+    classes = [*networks_in(network), *own_networks(setup.learner)]
+    start = None if init is None else open_policy(init, setup.task, trust_pickle, classes)
     training = setup.training(runtime, steps, objective, start)
     made_by = {
         **setup.made_by(training, features),

@@ -6,7 +6,9 @@ import math
 import operator
 import re
 import types
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cache, wraps
 from importlib import import_module
@@ -43,6 +45,7 @@ _BOUNDS = {
     Le: ("le", "at most"),
 }
 _UNIONS = (types.UnionType, Union)
+_used_elsewhere: ContextVar[tuple[str, ...]] = ContextVar("used_elsewhere", default=())
 
 T = TypeVar("T")
 
@@ -139,7 +142,7 @@ def as_json(settings: Any) -> dict[str, Any]:
     values = (
         {} if isinstance(settings, type) else {n: getattr(settings, n) for n in names(settings)}
     )
-    return json.loads(json.dumps(values, default=_as_text))
+    return json.loads(json.dumps(values, default=as_text))
 
 
 def changed(settings: Any) -> list[str]:
@@ -159,7 +162,18 @@ def warn_unused(settings: Any, unused: Iterable[str] | None, reason: str) -> Non
 
 def warn_no_effect(given: Iterable[str], reason: str) -> None:
     for name in given:
-        logging.getLogger(__name__).warning("The setting %s has no effect %s.", name, reason)
+        if name not in _used_elsewhere.get():
+            logging.getLogger(__name__).warning("The setting %s has no effect %s.", name, reason)
+
+
+@contextmanager
+def used_elsewhere(shared: Iterable[str]) -> Iterator[None]:
+    """These settings serve another part of the work too, so they are not pointed out here."""
+    token = _used_elsewhere.set(tuple(shared))
+    try:
+        yield
+    finally:
+        _used_elsewhere.reset(token)
 
 
 def qualified_name(named: Any) -> str:
@@ -168,10 +182,11 @@ def qualified_name(named: Any) -> str:
     return f"{named.__module__}:{named.__qualname__}"
 
 
-def _as_text(value: Any) -> Any:
+def as_text(value: Any) -> Any:
+    """For what JSON cannot hold. It has no address, so it is the same in every process."""
     if hasattr(value, "__qualname__"):
         return qualified_name(value)
-    return as_json(value) if is_dataclass(value) else repr(value)
+    return as_json(value) if is_dataclass(value) else re.sub(r" at 0x\w+", "", repr(value))
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:

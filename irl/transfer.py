@@ -52,11 +52,10 @@ def announce_other_limit(subject: str, demos: Demos, task: Any) -> None:
 def origin_in(manifest: dict[str, Any]) -> Origin:
     """What a manifest tells of files of format version 1, which hold no origin of their own."""
     settings = manifest["settings"]
-    played = manifest["kind"] in ("demos", "training") and "task_settings" in settings
-    task = settings.get("task")
-    if not played:
+    task, given = settings.get("task"), settings.get("task_settings")
+    # A recovery has these settings even where it was given no task.
+    if not (task and given and (manifest["kind"] in ("demos", "training") or given["env_kwargs"])):
         return Origin(task)
-    given = settings["task_settings"]
     spec = gym.registry.get(task.rpartition(":")[2])
     limit = given["max_episode_steps"] or (spec.max_episode_steps if spec else None)
     return Origin(task, given["env_kwargs"], limit, given["true_reward"])

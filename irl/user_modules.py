@@ -3,7 +3,6 @@
 import ast
 import hashlib
 import logging
-import site
 import sys
 import sysconfig
 from contextlib import suppress
@@ -71,7 +70,7 @@ def _imports(name: str, file: Path) -> list[str]:
     """Read from the source, so that an import within a function counts before it has run."""
     package = name if file.stem == "__init__" else name.rpartition(".")[0]
     names: list[str] = []
-    with suppress(SyntaxError, ValueError):  # a compiled extension has no source
+    with suppress(SyntaxError, ValueError, ImportError):  # a compiled extension has no source
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
                 names += [alias.name for alias in node.names]
@@ -87,6 +86,7 @@ def _users_file(name: str) -> Path | None:
         return None
     file = Path(spec.origin).resolve()
     is_installed = any(file.is_relative_to(folder) for folder in _library_folders())
+    is_installed |= not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
     return None if is_installed or not file.is_file() else file
 
 
@@ -105,5 +105,5 @@ def _spec(name: str) -> ModuleSpec | None:
 
 @cache
 def _library_folders() -> list[Path]:
-    standard = [sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")]
-    return [Path(each).resolve() for each in (*standard, site.getusersitepackages())]
+    names = "stdlib", "platstdlib", "purelib", "platlib"
+    return [Path(sysconfig.get_path(name)).resolve() for name in names]
