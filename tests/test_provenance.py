@@ -3,9 +3,11 @@
 import importlib
 import shutil
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
+import released_unfinished
 from gymnasium import spaces
 from released_files import RELEASED
 from toys import SLOPE, SMALL_PPO, STAGE, TARGET
@@ -110,6 +112,100 @@ def test_a_function_is_known_by_its_code_and_what_it_holds():
         exec(script.format(*values), scope)
     first, longer, other = (code_of(scope["reward"]) for scope in scopes)
     assert first == longer != other
+
+
+SCRIPT = """
+import argparse, functools
+options = argparse.Namespace(gain={gain}, steps={steps})
+steps = {steps}
+@functools.cache
+def rate():
+    return {rate}
+class Inner:
+    _bias = {bias}
+    def value(self):
+        return self._bias + options.gain * rate() + {constant}
+class Outer:
+    def step(self):
+        self.steps += 1
+        return Inner().value()
+"""
+
+
+def test_a_scripts_class_is_known_by_all_that_it_reads_and_no_more(monkeypatch):
+    usual = {"gain": 1, "rate": 1, "bias": 1, "constant": 1, "steps": 1}
+
+    def digests(**changes):
+        exec(SCRIPT.format(**usual | changes), scope := {"__name__": "__main__"})
+        monkeypatch.setattr(sys.modules["__main__"], "Outer", scope["Outer"], raising=False)
+        return code_of("__main__:Outer")
+
+    assert [name for name in usual if digests(**{name: 2}) == digests()] == ["steps"]
+
+
+def test_what_a_function_counts_up_while_it_is_called_is_no_edit(tmp_path):
+    calls, gain = [], [1.0]
+
+    def reward(obs, *_):
+        calls.append(len(obs))
+        return gain[0] * obs[:, 0]
+
+    work = partial(onlooker.train, TARGET, tmp_path, reward=reward, resume=True, **SMALL)
+    assert [work(steps=stages * STAGE)["stages"] for stages in (1, 2, 3)] == [1, 2, 3]
+    gain[0] = 2.0
+    with pytest.raises(OnlookerError, match="reward has changed"):
+        work(steps=4 * STAGE)
+
+
+def test_env_kwargs_may_hold_objects_long_text_and_files(tmp_path):
+    def task(**_):
+        return onlooker.Task(TARGET).make()
+
+    def work():
+        given = {"thing": object(), "map": "F" * 300, "layout": str(tmp_path / "maze")}
+        settings = SMALL_PPO | {"env_kwargs": given}
+        return onlooker.train(task, tmp_path / "out", steps=STAGE, resume=True, settings=settings)
+
+    (tmp_path / "maze").write_text("open")
+    assert work() == work()
+    (tmp_path / "maze").write_text("walled")
+    with pytest.raises(OnlookerError, match="the file of layout changed"):
+        work()
+
+
+def test_the_code_of_a_stored_network_counts(target_demos, tmp_path):
+    from torch import nn
+
+    def network(gain):
+        class Net(nn.Module):
+            def __init__(self, *_):
+                super().__init__()
+                self.weight = nn.Parameter(nn.init.ones_(nn.Linear(1, 1).bias))
+
+            def forward(self, obs, *_):
+                return gain * self.weight * obs[:, 0]
+
+        return onlooker.TorchReward(Net(), onlooker.load_demos(target_demos))
+
+    work = partial(onlooker.train, TARGET, tmp_path, steps=STAGE, resume=True, **SMALL)
+    assert work(reward=network(1)) == work(reward=network(1))
+    with pytest.raises(OnlookerError, match="reward has changed"):
+        work(reward=network(2))
+
+
+def test_a_run_notices_other_settings_within_its_task(tmp_path):
+    onlooker.run(onlooker.Task(TARGET, {"env_kwargs": {"pay": 2}}), tmp_path, **RUN)
+    with pytest.raises(OnlookerError, match="env_kwargs"):
+        onlooker.run(onlooker.Task(TARGET, {"env_kwargs": {"pay": 3}}), tmp_path, **RUN)
+
+
+@pytest.mark.parametrize("part", ["demos", "recovered/bc"])
+def test_a_run_of_the_first_release_notices_other_work_within_it(part, tmp_path):
+    run = shutil.copytree(RELEASED / "1/unfinished/run", tmp_path / "run")
+    shutil.rmtree(run / part)
+    shutil.copytree(RELEASED / "1" / ("record" if part == "demos" else "recover-trex"), run / part)
+    with pytest.raises(OnlookerError, match=f"{part} was changed"):
+        released_unfinished.run(run, resume=True)
 
 
 def test_a_run_notices_a_new_recording_within_it_and_redoes_a_missing_one(tmp_path):

@@ -2,13 +2,15 @@
 
 import json
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 
+import cloudpickle
 import numpy as np
 import pytest
 from toys import SLOPE, SMALL_PPO, STAGE, TARGET
 
 import onlooker
-from onlooker.irl.study import commands, jobs
+from onlooker.irl.study import cluster, commands, jobs
 from onlooker.irl.study.execute import ThisProcess
 from onlooker.irl.study.verdict import verdict
 
@@ -219,3 +221,52 @@ def test_a_defeat_by_a_control_is_called_one():
         "It is not clearly ahead of the controls: near (2.00).",
         "Gap closed is undefined: the oracle falls below the learner.",
     ]
+
+
+@dataclass
+class Unhashable:
+    needs, makes_reward = onlooker.Needs(), False
+    weights: list = field(default_factory=list)
+
+    def fit(self, demos, runtime):
+        both = demos.observation_space, demos.action_space
+        return onlooker.Recovery(clone=onlooker.Policy.create(*both, np.random.default_rng(0)))
+
+
+def test_a_setting_that_serves_the_learner_or_the_observers_is_not_called_idle(tmp_path):
+    settings = SMALL_PPO | {"critic_warmup": 2, "log_std_init": -1, "bc.n_epochs": 1}
+    options = {"steps": 3 * STAGE, "episodes": 2, "threads": 1, "settings": settings}
+    result = onlooker.run(TARGET, tmp_path, methods=Unhashable([1]), **options)
+    assert (result["failures"], result.get("warnings")) == ([], None)
+
+
+def test_a_workers_warnings_come_back_with_its_result(study, monkeypatch):
+    sent = []
+
+    def on_a_worker(job, threads):
+        with monkeypatch.context() as patch:
+            patch.setattr(jobs, "perform", perform)
+            result, warnings = cluster._perform(cloudpickle.dumps((job, {})), threads)
+        sent.extend(warnings)
+        return result
+
+    perform = jobs.perform
+    monkeypatch.setattr(jobs, "perform", on_a_worker)
+    study("[observer.settings]\nlog_std_init = -1", methods="[]", controls="[]", seeds="[1]")
+    (warning,) = sent
+    assert "log_std_init has no effect" in warning
+
+
+def test_a_faulty_network_is_refused_before_the_recording(tmp_path):
+    from torch import nn
+
+    class Column(nn.Linear):
+        def __init__(self, observation_space, action_space):
+            super().__init__(observation_space.shape[0], 1)
+
+        def forward(self, obs, *_):
+            return super().forward(obs)
+
+    with pytest.raises(onlooker.OnlookerError, match=r"Column.forward returned shape"):
+        onlooker.run(TARGET, tmp_path / "out", methods="trex", settings={"reward_net": Column})
+    assert not (tmp_path / "out").exists()

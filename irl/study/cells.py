@@ -1,11 +1,14 @@
 """The jobs of one cell of a study: a task, a learner and a seed."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from ...features import GENERIC
 from ..envs.actors import idle_actor
 from ..later_settings import deciding_settings
+from ..loading import own_networks
+from ..methods.from_expert.bc import BC
 from . import jobs
 from .graph import Input, source_digest
 from .group import Contender, Group
@@ -81,7 +84,7 @@ class _Cell:
             source_digest(method, also=settings),
             source_digest(features),
         ]
-        return self._add(
+        job = self._add(
             name,
             jobs.recover,
             decides + self._task_code() * settings.needs.simulator,
@@ -91,12 +94,16 @@ class _Cell:
             settings={**self.group.reading_given, **plan.spec.method_settings.get(method, {})},
             **(asking if settings.needs.expert else {}),
         )
+        is_fused = isinstance(settings, BC) and not settings.policy_net and self.group.is_plain
+        if is_fused or not getattr(settings, "uses_device", True):
+            job.arguments["device"] = "cpu"  # the device is for the other jobs
+        return job
 
     def recover_with(self, method: str, features: Any) -> tuple[str, Job, Any]:
         """The row's name, its job, and the features that its reward must be told again."""
         if features == OWN_FEATURES or not self.plan.methods[method].needs.features:
             return method, self.recover(method, method), None
-        name = f"{method} ({getattr(features, '__name__', features)})"
+        name = f"{method} ({features if isinstance(features, str) else _name(features)})"
         return name, self.recover(method, name, features), None if features == GENERIC else features
 
     def observe(self, name: str, role: str, reward: Job | str, features: Any = None) -> None:
@@ -112,6 +119,7 @@ class _Cell:
             steps=group.observer_steps,
             settings=group.observer_given,
         )
+        trained.shared[:] = group.used_by_learner
         self.enter(name, role, trained, training=trained, recovery=reward)
 
     def improve(self, entry: OfflineSpec) -> None:
@@ -137,7 +145,7 @@ class _Cell:
 
     def _record(self) -> Job:
         group = self.group
-        return self._add(
+        job = self._add(
             group.learner_name,
             jobs.record,
             [group.learner_decides, source_digest(group.features)],
@@ -146,6 +154,8 @@ class _Cell:
             steps=group.steps,
             settings=group.learner_given,
         )
+        job.shared[:] = group.used_by_observers
+        return job
 
     def _task_code(self) -> list[str]:
         """A recording stands for its task's code already, and a log of the user's does not."""
@@ -158,6 +168,10 @@ class _Cell:
         job = plan.graph.add(
             (group.entry.label, self.seed), name, work, decides, **arguments, **common
         )
-        job.networks[:] = plan.networks
         job.definers[:] = [*plan.methods.values(), *plan.offline.values(), *group.code[1:]]
+        job.networks[:] = [*plan.networks, *chain(*map(own_networks, job.definers))]
         return job
+
+
+def _name(function: Any) -> str:
+    return getattr(function, "__name__", type(function).__name__)

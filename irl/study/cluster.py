@@ -1,6 +1,7 @@
 """Jobs on Dask distributed: a local cluster of our own, or the user's."""
 
 import logging
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,8 @@ import cloudpickle
 
 from ...demos.folders import MANIFEST, versions
 from ...errors import OnlookerError, require
+from ..command import collecting_warnings
+from ..transfer import log as transfer_log
 from ..user_modules import edited_since_import
 from . import jobs
 from .jobs import Job, Result
@@ -19,6 +22,8 @@ from .jobs import Job, Result
 _LOOPBACK = "127.0.0.1"
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
+
+log = logging.getLogger(__name__)
 
 
 class Cluster:
@@ -37,7 +42,9 @@ class Cluster:
         workers, busy = self._client.nthreads(), {worker for _, worker in self._running.values()}
         idle = next((worker for worker in workers if worker not in busy), None)
         # As bytes, since Dask would take a dataclass apart.
-        work = partial(_perform, cloudpickle.dumps(job), self._threads)
+        work = partial(
+            _perform, cloudpickle.dumps((job, _from_notebook(job.arguments))), self._threads
+        )
         future = self._client.submit(work, key=key, workers=idle, allow_other_workers=bool(idle))
         self._running[future] = job, idle
 
@@ -51,17 +58,37 @@ class Cluster:
                 "The connection to the cluster was lost. Finished work is kept: run this again."
             )
         try:
-            return job, future.result()
+            result, warnings = future.result()
         except Exception as error:
             return job, error
+        for warning in warnings:
+            log.warning(warning)
+        return job, result
 
 
-def _perform(job: bytes, threads: int) -> Result:
+def _from_notebook(arguments: dict[str, Any]) -> dict[str, Any]:
+    """What `__main__:name` stands for, where there is no script that a worker would import."""
+    main, found = sys.modules["__main__"], dict[str, Any]()
+    for value in () if hasattr(main, "__file__") else arguments.values():
+        if isinstance(value, dict):
+            found |= _from_notebook(value)
+        elif isinstance(value, str) and hasattr(main, name := value.removeprefix("__main__:")):
+            found |= {name: getattr(main, name)} if name != value else {}
+    return found
+
+
+def _perform(sent: bytes, threads: int) -> tuple[Result, list[str]]:
+    """With the job's warnings, which nobody reads on a worker."""
     if edited := edited_since_import():
         raise OnlookerError(
             f"This worker imported {edited[0]} before it was edited. Restart the workers."
         )
-    return jobs.perform(cloudpickle.loads(job), threads)
+    job, defined = cloudpickle.loads(sent)
+    vars(sys.modules["__main__"]).update(defined)
+    with collecting_warnings(quiet=True) as warnings:
+        # The plan has announced each transfer once.
+        warnings.addFilter(lambda record: record.name != transfer_log.name)
+        return jobs.perform(job, threads), warnings.messages
 
 
 @contextmanager

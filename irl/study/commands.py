@@ -23,7 +23,7 @@ from ..pipeline import Settings
 from ..reports.report import report_files, write_report
 from ..runtime import Runtime, available_cores
 from ..scoring.returns import DEFAULT_EPISODES
-from ..settings import as_json, check_count, configure, names
+from ..settings import as_json, as_text, check_count, configure, names
 from .cluster import open_cluster
 from .execute import ThisProcess, execute
 from .graph import JobGraph
@@ -84,7 +84,12 @@ def run(
     with claim(
         out,
         "run",
-        {**_recorded(plan), "code": code_of(group.code, plan.methods, features)},
+        {
+            **_recorded(plan),
+            # A Task brings settings of its own.
+            "task_settings": {"task": as_json(group.task.settings)},
+            "code": code_of(group.code, plan.methods, features),
+        },
         [*report_files("run"), *plan.graph.files()],
         force=force,
         resume=resume,
@@ -204,7 +209,7 @@ def _recorded(plan: Plan) -> dict[str, Any]:
 def _described(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         return {name: getattr(value, name) for name in names(value)}
-    return value.name if isinstance(value, Task) else getattr(value, "__name__", repr(value))
+    return value.name if isinstance(value, Task) else getattr(value, "__name__", as_text(value))
 
 
 def _check_extras(tensorboard: bool) -> None:

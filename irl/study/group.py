@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...demos.demos import Demos
+from ...demos.layout import Layout
 from ...demos.load import ReadSettings
 from ...demos.spaces import check_spaces
 from ...errors import OnlookerError
 from ...features import GENERIC
-from ..envs.rollout import sample_steps
+from ..envs.rollout import as_demos, sample_steps
 from ..envs.task import Task, TaskSettings
 from ..feature_choice import recorded_features
 from ..fingerprints import demos_record, digest, model_digest
@@ -21,12 +22,12 @@ from ..later_settings import deciding_settings
 from ..learners import find_learner
 from ..learners.base import starts_from_clone, whole_stages
 from ..learners.training import EvaluationSettings
-from ..loading import open_demos, open_policy, resolved
+from ..loading import open_demos, open_policy, own_networks, resolved
 from ..methods.base import staged
 from ..offline.command import check_offline
 from ..pipeline import DEFAULT_STAGES
 from ..runtime import Runtime
-from ..settings import as_json, changed, configure, names, warn_no_effect
+from ..settings import as_json, changed, configure, names, used_elsewhere, warn_no_effect
 from ..transfer import announce_other_limit, announce_transfer
 from .graph import Input, source_digest
 from .jobs import Job
@@ -77,14 +78,22 @@ class Group:
         if replace(observer_settings, batched=task_settings.batched) != task_settings:
             self.observer_task = Task.of(entry.task, observer_settings)
         self.notes = self._transfer_notes()
-        for algorithm, task in ((watched, self.task), (observer, self.observer_task)):
+        self.is_plain = Layout.of(self.task.observation_space).is_plain
+        for task in (self.task, self.observer_task):
             sample_steps(task)
-            algorithm.start(task, Runtime(), None)
-        self._compare_discounts(given, watched)
-
         # A clone has no action values or squashed actions to hand over.
         can_clone = starts_from_clone(observer, self.observer_task)
         self.start = spec.observer.start if can_clone else "scratch"
+        # A setting that both are given need not serve both.
+        recorded = {} if entry.demos or spec.demos else self.learner_given
+        self.used_by_learner = [name for name in recorded if name not in spec.observer.settings]
+        self.used_by_observers = ["critic_warmup"] * (self.start == "clone")
+        with used_elsewhere(self.used_by_observers):
+            watched.start(self.task, Runtime(), None)
+            observer.start(self.observer_task, Runtime(), None)
+        self._compare_discounts(given, watched)
+        self._try_networks()
+
         self.learner_settings = as_json(watched)
         self.code = [self.task, watched, observer]
         self.task_decides = _task_decides(self.task)
@@ -144,6 +153,20 @@ class Group:
                     f"The learner has gamma={learner.gamma}, but {name} assumes {method.gamma}. "
                     f"Tell it with --set {name}.gamma=…, or under a study's method_settings."
                 )
+
+    def _try_networks(self) -> None:
+        """So that a faulty one shows before the recording. A user's method builds its own."""
+        built_in = [each for name, each in self.plan.methods.items() if ":" not in name]
+        for method in filter(own_networks, [*built_in, *self.plan.offline.values()]):
+            from ..methods.reward_models import UserModel  # which imports torch
+            from ..models.torch_policy import TorchPolicy
+
+            demos = as_demos(sample_steps(self.task), self.task)
+            if getattr(method, "reward_net", None):
+                UserModel(method.reward_net, method.reward_net_kwargs, demos, 0, "cpu")
+            if getattr(method, "policy_net", None):
+                network = method.policy_net, method.policy_net_kwargs
+                TorchPolicy.build(*network, demos, demos.observations, 0, norm_obs=True)
 
     def _recorded_features(self) -> Any:
         """Features that may need the task's info are computed while recording; one map can be."""

@@ -23,7 +23,7 @@ from ..offline.command import offline as improve_offline
 from ..runtime import Runtime
 from ..scoring.intervals import mean_interval
 from ..scoring.returns import run_episodes
-from ..settings import configure
+from ..settings import configure, used_elsewhere
 
 Result = dict[str, Any]
 
@@ -40,6 +40,7 @@ class Job:
     result_file: Path  # written last, so it marks the job as done
     needs: tuple["Job", ...] = ()
     networks: list[Any] = field(default_factory=list)  # as the user named them
+    shared: list[str] = field(default_factory=list)  # settings that other jobs use
     # The study's methods and learners. Sending them to a worker imports the networks they define.
     definers: list[Any] = field(default_factory=list)
 
@@ -57,17 +58,27 @@ class Job:
             result = read_json(self.result_file)
             if self.folder is None:
                 return result
-            is_finished = read_manifest(self.folder)["result"] is not None
+            finished = read_manifest(self.folder)["result"]
             digest = folder_digest(self.folder)
         except OnlookerError:
             return None
+        if finished is None:
+            return None
+        if "digest" in result:
+            is_same = result["digest"] == digest
+        elif "curve" in result:  # format version 1 kept no digest, but it kept these numbers
+            is_same = not (self.folder / LOG_FILE).exists() or result["curve"] == _curve(
+                self.folder
+            )
+        else:
+            is_same = all(result.get(name, value) == value for name, value in finished.items())
         # Doing the job again would overwrite whatever the user has put there.
-        if is_finished and result.get("digest", digest) != digest:
+        if not is_same:
             raise OnlookerError(
                 f"{self.folder} was changed after this work made it, so the results that rest on "
                 "it no longer hold. Move it away to have it made again, or pass --force."
             )
-        return {**result, "digest": digest} if is_finished else None
+        return {**result, "digest": digest}
 
     def still_holds(self, stored: Result, results: Mapping["Job", Result]) -> bool:
         if not all(need in results for need in self.needs):
@@ -83,7 +94,7 @@ def perform(job: Job, threads: int) -> Result:
     arguments = {**job.arguments, "threads": threads}
     if job.work in (train, offline, score) or "expert" in arguments:
         arguments["network"] = [LOADED, *job.networks]
-    with _ONE_AT_A_TIME:
+    with _ONE_AT_A_TIME, used_elsewhere(job.shared):
         result = job.work(**arguments)
     result["made_from"] = [folder_digest(need.folder) for need in job.needs if need.folder]
     if job.folder:

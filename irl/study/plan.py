@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import OnlookerError, unknown
+from ..loading import networks_in
 from ..methods import find_method
 from ..offline import find_offline_method
 from ..settings import configure
@@ -29,7 +30,7 @@ class Plan:
         network: Any = None,
     ) -> None:
         self.spec, self.graph, self.base, self.trust_pickle = spec, graph, base, trust_pickle
-        self.networks = [network] if isinstance(network, str | type) else list(network or ())
+        self.networks = networks_in(network)
         self.asked = {find_method(method)[0]: method for method in spec.methods}
         labellers = [entry.reward for entry in spec.offline if entry.reward]
         used = dict(map(find_method, ("bc", "logprob", *spec.methods, *labellers)))
@@ -58,8 +59,8 @@ class Plan:
         self._warn_of_idle_settings()
 
     def _warn_of_idle_settings(self) -> None:
-        recovered = {job.arguments.get("method") for job in self.graph.jobs.values()}
-        for name in self.spec.method_settings.keys() - {*self.recovering, *map(str, recovered)}:
+        recovered = {str(job.arguments.get("method")) for job in self.graph.jobs.values()}
+        for name in self.spec.method_settings.keys() - {*self.recovering, *recovered}:
             log.warning("No job uses %s, so its settings have no effect.", name)
         reads_features = any(self.methods[name].needs.features for name in self.recovering)
         if self.spec.features != (OWN_FEATURES,) and not reads_features:
