@@ -8,8 +8,10 @@ from .manifest import MANIFEST, lister_of
 
 
 def check_not_input(target: Path, inputs: Iterable[Path], option: str) -> None:
-    """Refuse a target that the command reads, or that is part of one of our folders."""
+    """Refuse a target that the command reads, that is part of one of our folders, or in no folder."""
     place = target.resolve()
+    if file := next((parent for parent in place.parents if parent.is_file()), None):
+        raise OnlookerError(f"{file} is a file, and no folder. Choose another {option}.")
     for source in map(Path.resolve, inputs):
         # Any file in another tool's folder may be part of its data.
         is_part = place.exists() and source in place.parents and not (source / MANIFEST).exists()

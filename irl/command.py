@@ -9,7 +9,6 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 from ..errors import OnlookerError
-from .fingerprints import as_given
 from .runtime import display
 
 Arguments = ParamSpec("Arguments")
@@ -52,7 +51,7 @@ def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
 
     @wraps(function)
     def run(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        with collecting_warnings() as handler, as_given(arguments, options), ExitStack() as stack:
+        with collecting_warnings() as handler, ExitStack() as stack:
             if options.get("progress") and display.get() is None:
                 from .terminal import showing_bars
 

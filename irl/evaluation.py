@@ -13,6 +13,7 @@ from ..errors import OnlookerError
 from .command import command
 from .envs.actors import random_actor
 from .envs.task import Task, TaskSettings, TaskSource
+from .fingerprints import objects_as_given
 from .loading import Network, PolicySource, name_of, open_expert, open_policy, paths_of
 from .models.policy import Policy
 from .runtime import Runtime
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 
 
 @command
+@objects_as_given
 def evaluate(
     task: TaskSource,
     policy: PolicySource,

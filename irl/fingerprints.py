@@ -7,15 +7,15 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import asdict, is_dataclass
-from functools import partial
+from functools import partial, wraps
 from os import PathLike
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import gymnasium as gym
 import numpy as np
@@ -36,6 +36,8 @@ _NAMED = re.compile(r"(\w+(?:\.\w+)*):(.+)")
 # A task's own files, which change as it runs.
 _WRITTEN_TO = re.compile(r"(^|_)(log|out|save|cache)")
 _MOST_DEPTH = 100
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 # By id, the digests that the user's objects had when the running command was given them.
 _given: ContextVar[Mapping[int, str] | None] = ContextVar("given", default=None)
@@ -96,22 +98,26 @@ def code_of(*parts: Any, on_disk: bool = False) -> dict[str, str]:
     return code.digests
 
 
-@contextmanager
-def as_given(*arguments: Any) -> Iterator[None]:
-    """What these objects change in themselves while a command calls them is not an edit.
+def objects_as_given(command: Command) -> Command:
+    """What the user's objects change in themselves while `command` calls them is not an edit.
 
     A controller may keep an integral, and a reward may count its calls.
     """
-    code = _Code(on_disk=False)
-    code.add(arguments)
-    first = {key: _came_as.get(state, state) for key, (_, state) in code.objects.items()}
-    token = _given.set(first)
-    try:
-        yield
-    finally:
-        _given.reset(token)
-        for key, (part, _) in list(code.objects.items()):
-            _came_as[digest(code.describe(part))] = first[key]
+
+    @wraps(command)
+    def run(*arguments: Any, **options: Any) -> Any:
+        code = _Code(on_disk=False)
+        code.add([arguments, options])
+        first = {key: _came_as.get(state, state) for key, (_, state) in code.objects.items()}
+        token = _given.set(first)
+        try:
+            return command(*arguments, **options)
+        finally:
+            _given.reset(token)
+            for key, (part, _) in code.objects.items():
+                _came_as[digest(code.describe(part))] = first[key]
+
+    return cast(Command, run)
 
 
 class _Code:

@@ -16,10 +16,10 @@ from .command import command
 from .envs.rollout import Rollout, sample_steps
 from .envs.task import Task, TaskSettings, TaskSource
 from .feature_choice import Features, recorded_features
-from .fingerprints import code_of, model_digest, reward_digest
+from .fingerprints import code_of, model_digest, objects_as_given, reward_digest
 from .later_settings import later_settings
 from .learners import find_learner
-from .learners.base import Learner, Objective
+from .learners.base import Learner, Objective, whole_stages
 from .learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings, Training
 from .loading import (
     Network,
@@ -39,7 +39,7 @@ from .models.reward import Reward
 from .recording.recorder import record_learner, record_policy
 from .runtime import Runtime
 from .scoring.returns import DEFAULT_EPISODES, scorer, warn_if_deterministic
-from .settings import as_json, check_count, configure, warn_unused
+from .settings import as_json, check_count, configure, warn_no_effect, warn_unused
 
 DEFAULT_STAGES = 20
 
@@ -50,6 +50,7 @@ log = logging.getLogger(__name__)
 
 
 @command
+@objects_as_given
 def record(
     task: TaskSource,
     out: PathLike,
@@ -120,6 +121,7 @@ def record(
 
 
 @command
+@objects_as_given
 def train(
     task: TaskSource,
     out: PathLike,
@@ -216,6 +218,8 @@ class _Setup:
         objective(sample_steps(self.task))
         evaluate = scorer(self.task, self.evaluation.n_eval_episodes, runtime)
         every = self.evaluation.eval_freq
+        if every and every > whole_stages(budget, self.learner):
+            warn_no_effect(["eval_freq"], "beyond --steps")
         return Training(self.task, self.learner, runtime, objective, budget, init, every, evaluate)
 
     def made_by(self, training: Training, *code: object) -> dict[str, Any]:

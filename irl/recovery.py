@@ -20,7 +20,7 @@ from .feature_choice import (
     warn_of_feature_gaps,
     with_features,
 )
-from .fingerprints import code_of, demos_record, model_digest
+from .fingerprints import code_of, demos_record, model_digest, objects_as_given
 from .later_settings import later_settings
 from .learners.training import LOG_FILE, EvaluationSettings
 from .loading import Network, PolicySource, name_of, open_demos, open_policy, open_task, paths_of
@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 
 
 @command
+@objects_as_given
 def recover(
     demos: PathLike | Demos,
     out: PathLike,

@@ -125,6 +125,8 @@ def test_another_kind_of_work_or_an_input_is_never_replaced(demos):
     for target in ("onlooker.json", "stages/000001/policy.safetensors"):
         with pytest.raises(OnlookerError, match="part of the work in"):
             onlooker.export(loaded, "csv", demos / target, force=True)
+    with pytest.raises(OnlookerError, match="is a file, and no folder"):
+        onlooker.export(loaded, "csv", demos / "log.csv" / "copy.csv")
     assert snapshot(demos) == before
     for _ in range(2):
         onlooker.export(demos, "npz", demos / "copy.npz", force=True)

@@ -278,3 +278,9 @@ def test_an_option_that_changes_nothing_is_pointed_out(options, named, target_de
     )
     (warning,) = result["warnings"]
     assert named in warning and "no effect" in warning
+
+
+def test_an_evaluation_that_is_never_due_is_pointed_out(tmp_path):
+    settings = SMALL_PPO | {"eval_freq": STAGE + 1}
+    (warning,) = onlooker.train(TARGET, tmp_path, steps=STAGE, settings=settings)["warnings"]
+    assert "eval_freq has no effect" in warning

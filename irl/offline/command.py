@@ -13,7 +13,7 @@ from ...demos.load import ReadSettings
 from ...errors import OnlookerError
 from ..command import command
 from ..envs.task import Task, TaskSettings, TaskSource
-from ..fingerprints import code_of, demos_record, reward_digest
+from ..fingerprints import code_of, demos_record, objects_as_given, reward_digest
 from ..later_settings import later_settings
 from ..learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings
 from ..loading import Network, RewardSource, name_of, open_demos, open_reward, open_task, paths_of
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 
 @command
+@objects_as_given
 def offline(
     demos: PathLike | Demos,
     out: PathLike,

@@ -13,7 +13,7 @@ from ...errors import OnlookerError, require, unknown
 from ..command import command
 from ..envs.task import Task, TaskSettings, TaskSource
 from ..feature_choice import Features
-from ..fingerprints import code_of
+from ..fingerprints import code_of, objects_as_given
 from ..later_settings import later_settings
 from ..learners import find_learner
 from ..learners.training import EvaluationSettings
@@ -33,6 +33,7 @@ from .spec import OWN_FEATURES, StudySpec, TaskSpec, read_spec
 
 
 @command
+@objects_as_given
 def run(
     task: TaskSource,
     out: PathLike,

@@ -67,9 +67,8 @@ class Job:
         if "digest" in result:
             is_same = result["digest"] == digest
         elif "curve" in result:  # format version 1 kept no digest, but it kept these numbers
-            is_same = not (self.folder / LOG_FILE).exists() or result["curve"] == _curve(
-                self.folder
-            )
+            has_log = (self.folder / LOG_FILE).exists()
+            is_same = not has_log or result["curve"] == _curve(self.folder)
         else:
             is_same = all(result.get(name, value) == value for name, value in finished.items())
         # Doing the job again would overwrite whatever the user has put there.
