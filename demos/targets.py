@@ -8,7 +8,7 @@ from .manifest import MANIFEST, lister_of
 
 
 def check_not_input(target: Path, inputs: Iterable[Path], option: str) -> None:
-    """Refuse a target that the command reads, that is part of one of our folders, or in no folder."""
+    """Refuse a target that the command reads, is part of our work, or lies beneath a file."""
     place = target.resolve()
     if file := next((parent for parent in place.parents if parent.is_file()), None):
         raise OnlookerError(f"{file} is a file, and no folder. Choose another {option}.")

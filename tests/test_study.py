@@ -1,8 +1,11 @@
 """`run`, and the planning and bookkeeping of studies. test_cluster.py has the real clusters."""
 
 import json
+import sys
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
 
 import cloudpickle
 import numpy as np
@@ -12,6 +15,9 @@ from toys import SLOPE, SMALL_PPO, STAGE, TARGET
 import onlooker
 from onlooker.irl.study import cluster, commands, jobs
 from onlooker.irl.study.execute import ThisProcess
+from onlooker.irl.study.graph import JobGraph
+from onlooker.irl.study.plan import Plan
+from onlooker.irl.study.spec import StudySpec, TaskSpec
 from onlooker.irl.study.verdict import verdict
 
 SETTINGS = "[settings]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in SMALL_PPO.items())
@@ -270,3 +276,16 @@ def test_a_faulty_network_is_refused_before_the_recording(tmp_path):
     with pytest.raises(onlooker.OnlookerError, match=r"Column.forward returned shape"):
         onlooker.run(TARGET, tmp_path / "out", methods="trex", settings={"reward_net": Column})
     assert not (tmp_path / "out").exists()
+
+
+def test_what_a_notebook_defines_is_sent_to_the_workers(monkeypatch):
+    arguments = {"task": TARGET, "method": "bc", "settings": {"true_reward": "__main__:pay"}}
+    monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace(pay=fails_late, bc=0))
+    assert cluster._from_notebook(arguments) == {"pay": fails_late}
+
+
+def test_the_device_goes_to_the_jobs_that_can_use_it(tmp_path):
+    spec = StudySpec(tasks=(TaskSpec(task=TARGET),), methods=("natgrad", "trex"))
+    planned = Plan(spec, JobGraph(tmp_path, "cuda", plain=True), Path()).graph.jobs.values()
+    on_cpu = {job.folder.name for job in planned if job.arguments.get("device") == "cpu"}
+    assert on_cpu == {"natgrad", "bc", "logprob"}

@@ -72,8 +72,9 @@ def _from_notebook(arguments: dict[str, Any]) -> dict[str, Any]:
     for value in () if hasattr(main, "__file__") else arguments.values():
         if isinstance(value, dict):
             found |= _from_notebook(value)
-        elif isinstance(value, str) and hasattr(main, name := value.removeprefix("__main__:")):
-            found |= {name: getattr(main, name)} if name != value else {}
+        elif isinstance(value, str) and value.startswith("__main__:"):
+            name = value.removeprefix("__main__:")
+            found |= {name: getattr(main, name)} if hasattr(main, name) else {}
     return found
 
 
