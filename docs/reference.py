@@ -75,11 +75,17 @@ def listing() -> set[str]:
     lines = {f"{kind} {name}" for kind, names in onlooker.list().items() for name in names}
     for name, found in functions():
         lines.add(f"python {name}")
-        if inspect.isfunction(found):
+        if inspect.isroutine(found):
             taken = parameters(found)
-            needed = [each.name for each in taken if each.default is each.empty]
+            needed = [
+                each.name
+                for each in taken
+                if each.default is each.empty and each.kind is not each.VAR_KEYWORD
+            ]
             lines.add(f"python {name} requires ({', '.join(needed)})")
             for place, each in enumerate(taken):
+                if each.kind is each.VAR_KEYWORD:
+                    continue
                 at = "" if each.kind is each.KEYWORD_ONLY else f" at {place}"
                 lines.add(f"python {name} takes {each.name}{at}")
     for name, command in main.commands.items():
@@ -114,7 +120,7 @@ def sections() -> Iterator[str]:
         )
         if "." not in name:
             yield f"### {name}"
-        if inspect.isfunction(found):
+        if inspect.isroutine(found):
             bare = [each.replace(annotation=each.empty) for each in parameters(found)]
             called = re.sub(r"\.__(init|call)__", "", name)
             yield f"`{called}{inspect.Signature(bare)}`".replace("<factory>", "{}")

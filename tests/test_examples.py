@@ -43,7 +43,8 @@ def test_a_method_of_ones_own_runs_in_a_study(run):
     rows = {agent["name"]: agent for agent in result["groups"][0]["agents"]}
     assert not result["failures"]
     assert {"own_method:Lateness", "oracle", "constant", "clone"} <= set(rows)
-    assert rows["own_method:Lateness"]["segment_correlation"] is not None
+    (reward,) = Path("runs/lateness").glob("work/*/*/recover-own_method*/")
+    assert onlooker.inspect(reward)["reward"]["network"] == "own_method:RewardNet"
 
 
 def test_airl_trains_ones_own_reward_network(run):
