@@ -269,3 +269,19 @@ def test_a_zip_that_is_cut_off_says_so(tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(OnlookerError, match=r"model\.zip is cut off or damaged"):
         load_policy(path)
+
+
+def test_a_policy_with_gsde_goes_to_onnx(tmp_path):
+    model = PPO("MlpPolicy", "Pendulum-v1", use_sde=True, policy_kwargs={"net_arch": [4]})
+    onlooker.export(model, "onnx", path := tmp_path / "policy.onnx")
+    rows = np.eye(3, dtype=np.float32)
+    actions = run_onnx(path, observations=rows)
+    np.testing.assert_allclose(actions, model.predict(rows, deterministic=True)[0], atol=1e-6)
+
+
+def test_an_exported_zip_remembers_its_task(tmp_path):
+    PPO("MlpPolicy", "Pendulum-v1", policy_kwargs={"net_arch": [4]}).save(tmp_path / "own.zip")
+    policy = onlooker.load_policy(tmp_path / "own.zip")
+    policy.origin = type(policy.origin)("Pendulum-v1", {"g": 13}, 200)
+    onlooker.export(policy, "sb3", path := tmp_path / "exported.zip")
+    assert onlooker.load_policy(path).origin == policy.origin and PPO.load(path)

@@ -1,6 +1,7 @@
 """A policy as an ONNX model on raw, flat float32 observations."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces

@@ -30,11 +30,14 @@ def traced(
 ) -> str:
     """The output of `module`, which is called `name`, for these values of the graph."""
     names = [f"input_{index}" for index in range(len(inputs))]
-    buffer = io.BytesIO()
+    buffer, modes = io.BytesIO(), {each: each.training for each in module.modules()}
     try:
+        # Only where it must: a module that keeps a computed tensor, as gSDE does, has no copy.
+        if not all(each.is_cpu for each in module.state_dict().values()):
+            module = copy.deepcopy(module).cpu()
         with warnings.catch_warnings(action="ignore"), torch.no_grad(), _free_len(module):
             torch.onnx.export(
-                copy.deepcopy(module).cpu().eval(),
+                module.eval(),
                 tuple(torch.tensor(each, dtype=torch.float32) for each in example),
                 buffer,  # type: ignore[arg-type]
                 input_names=names,
@@ -49,6 +52,9 @@ def traced(
             f"Torch cannot export {name} to ONNX ({cause}). Use only operations that ONNX has, or "
             "load it with onlooker."
         ) from error
+    finally:
+        for each, was_training in modes.items():
+            each.training = was_training
     return graph.inline(buffer.getvalue(), dict(zip(names, inputs, strict=True)), "output")
 
 

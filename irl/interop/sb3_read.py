@@ -57,7 +57,7 @@ def read_sb3(path: Path, trust_pickle: bool) -> Policy:
         archive = Archive(path, trust_pickle)
         policy = _policy(archive, run)
         warn_of_masks(archive.policy_class)
-    policy.origin = run.origin
+    policy.origin = archive.origin or run.origin
     return policy
 
 

@@ -1,7 +1,10 @@
 """A policy as the zip of a Stable-Baselines3 PPO that needs neither us nor a normaliser."""
 
 import io
+import json
+import zipfile
 from collections import OrderedDict
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,6 +25,7 @@ from ..models.sb3_blueprint import Blueprint
 from ..models.sb3_inputs import parts_of, with_parts
 from ..models.sb3_policy import library_actions
 from .sb3_mlp import ACTIVATION_CLASSES, is_mlp, write_mlp
+from .sb3_zip import ORIGIN
 
 _NO_LIMIT = 2.0**40  # for the columns that a normaliser does not clip
 
@@ -50,7 +54,7 @@ def write_sb3(policy: Policy, path: Path) -> list[str]:
         "activation_fn": import_named(ACTIVATION_CLASSES[policy.network.activation]),
         "ortho_init": False,
     }
-    policy = policy.copy()
+    policy, origin = policy.copy(), policy.origin
     weight, bias = policy.network.layers[0]
     if np.isfinite(normalizer.limit):
         adapts = True if normalizer.adapts is None else normalizer.adapts
@@ -73,6 +77,8 @@ def write_sb3(policy: Policy, path: Path) -> list[str]:
     write_mlp(policy, model.policy, Blueprint.of(model.policy, {}))
     # In memory first, since torch's writer does not survive a full disk.
     model.save(content := io.BytesIO())
+    with zipfile.ZipFile(content, "a") as archive:
+        archive.writestr(ORIGIN, json.dumps(asdict(origin)))
     path.write_bytes(content.getvalue())
     if isinstance(policy.action_space, spaces.Box) and not policy.action_space.is_bounded():
         notes.append("Its actions have no bounds. To train it further, export it with --task.")

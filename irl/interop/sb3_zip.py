@@ -18,10 +18,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ...demos.origin import Origin
 from ...demos.spaces import space_to_json
 from ...errors import OnlookerError
 from ..models.sb3_blueprint import TRAINING_ONLY
 
+ORIGIN = "onlooker_origin.json"  # in our exports; the library ignores it
 _MOST_BYTES = 2**30
 _PICKLED = ":serialized:"
 
@@ -42,12 +44,13 @@ class Archive:
                     f"{path} is {'of Stable Baselines 2, and ' if older else ''}no model of "
                     "Stable-Baselines3. Give the zip that such a model's `save` wrote."
                 )
-            if max(held["data"], held.get("policy.pth", 0)) > _MOST_BYTES:
+            if max(held.get(name, 0) for name in ("data", "policy.pth", ORIGIN)) > _MOST_BYTES:
                 raise OnlookerError(
                     f"{path} has over 1 GB of weights. Load it with its library, and pass the "
                     "model itself."
                 )
             self.data: dict[str, Any] = json.loads(archive.read("data"))
+            self.origin = Origin(**json.loads(archive.read(ORIGIN))) if ORIGIN in held else None
             # SBX pickles its weights, with the whole policy.
             content = archive.read("policy.pth") if "policy.pth" in held else None
         try:
