@@ -28,6 +28,7 @@ def from_arrays(
     space = known.observation_space if known else observation_space
     given = {name: values for name, values in given.items() if values is not None}
     chosen = given.pop("settings", {})
+    given = {name: _plain(values) for name, values in given.items()}
     for name in chosen.keys() - (names := {field.name for field in fields(ReadSettings)}):
         raise unknown("reading setting", name, names)
     settings = ReadSettings(**{"max_gigabytes": math.inf, **chosen})
@@ -40,6 +41,20 @@ def from_arrays(
     return noting_unused(assemble(log, known, settings, used), settings, used)
 
 
+def _plain(values: Any) -> Any:
+    """Tensors, data frames and arrays of objects as NumPy arrays and lists of them."""
+    if isinstance(values, Mapping):
+        return {key: _plain(part) for key, part in values.items()}
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+    if hasattr(values, "__array__") and not isinstance(values, np.generic):
+        values = np.asarray(values)
+        values = values.tolist() if values.dtype == object else values
+    if isinstance(values, list) and values and not np.isscalar(values[0]):
+        return [_plain(entry) for entry in values]
+    return values
+
+
 def _is_stack(given: Mapping[str, Any], space: spaces.Space | None, settings: ReadSettings) -> bool:
     """Whether the arrays can be taken whole, and their axes left to `assemble`."""
     observations, actions = given["observations"], given["actions"]
@@ -48,7 +63,7 @@ def _is_stack(given: Mapping[str, Any], space: spaces.Space | None, settings: Re
     if settings.axes or "lengths" in given:
         return True
     if isinstance(observations, np.ndarray) and isinstance(actions, np.ndarray):
-        return observations.dtype != object
+        return True
     # A list may also hold what a vector environment returned at each step.
     lists = {name: values for name, values in given.items() if name != "features"}
     is_regular = all(

@@ -20,7 +20,8 @@ from .motion import jumps
 from .origin import Origin
 from .padding import drop_padding
 from .reading import ReadSettings, TaskLike
-from .resets import drop_reset_rows, find_interleaving, settle_flags, unwrap_ring
+from .resets import drop_reset_rows, find_interleaving, settle_flags
+from .rings import unwrap_ring
 from .rows import as_float32, flat_rows, flatten_observations, leave_out_text, refuse_gaps
 from .spaces import check_spaces, leaves, unflatten
 
@@ -47,7 +48,7 @@ def assemble(
     space = flatten_observations(log, space, task, settings)
     if is_aligned and not log.only_steps:
         with np.errstate(invalid="ignore"):  # what is not finite is refused below
-            _keep_steps(log, limit, settings, used)
+            _keep_steps(log, task, limit, settings, used)
     if log.whole and log.episode is None and holds_one_episode_a_stream(log, limit.steps):
         log.episode = log.streams
     if not log.steps:
@@ -160,13 +161,16 @@ def _parts(demos: Demos, name: str, wanted: spaces.Space, notes: list[str]) -> N
     return rows
 
 
-def _keep_steps(log: Log, limit: Limit, settings: ReadSettings, used: set[str]) -> None:
+def _keep_steps(
+    log: Log, task: TaskLike | None, limit: Limit, settings: ReadSettings, used: set[str]
+) -> None:
     """Leaves only rows that are steps, in the order of their time."""
     find_interleaving(log)
     side = settings.dummy_action or ("neither" if settings.rows_are_steps else None)
     if not settings.rows_are_steps:
         unwrap_ring(log, limit.steps)
-    if drop_dummies(log, limit.steps, side):
+    space = action_space_of(log, task, settings)
+    if drop_dummies(log, limit.steps, side, isinstance(space, spaces.Discrete) and not space.start):
         used.add("dummy_action")
     if log.steps and not settings.rows_are_steps:
         settle_flags(log)

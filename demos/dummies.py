@@ -22,14 +22,14 @@ from .log import (
 _CHANCE = 0.01
 
 
-def drop_dummies(log: Log, limit: int | None, setting: str | None) -> bool:
-    """Whether the lengths left the alignment open."""
+def drop_dummies(log: Log, limit: int | None, setting: str | None, is_choice: bool) -> bool:
+    """Whether the lengths left the alignment open. Where an action `is_choice`, −1 is none."""
     if log.next_observations is not None:
         return False
     ids = split(log)
     if (log.whole or log.episode is not None) and _is_flagged_early(log, log.groups):
         ids = by_first_appearance(log.groups)
-    side = setting or _infer(log, ids, limit)
+    side = setting or _infer(log, ids, limit, is_choice)
     if side in (None, "neither"):
         return True
     following, before = successors(ids), predecessors(ids)
@@ -67,36 +67,39 @@ def _is_flagged_early(log: Log, ids: np.ndarray) -> bool:
     return bool(after.size and (after >= 0).all() and (following[after] < 0).all())
 
 
-def _infer(log: Log, ids: np.ndarray, limit: int | None) -> str | None:
+def _infer(log: Log, ids: np.ndarray, limit: int | None, is_choice: bool) -> str | None:
     sizes = np.bincount(ids)
     first, last = predecessors(ids) < 0, successors(ids) < 0
     if sizes.max() < 2:
         return None
-    missing, blank = every(is_nan, log.actions), every(is_filler, log.actions)
+    missing = every(is_nan, log.actions)
+    if is_choice:
+        missing |= every(lambda array: array == -1, log.actions)
+    blank = missing | every(is_filler, log.actions)
     if last.sum() > 1 and not blank[-1] and not log.flagged[-1]:
         last[-1] = False  # the log stops within an episode
     unrewarded = None if log.rewards is None else is_filler(log.rewards)
-    is_long = sizes.max() == (limit or -1) + 1
     doubtful = None
     for side, rows in (("first", first), ("last", last)):
-        if not blank[rows].all() or rows.all():
+        if not blank[rows].all() or blank.all():
             continue
         is_free = unrewarded is None or unrewarded[rows].all()
-        if missing[rows].all():
-            if is_free or (unrewarded is not None and unrewarded[first].all()):
-                return side
+        if missing[rows].all() and (
+            is_free or (unrewarded is not None and unrewarded[first].all())
+        ):
+            return side
+        if not is_free:
             continue
         count, share = rows.sum(), blank[~rows].mean()
-        if not is_free or share == 1:
-            continue
-        is_rare = share < _CHANCE or (
-            unrewarded is not None and unrewarded[~rows].mean() ** count < _CHANCE
-        )
-        is_many = count >= (3 if unrewarded is None else 2)
+        is_unusual = unrewarded is not None and unrewarded[~rows].mean() ** min(count, 3) < _CHANCE
         is_hinted = log.marks_resets or (side == "last" and _is_flagged_early(log, ids))
-        if is_long or (is_rare and (is_many or is_hinted)):
+        if sizes.max() == (limit or -1) + 1 or (is_hinted and (is_unusual or share < _CHANCE)):
             return side
-        if log.marks_resets or share**count < _CHANCE:
+        # Zero actions alone prove nothing, since a controller may start or stop at rest. Nor does
+        # a last reward of zero, which many tasks give at their goal.
+        if is_unusual and count > 1 and (side == "first" or share**count < _CHANCE):
+            return side
+        if side == "first" or is_hinted or is_unusual or count > 2 or share**count < _CHANCE:
             doubtful = doubtful or side
     if doubtful:
         log.notes.append(

@@ -55,7 +55,7 @@ def split(log: Log) -> np.ndarray:
         return _from_labels(log, stops)
     found = jumps(log, successors(log.streams)) & ~stops
     if not found.any():
-        return _cut(log.streams, stops)
+        return cut(log.streams, stops)
     if log.stream is None:
         ids = _joined(log, stops | found, stops)
         rejoined = (stops | found)[:-1].sum() - ids.max()
@@ -77,7 +77,7 @@ def split(log: Log) -> np.ndarray:
             else "The rows may be shuffled: then episodes and returns mean nothing."
         )
     )
-    return _cut(log.streams, stops | found if is_rare else stops)
+    return cut(log.streams, stops | found if is_rare else stops)
 
 
 def holds_one_episode_a_stream(log: Log, limit: int | None) -> bool:
@@ -103,12 +103,12 @@ def _causes(log: Log, ids: np.ndarray, limit: Limit) -> tuple[np.ndarray, np.nda
     unflagged = last & ~log.flagged
     # That a log stops is no sign that its last episode ended.
     at_stop = unflagged & (successors(log.streams) < 0) & (log.episode is None)
-    steps = _evident_limit(lengths[last & ~at_stop], limit)
+    steps = _evident_limit(log, ids, last & ~at_stop, limit)
     at_limit = last & (lengths == steps)
-    if log.wrapped:
+    if log.wrapped and not truncated.any():
         headless = last & np.isin(ids, ids[predecessors(log.streams) < 0])
         others = last & ~headless & ~at_stop
-        if not others.any() or at_limit[others].mean() > 0.5:
+        if at_limit[others].mean() > 0.5 if others.any() else log.truncated is None:
             at_limit |= headless & ~at_stop
     terminated, truncated = _without_time_outs(log, terminated, truncated, at_limit, steps)
     if not steps and not truncated.any():
@@ -156,8 +156,15 @@ def _without_time_outs(
     """Many logs set their flag of termination at every end."""
     if (truncated & ~terminated).any():
         return terminated, truncated  # this one does not, so a step may truly be both
+    is_lone = (terminated & at_limit).sum() == 1 < terminated.sum()
+    if is_lone and log.truncated is not None and not (truncated & ~at_limit).any():
+        log.notes.append(
+            "One episode terminates just at the time limit, and is taken at its word. If that is "
+            "only a time-out, clear its flag of termination."
+        )
+        return terminated, truncated
     # With no limit known, time-outs that are all terminations as well are evidence enough.
-    is_evident = (truncated & at_limit).any() or truncated.sum() > 2
+    is_evident = (truncated & at_limit).any() or truncated.sum() > 1
     mistaken = terminated & (at_limit | (truncated & is_evident))
     if mistaken.any():
         where = (
@@ -178,14 +185,23 @@ def _doubt_terminations(log: Log, lengths: np.ndarray, longest: int) -> None:
         )
 
 
-def _evident_limit(lengths: np.ndarray, limit: Limit) -> int | None:
+def _evident_limit(log: Log, ids: np.ndarray, ends: np.ndarray, limit: Limit) -> int | None:
     """The known limit, unless the episodes pile up at another round length."""
+    rows = np.flatnonzero(ends)
+    lengths = np.bincount(ids)[ids[rows]]
     longest = int(lengths.max(initial=0))
-    if limit.is_stated or longest == limit.steps or longest < 20:
+    has_both_flags = log.terminated is not None and log.truncated is not None
+    if limit.is_stated or has_both_flags or longest == limit.steps or longest < 20:
         return limit.steps
-    pile = int((lengths == longest).sum())
-    is_large = pile >= max(2, min(3, len(lengths)), len(lengths) / 5) and longest % 10 == 0
-    is_round = pile >= 2 and longest % 50 == 0 and not limit.steps
+    rows = rows[lengths == longest]
+    if len(log.observations) == log.steps + ids.max() + 1:
+        rows = rows + ids[rows]
+    # A time limit stops episodes anywhere. Those that all stop in one place have reached a goal.
+    finals = log.observations[rows[rows < len(log.observations)]]
+    if (finals == finals[:1]).all() or len(rows) <= (lengths > 0.95 * longest).sum() / 2:
+        return limit.steps
+    is_large = len(rows) >= max(3, len(lengths) / 5) and longest % 10 == 0
+    is_round = longest % 50 == 0 and (len(rows) == len(lengths) or not limit.steps)
     return longest if is_large or is_round else limit.steps
 
 
@@ -203,7 +219,7 @@ def _time_limit(lengths: np.ndarray, known: int | None, notes: list[str]) -> int
     return limit
 
 
-def _cut(groups: np.ndarray, stops: np.ndarray) -> np.ndarray:
+def cut(groups: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """Ids for the pieces of each group."""
     order = np.argsort(groups, kind="stable")
     ends = stops[order] | np.append(np.diff(groups[order]) != 0, True)
@@ -221,7 +237,7 @@ def _from_labels(log: Log, stops: np.ndarray) -> np.ndarray:
             log.notes.append("Episode numbers start again in every stage.")
             ids = log.stage * len(ids) + ids
     # A label that goes on after an end flag has been used again.
-    return _cut(ids, stops)
+    return cut(ids, stops)
 
 
 def _joined(log: Log, breaks: np.ndarray, flagged: np.ndarray) -> np.ndarray:

@@ -16,8 +16,10 @@ _MARGIN, _SHARE = 0.05, 0.01
 
 
 def is_same_task(first: str, second: str) -> bool:
-    """An id may be preceded by the module that registers it."""
-    return first.rpartition(":")[2] == second.rpartition(":")[2]
+    """An id may be preceded by the module that registers it. A function is known by both."""
+    (module, _, name), (other_module, _, other) = first.rpartition(":"), second.rpartition(":")
+    are_functions = module and other_module and name.isidentifier()
+    return name == other and (module == other_module or not are_functions)
 
 
 def differences(

@@ -64,6 +64,9 @@ _OTHERS = {
     b"\x80": f"a pickle, {_UNPICKLE}",
     b"\x93NUMPY": "one array. Give its folder, with observations.npy and actions.npy in it",
     b"\x1f\x8b": "compressed with gzip. Unpack it",
+    **dict.fromkeys(
+        (b"{", b"["), "JSON, which is not read. Load it in your own script for Demos.from_arrays"
+    ),
     b"<!DOCTYP": "a web page. Download the file itself",
     b"<!doctyp": "a web page. Download the file itself",
 }

@@ -96,6 +96,8 @@ class Log:
         for name, part in parts.items():
             _check_alike(name, part, *next(iter(parts.items())))
         joined = each(lambda *columns: np.concatenate(columns), *parts.values())
+        if not np.any(joined.get("borrowed", False)):
+            joined.pop("borrowed", None)
         return cls(**joined, is_flat=True, **known)
 
     @property

@@ -20,13 +20,14 @@ _LEAST_RUN = 10
 
 
 def drop_padding(log: Log) -> None:
-    groups = log.groups
-    sizes = np.bincount(groups)
     idle = every(_is_idle, log.actions)
     if log.rewards is not None:
         idle &= is_filler(log.rewards)
     # Where each episode has one more observation, the last of them lies beside a padded action.
     shown = log.observations if log.borrowed is None else log.next_observations
+    _find_blocks(log, idle & every(is_filler, shown))
+    groups = log.groups
+    sizes = np.bincount(groups)
     missing = idle & every(is_nan, shown)
     padding = _tail(missing | every(is_nan, log.actions), groups)
     padding &= np.bincount(groups, missing)[groups] > 0
@@ -37,10 +38,13 @@ def drop_padding(log: Log) -> None:
         padding |= _zeros(log, groups, zero, idle)
         if len(sizes) > 1:
             padding |= _repeats(log, groups)
+    is_leading = len(sizes) > 1 and len(set(sizes[sizes > 0])) == 1 and not _is_discrete(log)
+    leading = _leading(log, groups, idle) & is_leading
+    padding |= leading
     if not padding.any() or padding.all():
         return
     log.notes.append(
-        "Rows of zeros, NaN or repeats at the end of an episode or a buffer are taken for padding "
+        "Rows of zeros, NaN or repeats at an end of an episode or a buffer are taken for padding "
         "or unfilled rows, and not for steps. Keep them with --set rows_are_steps=true."
     )
     before, following = predecessors(groups), successors(groups)
@@ -54,6 +58,41 @@ def drop_padding(log: Log) -> None:
         last = successors(log.groups) < 0
         lost = every(is_nan if _is_discrete(log) else is_filler, log.next_observations)
         log.has_next = log.has_next & ~(last & lost)
+
+
+def _find_blocks(log: Log, empty: np.ndarray) -> None:
+    """Episodes that were padded to one length and then joined become streams."""
+    count = int(log.flagged.sum())
+    if log.groups.any() or count < 2 or log.steps % count or _is_discrete(log):
+        return
+    ends = log.flagged.reshape(count, -1)
+    after = (ends.cumsum(axis=1) > ends).ravel()
+    if ends.any(axis=1).all() and after.sum() > count and empty[after].all():
+        log.stream, log.whole = np.arange(log.steps) // ends.shape[1], True
+
+
+def _leading(log: Log, groups: np.ndarray, idle: np.ndarray) -> np.ndarray:
+    """Padding before the steps, unless every episode starts at zero."""
+    empty, is_first = every(is_filler, log.observations), predecessors(groups) < 0
+    head = _tail((empty & idle & ~log.flagged)[::-1], groups[::-1])[::-1]
+    return head & (not empty[is_first].all()) & (np.bincount(groups, head).max() > 1)
+
+
+def _comes_to_rest(log: Log, groups: np.ndarray, tail: np.ndarray) -> bool:
+    """Whether every episode moves gradually, and is within one step of zero before its `tail`."""
+    following = successors(groups)
+    rows = np.flatnonzero(~tail & (following >= 0))
+    arrivals, rows = rows[tail[following[rows]]], rows[~tail[following[rows]]][:1000]
+    if len(arrivals) < 2 or not rows.size:
+        return False
+    shown = log.observations if log.borrowed is None else log.next_observations
+    for part in arrays_of(shown):
+        values = part[rows].astype(float)
+        steps = np.abs(part[following[rows]] - values)
+        is_near = np.abs(part[arrivals]) <= steps.max(axis=0)
+        if not is_near.all() or (steps.mean(axis=0) > values.std(axis=0) / 2).any():
+            return False
+    return True
 
 
 def _is_idle(actions: np.ndarray) -> np.ndarray:
@@ -88,6 +127,8 @@ def _zeros(log: Log, groups: np.ndarray, zero: np.ndarray, idle: np.ndarray) -> 
         certain = first.copy()
         if log.next_observations is not None and log.borrowed is None:
             certain &= (before < 0) | ~every(is_zero, log.next_observations)[before]
+        if not follows_end.any() and _comes_to_rest(log, groups, tail):
+            certain[:] = False
     # A flag on the last row alone shows that the episode went on until there.
     ends_late = np.bincount(groups, tail & flagged & (successors(groups) < 0))[groups] == 1
     ends_late &= np.bincount(groups, tail & flagged)[groups] == 1

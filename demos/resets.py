@@ -1,9 +1,8 @@
-"""What vector environments and replay buffers leave among the steps of a log."""
+"""What vector environments leave among the steps of a log, and flags in the wrong place."""
 
 import numpy as np
 
-from .episodes import split
-from .log import FLAGS, Log, positions, predecessors, successors
+from .log import FLAGS, Log, predecessors, successors
 from .motion import JUMP, Motion, jumps, leads_to
 
 _KEEP = "Keep the rows as they are with --set rows_are_steps=true."
@@ -44,40 +43,6 @@ def _suspect_interleaving(log: Log) -> None:
             f"Each row is far closer to the one {count} rows on than to the next. If {count} "
             f"parallel environments take turns, pass --set interleaved_envs={count}."
         )
-
-
-def unwrap_ring(log: Log, limit: int | None) -> None:
-    """Start each stream at its oldest row, where its last row leads on to its first."""
-    streams = log.streams
-    following, flagged = successors(streams), log.flagged
-    if log.stage is not None or log.whole or log.wrapped or not flagged.any():
-        return
-    first, last = np.flatnonzero(predecessors(streams) < 0), np.flatnonzero(following < 0)
-    first, last = first[np.argsort(streams[first])], last[np.argsort(streams[last])]
-    if (unflagged := ~flagged[last]).sum() == 0 or log.episode is not None:
-        return
-    if log.next_observations is not None and log.borrowed is None:
-        closes = leads_to(log, last, first)[unflagged].all()
-        seams = np.flatnonzero(jumps(log, following))
-    else:
-        motion = Motion(log)
-        closes = motion.is_smooth and motion.typical(last[unflagged], first[unflagged]) < JUMP
-        if not closes or log.borrowed is not None:
-            return
-        # Resets jump too: in the row after an end, and at a time limit that is not flagged.
-        age = positions(split(log)) + 1
-        rows = np.flatnonzero((following >= 0) & ~flagged & (age > 1) & (age != limit))
-        if not rows.size:
-            return
-        moves = motion.between(rows, following[rows])
-        ordinary = np.sort(moves)[max(-len(first) - 1, -len(moves))]
-        seams = rows[moves > 2 * max(ordinary, JUMP)]
-    place = positions(streams)
-    # All environments share one write position.
-    if closes and len(set(place[seams])) == 1:
-        newest = place <= place[seams[0]]
-        log.keep(np.lexsort((place, newest, streams)))
-        log.wrapped = True
 
 
 def settle_flags(log: Log) -> None:
@@ -178,6 +143,15 @@ def drop_reset_rows(log: Log) -> None:
         # The reset stands in place of the final observation.
         borrowed = np.isin(np.arange(log.steps), ends)
         log.borrowed = borrowed if log.borrowed is None else log.borrowed | borrowed
+    elif has_next and log.borrowed is None and len(after) > 1 and _may_be_idle(log, after):
+        log.notes.append(
+            "The row after each end starts from its final observation, and is taken for a step. "
+            "If it only resets a vector environment (autoreset), remove it."
+        )
+
+
+def _may_be_idle(log: Log, rows: np.ndarray) -> bool:
+    return not (log.flagged[rows].any() or (log.rewards is not None and log.rewards[rows].any()))
 
 
 def _are_resets(
@@ -185,7 +159,7 @@ def _are_resets(
 ) -> bool:
     following, before = successors(log.streams), predecessors(log.streams)
     first = np.flatnonzero(before < 0)
-    if log.flagged[after].any() or (log.rewards is not None and log.rewards[after].any()):
+    if not _may_be_idle(log, after):
         return False
     at_reset = motion.typical(after, following[after])
     if motion.is_reset(at_end, at_reset):
@@ -196,10 +170,12 @@ def _are_resets(
         others = np.delete(log.rewards, after)
         if np.mean(others == 0) ** len(after) < 0.01:
             return True
-    # Where all episodes start alike, it is the second row after an end that shows the start.
-    second = following[after][following[after] >= 0]
-    starts_second = len(second) > 2 and _is_start(log, second).all()
-    return bool(starts_second and _is_start(log, after).mean() < 0.5)
+    # Where episodes start near each other, it is the second row after an end that shows a start.
+    near, far = (
+        motion.typical(rows, np.resize(first, len(rows))) for rows in (following[after], after)
+    )
+    is_enough = (following[after] >= 0).sum() > (log.next_observations is None)
+    return bool(is_enough and far > JUMP * near)
 
 
 def _is_start(log: Log, rows: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from ..errors import OnlookerError
 from .layout import as_bytes, row_type
 from .log import OBSERVED, Log, Nested, every, length, space_of
 from .reading import Declared, ReadSettings, TaskLike
-from .spaces import Choices, describe, version_hint, width
+from .spaces import Choices, describe, leaves, raw_width, version_hint, width
 
 # Rounding that exceeds this share of a column's mean step is worth a note.
 _COARSE = 0.05
@@ -90,10 +90,10 @@ def _flat(
     if values.dtype != np.uint8 or not in_bytes:
         values = as_float32(name, values, notes)
     rows = values.reshape(len(values), -1)
-    choices = Choices.of_observations(space)
-    if choices and rows.shape[1] == len(choices.counts) < width(space):
-        refuse_outside(name, rows, choices, space)
-        rows = choices.one_hot(rows)
+    edges = np.cumsum([raw_width(leaf) for leaf in leaves(space).values()])
+    if rows.shape[1] == edges[-1] < width(space):
+        pairs = zip(np.split(rows, edges[:-1], axis=1), leaves(space).values(), strict=True)
+        rows = np.hstack([_one_hot(name, *pair) for pair in pairs])
     if rows.shape[1] != width(space):
         hint = task and version_hint(task, rows.shape[1])
         if len(shape) > 2 and shape[-1] == width(space):
@@ -106,6 +106,13 @@ def _flat(
             f"{hint or 'Use the task that they were recorded in.'}"
         )
     return as_bytes(rows) if in_bytes else rows
+
+
+def _one_hot(name: str, rows: np.ndarray, leaf: spaces.Space) -> np.ndarray:
+    if (choices := Choices.of_observations(leaf)) is None:
+        return rows
+    refuse_outside(name, rows, choices, leaf)
+    return choices.one_hot(rows)
 
 
 def _channels_as_in(

@@ -137,6 +137,11 @@ def width(space: spaces.Space) -> int:
     return int(spaces.flatdim(space))
 
 
+def raw_width(leaf: spaces.Space) -> int:
+    """Numbers in an observation as its task gives it: a choice counts one."""
+    return len(choices.counts) if (choices := Choices.of_observations(leaf)) else width(leaf)
+
+
 def flatten(space: spaces.Space, observations: Any) -> np.ndarray:
     """One observation or a batch as rows, shape (N, width). Flat rows pass unchanged."""
     if isinstance(space, spaces.Dict) and isinstance(observations, dict):

@@ -10,9 +10,10 @@ from ..errors import OnlookerError
 from .layout import is_image_shape
 from .log import FLAGS, PER_STEP, Log, Nested, arrays_of, each
 from .reading import FLAT, PARALLEL, STACKED
-from .spaces import Choices, action_shape, width
+from .spaces import action_shape, leaves, raw_width, width
 
 _LEAST_STEPS = 16
+_FEW = 8  # steps, which episodes seldom have fewer of
 # Along time, neighbours differ less than this share of what distant rows do.
 _ORDERED = 0.6
 
@@ -33,6 +34,12 @@ def is_stacked(log: Log, space: spaces.Space | None, action_space: spaces.Space 
         return True
     if log.rewards is not None and log.rewards.size == len(actions) and actions.shape[1] > 1:
         return False
+    if actions.ndim == 2 and len(actions) > max(actions.shape[1], _LEAST_STEPS):
+        # Ends on a few of the rows, or "episodes" of a few steps, speak for a matrix a step.
+        has_ends = any(c.size == len(actions) and 0 < np.mean(c == 1) < 0.2 for c in columns)
+        is_short = actions.shape[1] < _FEW and parts[0].shape[1] > actions.shape[1]
+        if actions.shape[1] > 1 and (has_ends or is_short):
+            return False
     if actions.ndim > 2:
         return space is None and max(part.ndim for part in parts) > 2
     # Either one number a step in a stack, or a vector a step beside a matrix or an image.
@@ -66,6 +73,8 @@ def is_time_first(log: Log) -> bool:
         return bool(once_down)
     if first < _LEAST_STEPS:
         return False
+    if second < _FEW and ends[:, 0].any():
+        return True  # or else some of these short episodes would end at once
     down, along = (min(_roughness(p, axis) for p in arrays_of(log.observations)) for axis in (0, 1))
     if min(down, along) < _ORDERED:
         return down < _ORDERED * min(along, 1)
@@ -137,8 +146,7 @@ def _fits(values: Nested, space: spaces.Space, axes: int) -> bool:
     if isinstance(values, tuple) and isinstance(space, spaces.Tuple):
         return all(_fits(*pair, axes) for pair in zip(values, space, strict=False))
     size = sum(math.prod(part.shape[axes:]) for part in arrays_of(values))
-    choices = Choices.of_observations(space)
-    return size == width(space) or (choices is not None and size == len(choices.counts))
+    return size in (width(space), sum(map(raw_width, leaves(space).values())))
 
 
 def _roughness(observations: np.ndarray, axis: int) -> float:

@@ -266,7 +266,16 @@ def test_dict_keys_follow_the_task(tmp_path, named):
     demos = Demos.from_arrays({"a": ROWS[:, 0], "b": ROWS[:, 1]}, FLAT["actions"])
     fitted = for_task(replace(demos, task=named), task := KnownTask.of(env))
     np.testing.assert_array_equal(fitted.observations, ROWS[:, ::-1])
-    assert ("recorded on Other-v0" in " ".join(fitted.notes)) == bool(named)
+    assert ("made on Other-v0" in " ".join(fitted.notes)) == bool(named)
     assert for_task(fitted, task) is fitted
     export(fitted, "minari", tmp_path / "parts-v0")
     assert list(load_demos(tmp_path / "parts-v0").observation_space) == ["b", "a"]
+
+
+def test_an_unfinished_episode_ends_for_minari_and_stays_unfinished_for_us(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    flags = {"terminated": [False, True], "truncated": [False, False]}
+    demos = Demos.from_arrays([[0, 1, 2]] * 2, [[2, 2]] * 2, task="FrozenLake-v1", **flags)
+    export(demos, "minari", tmp_path / "lake-v0")
+    assert [each.truncations[-1] for each in minari.load_dataset("lake-v0")] == [True, False]
+    assert not load_demos("lake-v0").truncated.any()

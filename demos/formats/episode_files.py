@@ -1,4 +1,4 @@
-"""A folder with one file an episode, or with one such file in each of its folders."""
+"""A folder with one file an episode, or with one such file or .npy files in each folder."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def read(source: Source, read_file: Callable[[Path], Log]) -> Log:
     files = _files(source.path)
     counts = Counter(path.suffix.lower() for path in files.values())
     # The same episodes are often kept in two formats.
-    suffix = max(_SUFFIXES, key=lambda each: counts[each])
+    suffix = max((*_SUFFIXES, ""), key=lambda each: counts[each])
     logs, errors = {}, {}
     for name, path in files.items():
         if path.suffix.lower() != suffix:
@@ -49,8 +49,9 @@ def _files(folder: Path) -> dict[str, Path]:
     for pattern in ("[!.]*", "[!.]*/[!.]*"):
         paths = [p for p in folder.glob(pattern) if p.suffix.lower() in _SUFFIXES and p.is_file()]
         depths.append({path.relative_to(folder).as_posix(): path for path in paths})
+    depths.append({path.parent.name: path.parent for path in folder.glob("[!.]*/[!.]*.npy")})
     found = max(depths, key=len)
-    if found is depths[1] and len({_pattern(name.partition("/")[0]) for name in found}) > 1:
+    if found is not depths[0] and len({_pattern(name.partition("/")[0]) for name in found}) > 1:
         found = depths[0]  # folders such as expert and random, which are not to be mixed
     return {name: found[name] for name in sorted(found, key=natural)}
 

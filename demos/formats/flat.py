@@ -13,6 +13,7 @@ from gymnasium import spaces
 from ...errors import require
 from ..demos import Demos
 from ..log import OBSERVED, Log
+from ..spaces import clip_actions
 from .header import apply_header, header_of
 from .named import find_roles, read_named
 from .source import Source
@@ -67,7 +68,7 @@ def write_hdf5(demos: Demos, path: Path, target: Path) -> list[str]:
     with writing_hdf5(path, "hdf5") as file:
         file.update(arrays)
         file.attrs[_HEADER] = json.dumps(header_of(whole))  # D4RL takes every dataset for steps
-    notes = []
+    notes = bounds_notes(demos)
     if demos.rewards is None:
         notes.append("The demos have no rewards. D4RL needs them, so zeros were written.")
     if unfinished.any():
@@ -75,6 +76,12 @@ def write_hdf5(demos: Demos, path: Path, target: Path) -> list[str]:
     if not demos.has_next.all():
         notes.append("An unknown next observation repeats the observation: see 'has_next'.")
     return notes
+
+
+def bounds_notes(demos: Demos) -> list[str]:
+    if np.array_equal(clip_actions(demos.action_space, demos.actions), demos.actions):
+        return []
+    return ["Some actions lie outside their bounds, as they were sampled. The task clipped them."]
 
 
 @contextmanager

@@ -29,7 +29,11 @@ def read(source: Source) -> Log:
             )
         except OnlookerError as error:
             raise OnlookerError(f"{name}: {error}") from error
-    return join(logs, source)
+    joined = join(logs, source)
+    read = {group.name.split("/")[1] for group in groups.values()}
+    if unread := sorted(source.names - read):
+        joined.notes.append(f"These groups and arrays were not read: {', '.join(unread[:8])}.")
+    return joined
 
 
 def _episodes(source: Source) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from ..log import OBSERVED, Log
 from ..reading import Declared, own_kwargs
 from ..spaces import space_to_json, unflatten, width
 from .arrow import declared_parquet
-from .flat import writing_hdf5
+from .flat import bounds_notes, writing_hdf5
 from .header import apply_header, header_of
 from .source import Source, choose_keys, declared_datasets
 
@@ -72,7 +72,7 @@ def read(source: Source) -> Log:
             **{name: episode[name] for name in ("observations", "actions", "rewards")},
             "terminated": episode["terminations"],
             "truncated": episode["truncations"],
-            **(_own_columns(episode["infos"], header["feature_names"]) if header else {}),
+            **(_own_columns(episode, header["feature_names"]) if header else {}),
         }
     spec = json.loads(metadata.get("env_spec") or "{}") or {}
     log = Log.of_episodes(episodes, time_limit=spec.get("max_episode_steps"), only_steps=True)
@@ -127,6 +127,9 @@ def write(demos: Demos, path: Path, target: Path) -> list[str]:
     )
     if demos.rewards is None:
         notes.append("The demos have no rewards. Minari needs them, so zeros were written.")
+    if demos.ended.sum() < len(episodes):
+        notes.append("Unfinished episodes end in a truncation, and are marked in their infos.")
+    notes += bounds_notes(demos)
     if not demos.has_next.all():
         notes.append("An unknown final observation repeats the one before: see infos['has_next'].")
     inner = np.concatenate([rows[:-1] for rows in episodes])
@@ -205,8 +208,10 @@ def _declared(folder: Path) -> list[Declared]:
 def _episode(demos: Demos, rows: np.ndarray) -> dict[str, Any]:
     observations = np.vstack([demos.observations[rows], demos.next_observations[rows[-1:]]])
     extras = {"stage": demos.stage, "has_next": demos.has_next, "features": demos.features}
-    # Minari's infos start with the one from the reset.
-    padded = np.append(rows[:1], rows)
+    # Readers that join Minari's episodes find their ends by the flags.
+    unfinished = (rows == rows[-1]) & ~(demos.terminated[rows] | demos.truncated[rows])
+    padded = np.append(rows[:1], rows)  # Minari's infos start with the one from the reset
+    infos = {name: column[padded] for name, column in extras.items() if column is not None}
     space = demos.action_space
     actions = demos.actions[rows].reshape(len(rows), *space.shape or ())
     return {
@@ -214,14 +219,17 @@ def _episode(demos: Demos, rows: np.ndarray) -> dict[str, Any]:
         "actions": actions if isinstance(space, gym.spaces.Box) else actions.astype(space.dtype),
         "rewards": np.zeros(len(rows)) if demos.rewards is None else demos.rewards[rows],
         "terminations": demos.terminated[rows],
-        "truncations": demos.truncated[rows],
-        "infos": {name: column[padded] for name, column in extras.items() if column is not None},
+        "truncations": demos.truncated[rows] | unfinished,
+        "infos": {**infos, "unfinished": np.append(False, unfinished)},
     }
 
 
-def _own_columns(infos: dict[str, np.ndarray], feature_names: list[str]) -> dict[str, Any]:
+def _own_columns(episode: dict[str, Any], feature_names: list[str]) -> dict[str, Any]:
+    infos = episode["infos"]
     features = {name: infos["features"][1:, i] for i, name in enumerate(feature_names)}
     columns = {"stage": infos["stage"][1:], "has_next": infos["has_next"][1:]}
+    if "unfinished" in infos:
+        columns["truncated"] = episode["truncations"] & ~infos["unfinished"][1:]
     return {**columns, "features": features or None}
 
 
