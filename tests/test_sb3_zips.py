@@ -269,6 +269,9 @@ def test_a_zip_that_is_cut_off_says_so(tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(OnlookerError, match=r"model\.zip is cut off or damaged"):
         load_policy(path)
+    path.write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(OnlookerError, match="Git LFS pointer"):
+        load_policy(path)
 
 
 def test_a_policy_with_gsde_goes_to_onnx(tmp_path):

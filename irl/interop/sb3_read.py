@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.files import reading
+from ...demos.formats.source import refuse_pointer
 from ...demos.spaces import width
 from ...errors import OnlookerError
 from ..models.normalizer import Normalizer
@@ -53,6 +54,7 @@ def read_sb3(path: Path, trust_pickle: bool) -> Policy:
         path = found[0]
     run = ZooRun.of(path)
     with reading(path):
+        refuse_pointer(path, str(path))
         run.check_wrappers(path)
         archive = Archive(path, trust_pickle)
         policy = _policy(archive, run)
@@ -136,6 +138,7 @@ def _inputs(archive: Archive, run: ZooRun, given: spaces.Space) -> tuple[spaces.
     space = with_parts(given, newest) if run.frames > 1 else given
     inputs = Inputs.of(space)
     if found := _normalizer_file(archive, run):
+        refuse_pointer(found, str(found))
         stored = unpickle(found.read_bytes(), f"The normaliser {found}", archive.trust_pickle)
         with reading(found):
             # Its attribute lookup recurses without the environment that it wrapped.
