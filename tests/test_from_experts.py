@@ -150,6 +150,17 @@ def test_an_expert_shows_which_ending_is_the_goal(method, listed, tmp_path):
     assert direct > total(1, 1, 1, 2, 2, 3, 4) and direct > stalling and direct > total(1, 0)
 
 
+def test_under_exact_maxent_a_long_way_to_the_goal_beats_a_quick_fall(tmp_path):
+    lake, expert = "FrozenLake-v1", [0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]
+    for name, policy in (("expert", expert.__getitem__), ("fall", lambda _: 1)):
+        onlooker.record(lake, tmp_path / name, policy=policy, episodes=30, threads=1)
+    onlooker.recover(tmp_path / "expert", tmp_path / "found", method="maxent", task=lake)
+    reward = onlooker.load_reward(tmp_path / "found")
+    logs = [onlooker.load_demos(tmp_path / name) for name in ("expert", "fall")]
+    good, bad = (reward.on_steps(log.transitions(), log.actions).sum() for log in logs)
+    assert good > bad
+
+
 def test_exact_maxent_names_the_settings_that_it_cannot_use(tmp_path):
     demos = onlooker.Demos.from_arrays([np.arange(1, 5)], [np.ones(3, int)], task=LEDGE)
     settings = {"env_kwargs": {"listed": True}, "gamma": 0.5, "n_epochs": 2}

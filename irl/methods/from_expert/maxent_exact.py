@@ -89,10 +89,11 @@ def fit_exactly(demos: Demos, listed: Dynamics, gamma: float, device: str = "cpu
     reward = TabularReward(*both, found[:n_states, None].repeat(width(both[1]), axis=1))
     if len(ends):
         # Adding c to each step and γ c / (1 − γ) to each ending changes no policy. The choice of c
-        # makes undiscounted sums agree: steps cost if the expert mostly ends, and else they earn.
-        usual = found[:n_states][counts.any(axis=1)]
+        # makes undiscounted sums agree. If the expert mostly ends, its steps earn zero on average,
+        # so that the ending decides, and no failure gains by being quick. Else they all earn.
+        usual, visited = found[:n_states], counts.sum(axis=1)
         finishes = 2 * demos.terminated.sum() > demos.ended.sum()
-        shift = -float(usual.max() if finishes else usual.min())
+        shift = -float(np.average(usual, weights=visited) if finishes else usual[visited > 0].min())
         values = found[n_states:] + gamma / (1 - gamma) * shift
         reward.set_endings(Endings.of_states(ends, values), shift)
     return Recovery(
