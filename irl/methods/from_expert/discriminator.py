@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ _UNCONVERGED = 0.95
 _KEPT_STEPS, _KEPT_BYTES = 131_072, 2**28  # of earlier policies, and as many of the expert
 _SHOWN = 512  # steps of each side, for the metrics
 _FOR_STATISTICS = 4096
+_NUMBERS_AT_ONCE = 2**20
 
 
 @settings_class
@@ -128,7 +130,7 @@ class Discriminator:
         if not self.model.optimizer.steps:
             self.standardize([self._drawn(each, _FOR_STATISTICS) for each in (self.expert, steps)])
         sides = self._drawn(self.expert, steps.steps), steps
-        newest = np.stack([self.table(side, policy) for side in sides], axis=1)
+        newest = self._paired_tables(sides, policy)
         if self._replayed:
             self._earlier.add(pairs=newest)
         for _ in range(self.settings.disc_steps):
@@ -154,6 +156,17 @@ class Discriminator:
 
     def rewards(self, steps: Transitions) -> np.ndarray:
         return self._reward.values(steps, steps.actions, None)
+
+    def _paired_tables(self, sides: tuple[Demos, Demos], policy: Policy) -> np.ndarray:
+        """Shape (steps, 2, columns). It is filled in parts, since a wide table is large."""
+        count, width = sides[0].observations.shape
+        size, pairs = _NUMBERS_AT_ONCE // width + 1, None
+        for start, side in product(range(0, count, size), range(2)):
+            table = self.table(sides[side].select(slice(start, start + size)), policy)
+            pairs = np.empty((count, 2, table.shape[1]), np.float32) if pairs is None else pairs
+            pairs[start : start + size, side] = table
+        assert pairs is not None
+        return pairs
 
     def _batch(self, newest: np.ndarray, size: int, replayed: int) -> Tensor:
         pairs = newest[self.rng.integers(len(newest), size=size - replayed)]

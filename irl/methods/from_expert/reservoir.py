@@ -16,14 +16,14 @@ class Reservoir:
             row_bytes = sum(each.itemsize * np.prod(each.shape[1:]) for each in columns.values())
             self._room = int(np.clip(self._most_bytes // row_bytes, 1, self._most_rows))
             self._columns = {
-                name: np.empty((self._room, *each.shape[1:]), each.dtype)
+                name: np.empty((self._room + 1, *each.shape[1:]), each.dtype)
                 for name, each in columns.items()
             }
         numbers = self.offered + np.arange(len(next(iter(columns.values()))))
         slots = np.where(numbers < self._room, numbers, self._rng.integers(numbers + 1))
-        kept = slots < self._room
+        # The others go to a spare last row, which saves a copy of those that are kept.
         for name, column in columns.items():
-            self._columns[name][slots[kept]] = column[kept]
+            self._columns[name][np.minimum(slots, self._room)] = column
         self.offered += len(numbers)
         self.held = min(self.offered, self._room)
 
