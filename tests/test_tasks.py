@@ -293,3 +293,12 @@ def test_a_methods_task_hides_episode_statistics_and_listed_rewards():
     assert any(reward for _, _, reward, _ in listed)
     assert env.unwrapped.P[14][2] == [(p, state, 0, ends) for p, state, _, ends in listed]
     assert not hasattr(Task(wrappers.StickyAction(lake(), 0.5)).unpaid().make(), "P")
+
+
+def test_a_factorys_name_ignores_a_global_that_it_does_not_read(monkeypatch):
+    def name():
+        return Task(lambda: gym.wrappers.ClipAction(gym.make("Pendulum-v1"))).name
+
+    before = name()
+    monkeypatch.setitem(globals(), "make", 5)
+    assert name() == before

@@ -1,5 +1,6 @@
 """Names for tasks that were not given as text: the same in every process, and without addresses."""
 
+import dis
 import hashlib
 import inspect
 import sys
@@ -129,10 +130,13 @@ def _parts(value: Any) -> list[Any]:
         return [value.co_code, *value.co_names, *value.co_consts]
     if isinstance(value, FunctionType) and not importable_name(value):
         scope = inspect.getclosurevars(value)
+        # Among the globals, `scope` also has those that only share an attribute's name.
+        loads = {op.argval for op in dis.get_instructions(value) if op.opname == "LOAD_GLOBAL"}
+        used = {name: each for name, each in scope.globals.items() if name in loads}
         # Lists and dicts around a function change as it runs, which must not change its name.
         fixed = [
             each
-            for _, each in sorted({**scope.globals, **scope.nonlocals}.items())
+            for _, each in sorted({**used, **scope.nonlocals}.items())
             if not isinstance(each, list | dict | set)
         ]
         return [value.__code__, value.__defaults__, value.__kwdefaults__, *fixed]
