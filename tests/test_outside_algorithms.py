@@ -142,7 +142,7 @@ def test_init_is_taken_over_or_plays_first_or_is_refused(caplog):
     clone.log_std[:] = -20
     first = trained(SB3(TQC, **OFF_POLICY), init=clone, steps=16)[1][0].transitions
     np.testing.assert_allclose(first.actions, clone.act(first.observations).clip(-2, 2), atol=1e-5)
-    assert "only plays the first 8 steps" in caplog.text
+    assert "only takes the first 8 steps" in caplog.text
     with pytest.raises(OnlookerError, match="cannot take over"):
         training(SB3(RecurrentPPO, **ON_POLICY), init=clone)
 

@@ -2,6 +2,7 @@
 
 import pickle
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -106,6 +107,18 @@ class Forgetful(Headed):
         return super().forward(obs @ self.projection)
 
 
+class Untidy(Headed):
+    """It has a float64 parameter, changes its input, and keeps a tensor of its last pass."""
+
+    def __init__(self, observation_space, action_space):
+        super().__init__(observation_space, action_space)
+        self.log_std = nn.Parameter(torch.tensor(np.zeros(2)))
+
+    def forward(self, obs):
+        self.mean = self.layer(obs.div_(2))[:, :2]
+        return td.Normal(self.mean, self.log_std.exp())
+
+
 class Pictures(nn.Module):
     def __init__(self, observation_space, action_space):
         super().__init__()
@@ -151,8 +164,8 @@ def test_each_kind_of_distribution_acts_and_is_stored(head, tmp_path):
 
 def test_modes_and_densities_by_hand():
     x = torch.tensor([[0.5, -1, 3, 4, 0, 1]])
-    assert ActionDistribution([mixture(x)], 1).mode().tolist() == [[3, 4]]
-    distribution = ActionDistribution([squashed(x)], 1)
+    assert ActionDistribution([mixture(x)], 1, BOX).mode().tolist() == [[3, 4]]
+    distribution = ActionDistribution([squashed(x)], 1, BOX)
     np.testing.assert_allclose(distribution.mode(), 2 * np.tanh([[0.5, -1]]), rtol=1e-6)
     density = (2 * np.pi) ** -0.5 / 0.5 * np.cosh([0.5, -1]) ** 2 / 2
     assert distribution.log_prob(distribution.mode()).item() == pytest.approx(
@@ -222,6 +235,36 @@ def advanced(agent, task, updates):
         with Runner(task, 4, np.random.SeedSequence(update)) as runner:
             agent.advance(runner, lambda rollout: rollout.true_rewards, 1.0)
     return agent
+
+
+def test_an_untidy_network_is_trained_and_copied():
+    cloner = Cloner.for_settings(BC(policy_net=Untidy), demos := demos_for(BOX), Runtime())
+    examples = cloner.examples(demos)
+    cloner.step(examples, np.arange(8), 1e-3)
+    cloner.policy()
+    assert cloner.loss(examples) == cloner.loss(examples)
+
+
+def test_a_sample_beyond_a_squashed_policys_bounds_counts_as_clipped():
+    policy = TorchPolicy(Headed(PLANE, BOX, "squashed"), demos_for(BOX), {"head": "squashed"})
+    beyond, clipped = policy.log_probability(np.zeros((2, 2)), np.array([[0, -3], [0, -2]], "f"))
+    assert beyond == clipped > -np.inf
+
+
+def test_a_sampled_entropy_follows_the_seed():
+    task = Task(lambda: gym.wrappers.RescaleAction(gym.make("Reacher-v5"), BOX.low, BOX.high))
+    network = {"policy_net": Headed, "policy_net_kwargs": {"head": "squashed"}}
+    ppo = PPO(n_envs=2, n_steps=8, n_epochs=2, ent_coef=1, **network)
+    one, other = (advanced(ppo.start(task, Runtime(), None), task, [0]) for _ in range(2))
+    np.testing.assert_equal(one.policy.contents(), other.policy.contents())
+
+
+def test_a_simulator_takes_a_bare_module():
+    task = Task(TARGET).unpaid()
+    simulator = Simulator(task=task, features=None, expert=None, log=print)
+    module = Headed(task.observation_space, task.action_space)
+    module.forward = lambda obs: td.Normal(torch.full((len(obs), *task.action_space.shape), 0.5), 1)
+    assert (simulator.rollout(module, episodes=1, stochastic=False).actions == 0.5).all()
 
 
 def test_a_checkpoint_continues_a_users_network_exactly():

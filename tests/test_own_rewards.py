@@ -1,4 +1,4 @@
-"""A reward network or function of the user's own, and a method of theirs that plays the task."""
+"""A reward network or function of the user's own, and a method of theirs with a simulator."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -42,6 +42,8 @@ class Net(nn.Module):
             "raises": lambda: 1 / 0,
             "loose": lambda: rewards + self.loose,
             "detached": rewards.detach,
+            "negated": rewards.neg,
+            "squeezed": rewards.squeeze,
         }
         return faulty[self.fault]() if self.fault else rewards
 
@@ -79,6 +81,31 @@ def test_a_module_is_stored_and_opens_only_when_its_class_is_named(tmp_path):
         read_reward(path)
 
 
+def test_without_its_arguments_a_module_opens_only_if_it_gives_the_same(tmp_path, caplog):
+    demos, path = demos_of(np.linspace(-1, 1, 9)), tmp_path / REWARD_FILE
+    both = demos.observation_space, demos.action_space
+    write_reward(narrow := TorchReward(Net(*both, units=3), demos), tmp_path)
+    np.testing.assert_array_equal(*(r(*steps_of(demos)) for r in (read_reward(path, Net), narrow)))
+    assert not caplog.text
+    write_reward(TorchReward(Net(*both, fault="negated"), demos), tmp_path)
+    assert "kwargs=" in caplog.text
+    read_reward(path, Net(*both, fault="negated"))
+    with pytest.raises(onlooker.OnlookerError, match="does not act as"):
+        read_reward(path, Net)
+
+
+def test_a_module_that_squeezes_every_axis_rewards_a_single_step():
+    demos = demos_of(np.ones(1))
+    module = Net(demos.observation_space, demos.action_space, fault="squeezed")
+    assert TorchReward(module, demos)(*steps_of(demos)).shape == (1,)
+
+
+@pytest.mark.parametrize(("part", "remedy"), [("reward", "TorchReward"), ("clone", "TorchPolicy")])
+def test_a_recovery_refuses_a_bare_module(part, remedy):
+    with pytest.raises(onlooker.OnlookerError, match=remedy):
+        onlooker.Recovery(**{part: nn.Linear(1, 1)})
+
+
 @pytest.mark.parametrize("name", ["trex", "drex", "gail", "airl"])
 def test_a_method_learns_with_the_users_network(name, climbing_demos, tmp_path):
     method = find_method(name)[1]
@@ -104,7 +131,7 @@ def test_a_method_learns_with_the_users_network(name, climbing_demos, tmp_path):
         ({"reward_net_kwargs": {"fault": "detached"}}, "No gradient"),
         ({"reward_net_kwargs": {"depth": 2}}, "unexpected keyword"),
         ({"state_only": True}, "state_only shapes the built-in network"),
-        ({"reward_net": None, "reward_net_kwargs": {"units": 2}}, "Name its class"),
+        ({"reward_net": None, "reward_net_kwargs": {"units": 2}}, "without reward_net"),
     ],
 )
 @pytest.mark.parametrize("method", ["trex", "gail"])

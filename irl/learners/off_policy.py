@@ -127,7 +127,7 @@ class ReplayAgent:
         fresh = self._policy is policy
         if init and fresh:
             log.warning(
-                "%s cannot take over the weights of this --init. It only plays the first %d steps.",
+                "%s cannot take over the weights of this --init. It only takes the first %d steps.",
                 type(settings).__name__,
                 settings.learning_starts,
             )

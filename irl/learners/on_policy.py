@@ -1,5 +1,6 @@
 """What the learners share that act for a while, learn from those steps, and forget them."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..models.action_units import ActionUnits
 from ..models.networks import network_for
 from ..models.normalizer import Normalizer
 from ..models.policy import Policy, cannot_train
+from ..models.user_networks import seeded
 from ..runtime import Runtime
 from ..settings import names, warn_unused
 from .advantages import ReturnScale, generalized_advantages
@@ -54,14 +56,16 @@ class OnPolicyAgent:
     def advance(
         self, runner: Runner, objective: Objective, remaining: float
     ) -> tuple[Rollout, np.ndarray, dict[str, float]]:
-        settings, acting = self.settings, self.policy
+        settings, acting, device = self.settings, self.policy, self.runtime.device
         rng = np.random.default_rng([self.runtime.seed, self._updates])
         length = settings.update_steps // settings.n_envs
         noise = acting.noise(rng, length, settings.n_envs)
         rollout = runner.collect(lambda obs, step: acting.act(obs, noise[step]), length)
         rewards = objective(rollout)
         samples = self._samples(rollout, rewards, remaining)
-        self._learn(samples, rng, settings.rate(remaining))
+        # A user's distribution may have to sample its entropy.
+        with nullcontext() if self.built_in else seeded(rng.integers(2**62).item(), device):
+            self._learn(samples, rng, settings.rate(remaining))
         self._updates += 1
 
         actions = self._units.inverse.actions(rollout.sampled_actions)

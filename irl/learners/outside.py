@@ -41,7 +41,7 @@ _NOT_SETTINGS = {
 
 
 class InitRefused(OnlookerError):
-    """The algorithm can neither take over the weights of `init` nor let it play first."""
+    """The algorithm can neither take over the weights of `init` nor let it act first."""
 
 
 @settings_class

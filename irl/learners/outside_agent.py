@@ -43,7 +43,7 @@ class OutsideAgent:
         self._built = built or Model(settings, task, runtime)
         self.model = self._built.model
         if init and not built:
-            self._play_first(init)
+            self._act_first(init)
         self._built.check_storable()
         warn_of_masks(type(self.model.policy).__name__)
 
@@ -127,7 +127,7 @@ class OutsideAgent:
             if name.startswith("train/") and isinstance(value, Real) and math.isfinite(value)
         }
 
-    def _play_first(self, init: Policy) -> None:
+    def _act_first(self, init: Policy) -> None:
         """In place of the random actions that fill a replay buffer."""
         model, envs, name = self.model, self._built.envs, self.settings.listed_as
         if not (isinstance(model, OffPolicyAlgorithm) and model.learning_starts):
@@ -136,7 +136,7 @@ class OutsideAgent:
                 "policy is of another kind or shape. Drop --init, or use --learner ppo."
             )
         log.warning(
-            "%s cannot take over the weights of this --init. It only plays the first %d steps.",
+            "%s cannot take over the weights of this --init. It only takes the first %d steps.",
             name,
             model.learning_starts,
         )

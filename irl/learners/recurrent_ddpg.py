@@ -72,8 +72,8 @@ class RecurrentDDPGAgent(ReplayAgent):
         windows, counted = self.replay.windows(rng, count, length)
         rows = self.scaled(Batch(*(c.reshape(count * length, *c.shape[2:]) for c in windows)))
         choices = self.policy.choices
-        taken = choices.one_hot(choices.best(rows.actions)) if choices else rows.actions
-        previous = np.pad(taken.reshape(count, length, -1), [(0, 0), (1, 0), (0, 0)])
+        actions = choices.one_hot(choices.best(rows.actions)) if choices else rows.actions
+        previous = np.pad(actions.reshape(count, length, -1), [(0, 0), (1, 0), (0, 0)])
         first, later = rows.observations[::length, None], rows.next_observations
         obs = np.concatenate([first, later.reshape(count, length, -1)], axis=1)
         # A window's inputs with one step more, whose features are those of the next states.

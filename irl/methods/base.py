@@ -38,7 +38,7 @@ class Needs:
         """Whether the method is given a simulator and an expert just where it uses them."""
         if self.simulator and task is None:
             raise OnlookerError(
-                f"{method} plays the task: name it with --task. With no simulator, use --method "
+                f"{method} needs the task: name it with --task. With no simulator, use --method "
                 "bc, natgrad for a learner's log, or `onlooker offline` for demos with rewards."
             )
         if self.expert and expert is None:
@@ -84,6 +84,12 @@ class Recovery:
         return f"Recovery(reward={self.reward}, clone={self.clone}, summary={list(self.summary)})"
 
     def __post_init__(self) -> None:
+        for name, kind in (("reward", Reward), ("clone", Policy)):
+            if not isinstance(given := getattr(self, name), kind | None):
+                raise OnlookerError(
+                    f"A {type(given).__name__} cannot be stored as a Recovery's {name}. Give a "
+                    f"torch module as onlooker.Torch{kind.__name__}(module, demos)."
+                )
         try:
             text = json.dumps(self.summary, allow_nan=False, default=lambda array: array.tolist())
         except (AttributeError, TypeError, ValueError) as error:
@@ -117,7 +123,7 @@ def staged(demos: Demos, needs: Needs) -> Demos:
     count = max(round(demos.steps / STAGE_STEPS), _LEAST_CUTS)
     note = (
         f"The log marks no stages, so it was cut by order into {count} of equal size. "
-        "That assumes that its rows are in the order in which they were played. "
+        "That assumes that its rows are in the order in which they were logged. "
         "For a finished expert's episodes, use --method bc, gail or airl."
     )
     stage = np.arange(demos.steps) * count // demos.steps

@@ -49,7 +49,8 @@ class AutogradSteps:
         total, count = 0.0, len(columns[0])
         with torch.no_grad():
             for start in range(0, count, _CHUNK):
-                batch = self.actor.tensors([column[start : start + _CHUNK] for column in columns])
+                # Copies, since a user's forward may scale its input in place.
+                batch = self.actor.tensors([c[start : start + _CHUNK].copy() for c in columns])
                 total += cloning_loss(self.actor, *batch).item() * len(batch[0])
         return total / count
 

@@ -1,4 +1,4 @@
-"""Which ways for an episode to terminate are good, judged from ranked behaviour alone.
+"""Which ways for an episode to terminate are good, inferred from ranked behaviour alone.
 
 A decision tree that tells terminal states from the rest divides them into kinds, such as a goal
 and a cliff. Better behaviour meets a good kind more often for each step that it takes, and a bad

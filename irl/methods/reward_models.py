@@ -1,5 +1,6 @@
 """A reward network in training: the built-in one, or the user's own, behind one interface."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any, Protocol
 
@@ -17,7 +18,7 @@ from ..models.network_reward import NetworkReward
 from ..models.normalizer import Normalizer
 from ..models.reward import Reward, RewardInputs
 from ..models.torch_reward import TorchReward, call_reward_module, module_inputs
-from ..models.user_networks import build_network
+from ..models.user_networks import check_network_settings
 from ..settings import changed
 
 
@@ -82,10 +83,8 @@ class UserModel:
     def __init__(
         self, cls: Any, kwargs: dict[str, Any], demos: Demos, seed: int, device: str
     ) -> None:
-        self.inputs = RewardInputs(demos.observation_space, demos.action_space)
-        self.module = build_network(cls, demos.observation_space, demos.action_space, kwargs, seed)
-        self.kwargs = kwargs
-        TorchReward(self.module, demos, kwargs).check_rebuilds(demos)
+        self._reward = TorchReward.build(cls, kwargs, demos, seed)
+        self.module = self._reward.module
         if not any(each.requires_grad for each in self.module.parameters()):
             raise OnlookerError(f"{cls.__name__} has no parameters to train. Give it some layers.")
         self.optimizer = FlatAdam(self.module.to(device).train().parameters())
@@ -93,7 +92,7 @@ class UserModel:
         self._widths = [column.size for column in first]
 
     def rows(self, steps: Transitions) -> np.ndarray:
-        *columns, terminated = module_inputs(self.inputs.action_space, steps)
+        *columns, terminated = module_inputs(self._reward.action_space, steps)
         return np.hstack([*columns, terminated[:, None]], dtype=np.float32)
 
     def __call__(self, rows: Tensor) -> Tensor:
@@ -112,7 +111,7 @@ class UserModel:
         self.input_std = torch.tensor(std, dtype=torch.float32).to(self.optimizer.flat.device)
 
     def reward(self) -> Reward:
-        return TorchReward(self.module, self.inputs, self.kwargs)
+        return copy.copy(self._reward)
 
 
 def relu_network(inputs: int, units: int, rng: np.random.Generator) -> Network:
@@ -133,9 +132,8 @@ def changed_settings(settings: Any) -> dict[str, Any]:
 
 def check_reward_net(settings: Any, built_in_only: Iterable[str]) -> None:
     """Refuse the settings that the choice of network leaves without effect."""
+    check_network_settings("reward_net", settings.reward_net, settings.reward_net_kwargs)
     if settings.reward_net is None:
-        if settings.reward_net_kwargs:
-            raise OnlookerError("reward_net_kwargs are for a reward_net. Name its class too.")
         return
     changed = changed_settings(settings)
     # The user's network is always given the action, and decides for itself whether to read it.

@@ -1,4 +1,4 @@
-"""What a method that plays the task is handed. It never gives the task's reward."""
+"""What a method that needs the environment is handed. It never gives the task's reward."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
@@ -16,12 +16,15 @@ from ...features import FeatureMap
 from ..envs.actors import random_actor
 from ..envs.rollout import Rollout, as_demos, play, sample_steps
 from ..envs.task import Task
+from ..interop.sb3_live import is_sb3_model, policy_of
 from ..learners import find_learner
 from ..learners.training import Training, write_log
 from ..models.function_policy import FunctionPolicy
 from ..models.function_reward import FunctionReward
 from ..models.policy import Policy
 from ..models.reward import Reward
+from ..models.torch_reward import TorchReward
+from ..models.user_networks import is_module
 from ..runtime import Runtime
 from ..settings import check_count, configure
 
@@ -55,8 +58,8 @@ class Simulator:
     def rollout(self, policy: Any = None, *, episodes: int = 10, stochastic: bool = True) -> Demos:
         """Whole episodes, as demos with no rewards.
 
-        `policy` is a `Policy`, a function of one observation, or anything with Stable-Baselines3's
-        `predict`. With None the actions are random.
+        `policy` is a `Policy`, a torch module, a function of one observation, or anything with
+        Stable-Baselines3's `predict`. With None the actions are random.
         """
         runtime, task = self._next_runtime(), self.task
         if policy is None:
@@ -97,13 +100,21 @@ class Simulator:
 
     def _policy(self, given: Any) -> Policy:
         both = self.task.observation_space, self.task.action_space
-        if not isinstance(given, Policy):
+        if is_sb3_model(given):
+            given = policy_of(given)
+        elif is_module(given) and not hasattr(given, "predict"):
+            from ..models.torch_policy import TorchPolicy
+
+            given = TorchPolicy(given, self.task)
+        elif not isinstance(given, Policy):
             return FunctionPolicy(given, *both)
         check_spaces("The policy", given, self.task.name, self.task)
         return given.for_spaces(*both)
 
     def _reward(self, given: Any) -> Reward:
         both = self.task.observation_space, self.task.action_space
+        if is_module(given):
+            given = TorchReward(given, as_demos(sample_steps(self.task), self.task))
         if isinstance(given, Reward):
             check_spaces("The reward", given, self.task.name, self.task)
             reward = copy.copy(given)

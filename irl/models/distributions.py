@@ -57,9 +57,9 @@ class Categorical:
 class ActionDistribution:
     """A user's π(·|s) for `count` observations: independent `parts`, side by side in an action."""
 
-    def __init__(self, parts: Sequence[td.Distribution], count: int) -> None:
+    def __init__(self, parts: Sequence[td.Distribution], count: int, space: spaces.Space) -> None:
         self.parts = [_unwrapped(part) for part in parts]
-        self.count = count
+        self.count, self.space = count, space
 
     @property
     def gaussian(self) -> bool:
@@ -73,8 +73,12 @@ class ActionDistribution:
         return self._rows([_mode(part) for part in self.parts])
 
     def log_prob(self, actions: Tensor, censored: Tensor | None = None) -> Tensor:
-        pairs = zip(self.parts, self._split(actions), strict=True)
-        log_probs = self._rows([part.log_prob(_inside(part, value)) for part, value in pairs])
+        values = clipped = self._split(actions)
+        if isinstance(self.space, spaces.Box) and not self.gaussian:
+            low, high = (actions.new_tensor(b.ravel()) for b in (self.space.low, self.space.high))
+            clipped = self._split(actions.clamp(low, high))
+        inside = zip(self.parts, map(_inside, self.parts, values, clipped), strict=True)
+        log_probs = self._rows([part.log_prob(value) for part, value in inside])
         if censored is not None and self.gaussian:
             log_probs = _censored(log_probs, self.residuals(actions), censored)
         return log_probs.sum(1)
@@ -88,8 +92,9 @@ class ActionDistribution:
         """Without a closed form, an estimate from one sample."""
         return self._rows([_entropy(part) for part in self.parts]).sum(1)
 
-    def check(self, name: str, space: spaces.Space) -> None:
-        """Refuse it unless it is over the actions of `space`."""
+    def check(self, name: str) -> None:
+        """Refuse it unless it is over the actions of its space."""
+        space = self.space
         shapes, numbers = [_shape(part) for part in self.parts], math.prod(action_shape(space))
         if any(shape[:1] != (self.count,) for shape in shapes) or (
             sum(math.prod(shape[1:]) for shape in shapes) != numbers
@@ -171,7 +176,7 @@ def _mode(part: Any) -> Tensor:
         modes, axis = _mode(_unwrapped(part.component_distribution)), len(part.batch_shape)
         best = part.mixture_distribution.logits.argmax(-1).expand(part.batch_shape)
         best = best.reshape(*best.shape, *[1] * (modes.ndim - axis))
-        return modes.take_along_dim(best, axis).squeeze(axis)
+        return modes.gather(axis, best.expand_as(modes.narrow(axis, 0, 1))).squeeze(axis)
     return part.mean
 
 
@@ -186,11 +191,16 @@ def _entropy(part: td.Distribution) -> Tensor:
         return -log_prob.detach() * (1 + log_prob - log_prob.detach())
 
 
-def _inside(part: td.Distribution, value: Tensor) -> Tensor:
-    """Off the edge of a bounded support, where a squashed density is infinite."""
+def _inside(part: td.Distribution, value: Tensor, clipped: Tensor | None = None) -> Tensor:
+    """Off the edge of a bounded support, where a squashed density is infinite.
+
+    Another policy's sample may lie beyond it. That counts as the `clipped` one that the task got.
+    """
     if isinstance(part, td.Normal | td.Categorical | td.Bernoulli) or not (ends := _ends(part)):
         return value
     low, high = torch.minimum(*ends).detach(), torch.maximum(*ends).detach()
+    if clipped is not None:
+        value = torch.where((value < low) | (value > high), clipped, value)
     margin = torch.maximum(_MARGIN * (high - low), 2e-7 * torch.maximum(-low, high))
     moved = torch.minimum(torch.maximum(value, low + margin), high - margin)
     return torch.where((moved - value).abs() <= 3 * margin, moved, value)

@@ -44,7 +44,7 @@ class Weights(NamedTuple):
 class FlatModule(nn.Module):
     """A `Network` with its whole vector as the one parameter `flat`.
 
-    On the CPU the two share their memory. On another device, `sync` and `pull` copy it.
+    On the CPU the two share their memory. On another device, `sync` copies it.
     """
 
     def __init__(self, network: Network, device: str | torch.device = "cpu") -> None:
@@ -82,11 +82,6 @@ class FlatModule(nn.Module):
         if not self.flat.is_cpu:
             self.network.parameters[:] = self.flat.detach().cpu().numpy()
 
-    def pull(self) -> None:
-        """From the NumPy network to the device."""
-        if not self.flat.is_cpu:
-            self.flat.detach().copy_(torch.from_numpy(self.network.parameters))
-
 
 class FlatAdam:
     """Adam with ε = 1e-5 after a clip of the gradient's norm, in one pass over one vector.
@@ -99,6 +94,8 @@ class FlatAdam:
         given = [parameters] if isinstance(parameters, Tensor) else parameters
         self.parameters = [each for each in given if each.requires_grad]
         self.flat = _joined([each.detach() for each in self.parameters])
+        if any(each.dtype != self.flat.dtype for each in self.parameters):
+            self.flat = self.flat.float()  # one that was made from a NumPy array is float64
         if len(self.parameters) > 1 or not self.parameters[0].is_contiguous():
             nn.utils.vector_to_parameters(self.flat, self.parameters)
         self.moments = self.flat.new_zeros((2, len(self.flat)))

@@ -144,16 +144,16 @@ class Policy:
     def actor(
         self, stochastic: bool = False, seed: int | np.random.Generator = 0
     ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """A player of parallel episodes, with noise and a state of its own."""
+        """What acts in parallel episodes, with noise and a state of its own."""
         rng, state = np.random.default_rng(seed), None
 
-        def play(observations: np.ndarray, starts: np.ndarray) -> np.ndarray:
+        def act(observations: np.ndarray, starts: np.ndarray) -> np.ndarray:
             nonlocal state
             noise = self.noise(rng, len(observations)) if stochastic else None
             actions, state = self.step(observations, noise, state, starts)
             return actions
 
-        return play
+        return act
 
     def log_probability(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """ln π(a|s) of sampled actions, shape (N,)."""

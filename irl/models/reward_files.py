@@ -1,6 +1,5 @@
 """Saving and loading every kind of reward."""
 
-import hashlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from .network_reward import NetworkReward
 from .reward import LogProbabilityReward, ReorderedReward, Reward, RewardInputs
 from .tabular import TabularReward
 from .torch_reward import TorchReward
+from .user_networks import warn_unless_rebuilt
 
 REWARD_FILE = "reward.safetensors"
 _BUILT_IN = {
@@ -32,13 +32,11 @@ def write_reward(reward: Reward, folder: Path, origin: Origin | None = None) -> 
             f"A {type(reward).__name__} cannot be stored. Have the method return an "
             "onlooker.TorchReward or an onlooker.linear_reward."
         )
+    if isinstance(reward, TorchReward):
+        warn_unless_rebuilt(reward.check_round_trip)
     arrays, header = reward.contents()
     header = {"model": reward.model, **header, "origin": asdict(origin or reward.origin)}
     write_arrays(folder / REWARD_FILE, arrays, header)
-
-
-def reward_checksum(folder: Path) -> str:
-    return hashlib.sha256((folder / REWARD_FILE).read_bytes()).hexdigest()[:16]
 
 
 def read_reward(path: Path, network: Any = None) -> Reward:

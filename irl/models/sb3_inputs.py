@@ -49,10 +49,10 @@ class Inputs:
 
     def transposed(self) -> Self:
         """Under VecTransposeImage."""
-        taken = self._gather(
+        order = self._gather(
             lambda _, leaf, index: index.transpose(2, 0, 1) if is_channels_last(leaf) else index
         )
-        return self._taking(channels_first(self.space), taken)
+        return self._taking(channels_first(self.space), order)
 
     def stacked(self, frames: int, first: Mapping[Any, bool], space: spaces.Space) -> Self:
         """Under VecFrameStack, which has `space` and stacks each key on its first or last axis."""
@@ -62,8 +62,8 @@ class Inputs:
             oldest_first = [index + age * size for age in reversed(range(frames))]
             return np.concatenate(oldest_first, axis=0 if first[key] else -1)
 
-        ages, taken = np.divmod(self._gather(stack), size)
-        stacked = self._taking(space, taken)
+        ages, order = np.divmod(self._gather(stack), size)
+        stacked = self._taking(space, order)
         blank = self.blank.copy()
         if self.normalizer:  # the stack starts from zeros that are already standardised
             blank[self.columns] = self.normalizer.mean
@@ -119,9 +119,9 @@ class Inputs:
             moved.append(move(key, leaf, shaped).ravel())
         return np.concatenate(moved)
 
-    def _taking(self, space: spaces.Space, taken: np.ndarray) -> Self:
-        normalizer = self.normalizer and self.normalizer.rearranged(taken)
-        return replace(self, space=space, columns=self.columns[taken], normalizer=normalizer)
+    def _taking(self, space: spaces.Space, order: np.ndarray) -> Self:
+        normalizer = self.normalizer and self.normalizer.rearranged(order)
+        return replace(self, space=space, columns=self.columns[order], normalizer=normalizer)
 
 
 def parts_of(space: spaces.Space) -> dict[Any, spaces.Space]:

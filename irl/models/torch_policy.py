@@ -1,11 +1,8 @@
 """A policy whose network is a torch module of the user's own."""
 
-import copy
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from itertools import chain
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,12 +21,16 @@ from .policy_files import describe_torch_policy
 from .user_inputs import in_shape, input_normalizer, sample_rows
 from .user_networks import (
     build_network,
+    check_restored,
     check_round_trip,
+    copy_network,
+    device_of,
+    evaluating,
     network_contents,
     restore_network,
-    same_outputs,
     seeded,
     user_code,
+    warn_unless_rebuilt,
 )
 
 _PROBE_ROWS = 3
@@ -57,10 +58,7 @@ class TorchPolicy(Policy):
         self._try(demos.observations if known else sample_rows(demos.observation_space))
         self.origin = demos.origin
         network_contents(module, kwargs)
-        try:
-            self._check_round_trip()
-        except OnlookerError as error:  # the module may be trained already, and must not be lost
-            log.warning("To load this policy, pass an instance as network=. %s", error)
+        warn_unless_rebuilt(self._check_round_trip)
 
     @classmethod
     def build(
@@ -95,11 +93,6 @@ class TorchPolicy(Policy):
             )
         return policy
 
-    @property
-    def device(self) -> torch.device:
-        tensors = chain(self.module.parameters(), self.module.buffers())
-        return next((each.device for each in tensors), torch.device("cpu"))
-
     def distribution(self, inputs: Tensor) -> ActionDistribution:
         """π(·|s) for `normalizer(observations)`, in the module's present mode, with gradients."""
         return self._forward(self.module, inputs if self._order is None else inputs[:, self._order])
@@ -112,7 +105,7 @@ class TorchPolicy(Policy):
         if noise is None:
             actions = self._map(ActionDistribution.mode, observations)
         else:
-            with seeded(int(noise.flat[0]), str(self.device)):
+            with seeded(int(noise.flat[0]), device_of(self.module)):
                 actions = self._map(ActionDistribution.sample, observations)
         if not np.isfinite(actions).all():
             raise OnlookerError(f"{self._name} gave NaN or infinite actions. Check its forward.")
@@ -159,12 +152,7 @@ class TorchPolicy(Policy):
         policy.normalizer = Normalizer.from_arrays(arrays, "observations")
         policy._order, policy._probe = arrays.get("order"), arrays["probe.inputs"]
         policy._shaped, policy._kind = header["shaped"], header["distribution"]
-        if not same_outputs(arrays["probe.outputs"], policy._probed(module)):
-            raise OnlookerError(
-                f"With the stored weights, {policy._name} does not act as {header['network']} "
-                "did when it was stored. Name the class as it was then, or pass an instance "
-                "built with the same arguments."
-            )
+        check_restored(module, header, arrays["probe.outputs"], policy._probed)
         return policy
 
     def summary(self) -> dict[str, Any]:
@@ -190,15 +178,14 @@ class TorchPolicy(Policy):
         action_space: spaces.Space,
     ) -> None:
         self._set_spaces(observation_space, action_space)
-        self.module, self.kwargs = module, dict(kwargs or {})
+        self.module, self.kwargs = module, kwargs
         self.normalizer = input_normalizer(observation_space, norm_obs=False)
         self._network_spaces = observation_space, action_space  # those that it was built for
         self._order: np.ndarray | None = None  # lays our rows out as the module's
         self._shaped = False
 
     def _copy_model(self, order: np.ndarray | None) -> None:
-        with user_code(f"Copying {self._name}"):
-            self.module = copy.deepcopy(self.module).cpu().eval()
+        self.module = copy_network(self.module)
         if order is not None:
             self.normalizer = self.normalizer.rearranged(order)
             back = np.argsort(order)
@@ -229,11 +216,11 @@ class TorchPolicy(Policy):
 
     def _probed(self, module: nn.Module) -> np.ndarray:
         """What tells this network from another, on a few inputs."""
-        space, name = self._network_spaces[1], f"{self._name}.forward"
-        device = self.device if module is self.module else "cpu"
-        with _acting(module):
-            distribution = self._forward(module, torch.tensor(self._probe, device=device))
-            distribution.check(name, space)
+        name = f"{self._name}.forward"
+        with evaluating(module):
+            inputs = torch.tensor(self._probe, device=device_of(module))
+            distribution = self._forward(module, inputs)
+            distribution.check(name)
             self._kind = ", ".join(dict.fromkeys(type(p).__name__ for p in distribution.parts))
             with user_code(f"The distribution of {name}"):
                 actions = distribution.mode().float()
@@ -255,12 +242,12 @@ class TorchPolicy(Policy):
                 f"{self._name}.forward returned a {type(result).__name__}, and not a torch "
                 f"Distribution. {advice(action_space)}"
             )
-        return ActionDistribution(parts, len(rows))
+        return ActionDistribution(parts, len(rows), action_space)
 
     def _map(self, method: Any, observations: np.ndarray, *columns: np.ndarray) -> np.ndarray:
         """A method of the distribution, for any number of rows."""
-        results, device = [], self.device
-        with _acting(self.module):
+        results, device = [], device_of(self.module)
+        with evaluating(self.module):
             for start in range(0, len(observations), _CHUNK):
                 rows = slice(start, start + _CHUNK)
                 inputs = torch.from_numpy(self.normalizer(observations[rows])).to(device)
@@ -288,20 +275,6 @@ class DeterministicActions(nn.Module):
             return actions.clamp(_floats(space.low), _floats(space.high))
         assert self.policy.choices
         return (actions + torch.tensor(self.policy.choices.first)).reshape(-1, *action_shape(space))
-
-
-@contextmanager
-def _acting(module: nn.Module) -> Iterator[None]:
-    """Without dropout or gradients. The user may go on training the module afterwards."""
-    training = [each for each in module.modules() if each.training]
-    if training:
-        module.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for each in training:
-            each.training = True
 
 
 def _floats(values: np.ndarray) -> Tensor:

@@ -10,12 +10,23 @@ from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ...features.base import Transitions, check_column
 from .reward import Contents, Reward, RewardInputs, action_rows
-from .user_networks import check_round_trip, network_contents, restore_network, user_code
+from .user_networks import (
+    build_network,
+    check_restored,
+    check_round_trip,
+    device_of,
+    evaluating,
+    network_contents,
+    restore_network,
+    seeded,
+    user_code,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 _PROBE_STEPS = 7  # unlike any usual width, so that a transposed output cannot pass
+_PROBE_KEYS = "probe.obs", "probe.action", "probe.next_obs", "probe.terminated"
 _NUMBERS_AT_ONCE = 4_000_000
 
 
@@ -33,10 +44,7 @@ class TorchReward(Reward):
     model = "torch"
 
     def __init__(
-        self,
-        module: "nn.Module",
-        demos: Demos | RewardInputs,
-        kwargs: Mapping[str, Any] | None = None,
+        self, module: "nn.Module", demos: Demos, kwargs: Mapping[str, Any] | None = None
     ) -> None:
         from torch import nn
 
@@ -45,64 +53,61 @@ class TorchReward(Reward):
                 f"TorchReward takes a torch.nn.Module that is already built, not {module!r}."
             )
         super().__init__(demos.observation_space, demos.action_space)
-        self.module, self.kwargs = module, dict(kwargs or {})
-        if isinstance(demos, Demos):
-            self._outputs(module, _probe(demos))
-            network_contents(module, kwargs)
+        self.module, self.kwargs = module, kwargs
+        steps = demos.select(np.linspace(0, demos.steps - 1, _PROBE_STEPS).astype(int))
+        self._probe = module_inputs(self.action_space, steps.transitions())
+        self._probed(module)
+        network_contents(module, kwargs)
+
+    @classmethod
+    def build(cls, network: Any, kwargs: Mapping[str, Any], demos: Demos, seed: int) -> Self:
+        """A new reward to train, from the class `network`."""
+        module = build_network(network, demos.observation_space, demos.action_space, kwargs, seed)
+        with seeded(seed):  # lazy layers draw their weights now
+            reward = cls(module, demos, kwargs)
+        reward.check_round_trip()
+        return reward
 
     def tensors(self, demos: Demos) -> "tuple[Tensor, ...]":
         """The module's four arguments for these steps, on its device, for a loss of your own."""
         return _tensors(self.module, module_inputs(self.action_space, demos.transitions()))
 
-    def check_rebuilds(self, demos: Demos) -> None:
+    def check_round_trip(self) -> None:
         """Refuse a module that its class, its arguments and its weights do not make again."""
-        steps, both = _probe(demos), (self.observation_space, self.action_space)
-        check_round_trip(self.module, self.kwargs, *both, lambda each: self._outputs(each, steps))
+        both = self.observation_space, self.action_space
+        check_round_trip(self.module, self.kwargs, *both, self._probed)
 
     def values(
         self, steps: Transitions, sampled_actions: np.ndarray, features: np.ndarray | None
     ) -> np.ndarray:
-        return self.with_endings(self._outputs(self.module, steps) + self.shift, steps)
+        outputs = _outputs(self.module, module_inputs(self.action_space, steps))
+        return self.with_endings(outputs + self.shift, steps)
 
     def summary(self) -> dict[str, Any]:
         return {**super().summary(), **network_contents(self.module, self.kwargs)[1]}
 
     def contents(self) -> Contents:
         arrays, header = network_contents(self.module, self.kwargs)
-        header |= {"inputs": self.inputs.to_json(), "shift": self.shift}
-        return arrays | self.ending_arrays(), header
+        arrays |= dict(zip(_PROBE_KEYS, self._probe, strict=True))
+        arrays |= {"probe.outputs": self._probed(self.module), **self.ending_arrays()}
+        return arrays, header | {"inputs": self.inputs.to_json(), "shift": self.shift}
 
     @classmethod
     def from_contents(
         cls, arrays: dict[str, np.ndarray], header: dict[str, Any], network: Any = None
     ) -> Self:
-        inputs = RewardInputs.from_json(header["inputs"])
-        both = inputs.observation_space, inputs.action_space
-        reward = cls(
-            restore_network(arrays, header, *both, network), inputs, header["network_kwargs"]
-        )
-        reward.shift = float(header["shift"])
+        both = RewardInputs.from_json(header["inputs"])[:2]
+        reward = cls.__new__(cls)
+        Reward.__init__(reward, *both)
+        reward.module = restore_network(arrays, header, *both, network)
+        reward.kwargs, reward.shift = header["network_kwargs"], float(header["shift"])
+        reward._probe = tuple(arrays[key] for key in _PROBE_KEYS)
+        check_restored(reward.module, header, arrays["probe.outputs"], reward._probed)
         return reward
 
-    def _outputs(self, module: "nn.Module", steps: Transitions) -> np.ndarray:
-        import torch
-
-        columns = module_inputs(self.action_space, steps)
-        size = max(_NUMBERS_AT_ONCE // max(columns[0].shape[1], 256), 1)
-        outputs = np.empty(len(steps.terminated))
-        training = [each for each in module.modules() if each.training]
-        module.eval()
-        try:
-            for start in range(0, len(outputs), size):
-                rows = slice(start, start + size)
-                inputs = _tensors(module, [each[rows] for each in columns])
-                with torch.no_grad():
-                    outputs[rows] = call_reward_module(module, *inputs).cpu().double().numpy()
-        finally:
-            for each in training:
-                each.training = True
-        check_column(outputs, len(outputs), f"The output of {type(module).__name__}")
-        return outputs
+    def _probed(self, module: "nn.Module") -> np.ndarray:
+        """What tells this network from another, on a few steps."""
+        return _outputs(module, self._probe)
 
 
 def module_inputs(action_space: spaces.Space, steps: Transitions) -> tuple[np.ndarray, ...]:
@@ -121,6 +126,7 @@ def call_reward_module(module: "nn.Module", *inputs: "Tensor") -> "Tensor":
         raise OnlookerError(
             f"{name}.forward returned a {type(outputs).__name__}. Return a tensor of shape (N,)."
         )
+    outputs = torch.atleast_1d(outputs) if count == 1 else outputs  # after a bare squeeze()
     if outputs.shape != (count,):
         raise OnlookerError(
             f"{name}.forward returned shape {tuple(outputs.shape)} for {count} steps. Return one "
@@ -129,12 +135,19 @@ def call_reward_module(module: "nn.Module", *inputs: "Tensor") -> "Tensor":
     return outputs
 
 
+def _outputs(module: "nn.Module", columns: tuple[np.ndarray, ...]) -> np.ndarray:
+    size = max(_NUMBERS_AT_ONCE // max(columns[0].shape[1], 256), 1)
+    outputs = np.empty(len(columns[0]))
+    with evaluating(module):
+        for start in range(0, len(outputs), size):
+            rows = slice(start, start + size)
+            inputs = _tensors(module, [each[rows] for each in columns])
+            outputs[rows] = call_reward_module(module, *inputs).cpu().double().numpy()
+    check_column(outputs, len(outputs), f"The output of {type(module).__name__}")
+    return outputs
+
+
 def _tensors(module: "nn.Module", arrays: Iterable[np.ndarray]) -> "tuple[Tensor, ...]":
     import torch
 
-    device = next((each.device for each in (*module.parameters(), *module.buffers())), "cpu")
-    return tuple(torch.from_numpy(each.astype(np.float32)).to(device) for each in arrays)
-
-
-def _probe(demos: Demos) -> Transitions:
-    return demos.select(np.linspace(0, demos.steps - 1, _PROBE_STEPS).astype(int)).transitions()
+    return tuple(torch.from_numpy(each.astype(np.float32)).to(device_of(module)) for each in arrays)

@@ -8,8 +8,10 @@ import copy
 import enum
 import json
 import logging
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,7 +90,10 @@ def build_network(
 def network_contents(
     module: "nn.Module", kwargs: Mapping[str, Any] | None = None
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """Copies of the module's tensors, and the header's `network` and `network_kwargs`."""
+    """Copies of the module's tensors, and the header's `network` and `network_kwargs`.
+
+    `kwargs` is None for a module that the user built without saying from which arguments.
+    """
     arrays = {}
     for name, tensor in module.state_dict().items():
         try:
@@ -100,7 +105,8 @@ def network_contents(
                 f"{type(module).__name__} cannot be stored: {name} in its state_dict is no dense "
                 "tensor of real numbers. Keep its state in float32 parameters and buffers."
             ) from error
-    return arrays, {"network": _name(type(module)), "network_kwargs": _as_json(module, kwargs)}
+    arguments = None if kwargs is None else _as_json(module, kwargs)
+    return arrays, {"network": _name(type(module)), "network_kwargs": arguments}
 
 
 def restore_network(
@@ -123,10 +129,10 @@ def restore_network(
         module = build_network(chosen, observation_space, action_space, header["network_kwargs"])
     else:
         with seeded(0), user_code(f"Making a network with {qualified_name(chosen)}"):
-            module = copy.deepcopy(chosen) if isinstance(chosen, nn.Module) else chosen()
+            module = copy_network(chosen) if isinstance(chosen, nn.Module) else chosen()
     if not isinstance(module, nn.Module):
         raise OnlookerError(f"{qualified_name(chosen)} made no torch.nn.Module. Name {stored}.")
-    load_weights(module.cpu(), arrays)
+    load_weights(module.cpu(), arrays, header)
     if _short(_name(type(module))) != _short(stored):
         logging.getLogger(__name__).warning(
             "The weights of %s were loaded into %s.", stored, _name(type(module))
@@ -134,19 +140,82 @@ def restore_network(
     return module.eval()
 
 
-def load_weights(module: "nn.Module", arrays: Mapping[str, np.ndarray]) -> None:
+def check_restored(
+    module: "nn.Module",
+    header: Mapping[str, Any],
+    expected: np.ndarray,
+    outputs: Callable[["nn.Module"], np.ndarray],
+) -> None:
+    """Refuse a module whose `outputs` on the stored inputs are not those of the stored one."""
+    refusal = OnlookerError(
+        f"With the stored weights, {type(module).__name__} does not act as {header['network']} did "
+        "when it was stored. Name the class as it was then, or pass an instance built with the "
+        "same arguments."
+    )
+    try:
+        found = outputs(module)
+    except OnlookerError as error:
+        raise refusal from error
+    if not same_outputs(expected, found):
+        raise refusal
+
+
+def load_weights(
+    module: "nn.Module", arrays: Mapping[str, np.ndarray], header: Mapping[str, Any]
+) -> None:
     """Those that `network_contents` gave."""
     import torch
 
     own = {k.removeprefix(_PREFIX): a for k, a in arrays.items() if k.startswith(_PREFIX)}
+    stored, name = header["network"], type(module).__name__
+    if header["network_kwargs"] is None and _short(stored) == name:
+        # An argument that we were never told of may have set the layers' sizes.
+        for key, tensor in module.state_dict(keep_vars=True).items():
+            if key in own and not torch.nn.parameter.is_lazy(tensor):
+                tensor.data = tensor.new_empty(own[key].shape)
     try:
-        module.load_state_dict({name: torch.tensor(array) for name, array in own.items()})
+        module.load_state_dict({key: torch.tensor(array) for key, array in own.items()})
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip().rstrip(". ")
         raise OnlookerError(
-            f"The stored weights do not fit {type(module).__name__} ({cause}). Name the class as "
-            "it was in training, or pass an instance built with the same arguments."
+            f"The stored weights of {stored} do not fit {name} ({cause}). Name the class as it "
+            "was in training, or pass an instance built with the same arguments."
         ) from error
+
+
+def copy_network(module: "nn.Module") -> "nn.Module":
+    """On the CPU, and in eval mode."""
+    from torch import Tensor
+
+    # A tensor that the last forward pass left behind, as weight_norm's, refuses to be copied.
+    held = [value for each in module.modules() for value in vars(each).values()]
+    memo = {id(t): t.detach().clone() for t in held if isinstance(t, Tensor) and not t.is_leaf}
+    with user_code(f"Copying {type(module).__name__}"):
+        return copy.deepcopy(module, memo).cpu().eval()
+
+
+def is_module(thing: Any) -> bool:
+    return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].nn.Module)
+
+
+def device_of(module: "nn.Module") -> str:
+    return next((str(each.device) for each in chain(module.parameters(), module.buffers())), "cpu")
+
+
+@contextmanager
+def evaluating(module: "nn.Module") -> Iterator[None]:
+    """Without dropout or gradients. The user may go on training the module afterwards."""
+    import torch
+
+    training = [each for each in module.modules() if each.training]
+    if training:
+        module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for each in training:
+            each.training = True
 
 
 def check_round_trip(
@@ -163,8 +232,7 @@ def check_round_trip(
     import torch
 
     network_contents(module, kwargs)
-    with user_code(f"Copying {type(module).__name__}"):
-        module = copy.deepcopy(module).cpu().eval()
+    module = copy_network(module)
     with seeded(0), torch.no_grad():  # a last layer that starts at zero would hide all before it
         for each in module.parameters():
             if each.ndim > 1 and each.requires_grad:
@@ -172,12 +240,24 @@ def check_round_trip(
     arrays, header = network_contents(module, kwargs)
     # From another seed than the training's, so that what the state_dict lacks comes out anew.
     rebuilt = build_network(type(module), observation_space, action_space, kwargs, 2**31 - 1)
-    load_weights(rebuilt, arrays)
+    load_weights(rebuilt, arrays, header)
     if not same_outputs(outputs(module), outputs(rebuilt.eval())):
         raise OnlookerError(
             f"{header['network']} cannot be stored: rebuilt from its arguments and its "
             "state_dict, it gives other outputs. Register every tensor as a parameter or buffer, "
             "keep layers in an nn.ModuleList, and draw no random numbers in eval mode."
+        )
+
+
+def warn_unless_rebuilt(check: Callable[[], None]) -> None:
+    """For a module that may be trained already, and so must be stored whatever `check` finds."""
+    try:
+        check()
+    except OnlookerError as error:
+        logging.getLogger(__name__).warning(
+            "Its class alone will not load this network. Give its constructor's arguments as "
+            "kwargs=, or pass an instance as network= when you load it. %s",
+            error,
         )
 
 

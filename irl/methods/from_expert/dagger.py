@@ -1,7 +1,7 @@
 """Dataset aggregation (Ross, Gordon and Bagnell, 2011).
 
-The clone plays, the expert says what it would have done at each step, and the clone is fitted again
-to all that it has been shown. The demos stand in for the first round, which the expert would play.
+The clone acts, the expert says what it would have done at each step, and the clone is fitted again
+to all that it has been shown. The demos stand in for the first round, which is the expert's.
 """
 
 from dataclasses import field, replace
