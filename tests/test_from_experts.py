@@ -1,6 +1,7 @@
 """GAIL, AIRL, DAgger and MaxEnt. test_conformance.py shows that each of them learns."""
 
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -18,7 +19,7 @@ from onlooker.irl.envs.grid import DYNAMICS, GRID, REWARDS, START
 from onlooker.irl.envs.rollout import sample_steps
 from onlooker.irl.envs.task import Task
 from onlooker.irl.learners.ppo import PPO
-from onlooker.irl.methods.from_expert.absorption import absorbed_share, with_absorption
+from onlooker.irl.methods.from_expert.absorption import Absorption, absorbed_share, with_absorption
 from onlooker.irl.methods.from_expert.adversarial import AdversarialObjective
 from onlooker.irl.methods.from_expert.airl import AIRL, ShapedDiscriminator
 from onlooker.irl.methods.from_expert.discriminator import Discriminator, absorbing_logits
@@ -27,6 +28,7 @@ from onlooker.irl.methods.from_expert.maxent import MaxEnt, matching_loss
 from onlooker.irl.methods.from_expert.maxent_exact import likelihood_loss, visit_shares
 from onlooker.irl.methods.from_expert.reservoir import Reservoir
 from onlooker.irl.methods.simulator import Simulator
+from onlooker.irl.models.endings import Endings
 from onlooker.irl.models.soft_mdp import SoftMDP
 from onlooker.irl.models.tabular import policy_table, tabular_policy
 from onlooker.irl.runtime import Runtime
@@ -235,6 +237,17 @@ def test_the_expert_decides_survival(method, survives, tmp_path):
     onlooker.recover(demos, tmp_path, method=method, task=CLIFF, steps=4096, settings=settings)
     length = onlooker.evaluate(CLIFF, tmp_path, stochastic=True)["mean_length"]
     assert length > 7 if survives else length < 1.3
+
+
+def test_endings_that_are_called_bad_are_no_relief():
+    steps = np.arange(8)
+    expert = replace(demos_of(np.zeros(8)), terminated=steps % 2 == 1, episode=steps // 2)
+    absorption = Absorption(expert, 0.9, "bad", seed=0)
+    absorption.observe(expert)
+    reward = onlooker.linear_reward(expert, np.zeros(expert.observations.shape[1]))
+    reward.set_endings(Endings.everywhere(0.0), shift=-1.0)
+    absorption.value_endings(reward)
+    assert reward.on_steps(expert.transitions(), expert.actions).min() == 0
 
 
 def test_a_state_only_reward_ignores_the_action_and_the_log_shows_progress(target_demos, tmp_path):

@@ -13,6 +13,7 @@ from toys import SLOPE, SMALL_PPO, STAGE
 import onlooker
 from onlooker.irl.accel.network import Network
 from onlooker.irl.methods.endings import value_endings
+from onlooker.irl.methods.from_learner.stalling import prevent_stalling
 from onlooker.irl.methods.from_rankings.trex import TREX, built_in_loss, ranking_loss
 from onlooker.irl.models.endings import Endings
 from onlooker.irl.models.modules import FlatModule
@@ -88,6 +89,21 @@ def test_finishing_soon_beats_finishing_late_stalling_and_falling(log, unit, tmp
     ways = (GOAL, 10), (GOAL, 40), (TIME_OUT, 0), (CLIFF, 3)
     sums = [total(stored, *way, unit) for way in ways]
     assert sums == sorted(sums, reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("log", "doubted"),
+    [
+        (([(CLIFF, 40, 30), (GOAL, 40, 5)], [(GOAL, 20, 40)], [(GOAL, 10, 90)]), False),
+        (CROSSING, True),
+    ],
+)
+def test_a_fitted_cost_of_time_still_tells_the_goal_from_the_cliff(log, doubted):
+    demos = walks(*log)
+    reward = onlooker.linear_reward(demos, np.zeros(2))
+    reward.set_endings(Endings.everywhere(0.0), shift=-1.0)
+    assert prevent_stalling(reward, demos, "auto", doubted)
+    assert total(reward, GOAL, 40) > total(reward, CLIFF, 3)
 
 
 def test_a_ranking_of_ones_own_decides_which_ending_is_good():

@@ -83,16 +83,21 @@ def evidence_of(demos: Demos, ranks: np.ndarray) -> Evidence:
 
 def reward_finishing(reward: Reward, good: Endings, usual: Demos, best: Demos) -> None:
     """Apply the three rules above. `usual` shows what steps earn, and `best` the odds to match."""
-    rows = np.flatnonzero(~usual.terminated) if not usual.terminated.all() else np.arange(1)
-    sample = usual.select(thinned(rows, usual.observations.shape[1]))
-    values = reward.values(sample.transitions(), sample.actions, sample.features)
-    low, high = np.percentile(values, [1, 99]).tolist()
+    low, high = step_rewards(reward, usual)
     longest = np.unique(usual.episode, return_counts=True)[1].max()
     penalty = (high - low or 1.0) * np.clip(max(longest, usual.time_limit or 0), *_HORIZONS)
     outcomes, episodes = good.at(best.next_observations[best.terminated]), max(best.ended.sum(), 1)
     success, failure = outcomes.sum() / episodes, (1 - outcomes).sum() / episodes
     bonus = penalty * (1 + failure) / max(success, _LEAST_SUCCESS)
     reward.set_endings(good.scaled(bonus + penalty, -penalty), shift=-high)
+
+
+def step_rewards(reward: Reward, demos: Demos) -> list[float]:
+    """The 1st and the 99th percentile, over the steps that end nothing."""
+    rows = np.flatnonzero(~demos.terminated) if not demos.terminated.all() else np.arange(1)
+    sample = demos.select(thinned(rows, demos.observations.shape[1]))
+    values = reward.values(sample.transitions(), sample.actions, sample.features)
+    return np.percentile(values, [1, 99]).tolist()
 
 
 def describe_endings(good: Endings | None, evidence: Evidence, choice: str) -> dict[str, Any]:
@@ -108,7 +113,8 @@ def describe_endings(good: Endings | None, evidence: Evidence, choice: str) -> d
     elif share == 0 and choice == "auto" and evidence.trend() > -SIGNIFICANT:
         notes.append(
             "Nothing shows whether a termination is sought or avoided, so it is not taken for a "
-            "goal, and an agent may stall. If it is one, use --set endings=good."
+            "goal, and an agent may stall. If it is one, use --set endings=good, and if it is a "
+            "failure, endings=bad."
         )
     elif share is None and choice != "auto":
         notes.append(f"No episode terminates here, so nothing bears out endings={choice}.")

@@ -17,7 +17,7 @@ from ....features import Transitions
 from ...models.endings import Endings
 from ...models.reward import Reward
 from ..ending_kinds import Evidence
-from ..endings import chosen_endings, describe_endings, evidence_of, reward_finishing
+from ..endings import chosen_endings, describe_endings, evidence_of, reward_finishing, step_rewards
 from .reservoir import Reservoir
 
 _MOST_ROWS, _MOST_BYTES = 8192, 2**25
@@ -91,6 +91,9 @@ class Absorption:
         good = self._weigh(imitating=False)
         if good is not None:
             reward_finishing(reward, good, self.past_steps(), self.expert)
+        elif self.choice == "bad":  # although an expert may fail more often than the policies
+            lowest = step_rewards(reward, self.expert)[0]
+            reward.set_endings(Endings.everywhere(0.0), shift=max(-lowest, 0.0))
         summary = describe_endings(good, self._evidence(), self.choice)
         if good is None and self.choice == "auto" and not self.expert.terminated.any():
             summary["notes"] = []  # an expert that never terminates seeks no ending

@@ -61,6 +61,7 @@ def linear_recovery(
     described = [_described(fit, i, terms[i].name(demos.feature_names)) for i in order]
     reward = LinearReward(RewardInputs.of(demos), [terms[i] for i in order], fit.weights[order])
     stages = [candidates.narrowed(stage) for stage in candidates.stages]
+    doubts = _doubts(fit, settings.min_evidence)
     summary = {
         "in_words": _in_words(described, settings.min_share),
         "terms": described,
@@ -69,9 +70,9 @@ def linear_recovery(
         "notes": [
             *screening_notes(demos, candidates.columns),
             *_constants(demos, ranges),
-            *prevent_stalling(reward, demos, settings.endings),
+            *prevent_stalling(reward, demos, settings.endings, bool(doubts)),
         ],
-        "warnings": _doubts(fit, settings.min_evidence) or order_warnings(stages, settings),
+        "warnings": doubts or order_warnings(stages, settings),
     }
     return Recovery(reward=reward, summary=summary)
 

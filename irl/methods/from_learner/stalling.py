@@ -9,13 +9,17 @@ from gymnasium import spaces
 
 from ....demos.demos import Demos
 from ...models.reward import Reward
-from ..ending_kinds import SIGNIFICANT
-from ..endings import thinned, value_endings
+from ..ending_kinds import SIGNIFICANT, good_endings
+from ..endings import evidence_of, thinned, value_endings
 
 
-def prevent_stalling(reward: Reward, demos: Demos, choice: str) -> list[str]:
-    """Value the endings if the learner seeks a goal that `reward` does not. Returns notes."""
-    if choice == "auto" and not (_may_have_goal(demos) and _misses_goal(reward, demos)):
+def prevent_stalling(reward: Reward, demos: Demos, choice: str, doubted: bool = False) -> list[str]:
+    """Value the endings if the learner seeks a goal that `reward` does not. Returns notes.
+
+    The constant of a `doubted` fit says nothing, so a goal is then looked for in any log.
+    """
+    looks = demos.terminated.any() and (doubted or _may_have_goal(demos))
+    if choice == "auto" and not (looks and (_misses_goal(reward, demos) or _has_pit(demos))):
         return []
     found = value_endings(reward, demos, choice)
     if choice != "good" and not found["good_endings"]:
@@ -30,8 +34,8 @@ def _may_have_goal(demos: Demos) -> bool:
     A robot's first lesson can be to fall, so the last stage must bear the trend out.
     """
     ends = demos.terminated
-    if not ends.any() or isinstance(demos.observation_space, spaces.Discrete):
-        return bool(ends.any())
+    if isinstance(demos.observation_space, spaces.Discrete):
+        return True
     gain = (demos.stage[ends] - demos.stage.mean()).sum()
     rises = gain > SIGNIFICANT * demos.stage.std() * np.sqrt(ends.sum())
     return bool(rises and ends[demos.stage == demos.stage[-1]].mean() > ends.mean())
@@ -53,3 +57,18 @@ def _misses_goal(reward: Reward, demos: Demos) -> bool:
     finite = isinstance(demos.observation_space, spaces.Discrete)
     varied = finite and len(np.unique(demos.next_observations[ends].argmax(axis=1))) > 1
     return varied and mean_reward(last & ends) <= mean_reward(first & ends)
+
+
+def _has_pit(demos: Demos) -> bool:
+    """Whether the learner clearly avoids some endings while it seeks others.
+
+    Terms that are smooth in the state hardly tell those apart. One-hot states can.
+    """
+    if isinstance(demos.observation_space, spaces.Discrete):
+        return False
+    stage = np.unique(demos.stage, return_inverse=True)[1]
+    evidence = evidence_of(demos, stage / stage[-1])
+    if (good := good_endings(evidence)) is None:
+        return False
+    bad = good.at(evidence.states) == 0
+    return bool(bad.any() and evidence.trend(bad) < -2 * SIGNIFICANT)
