@@ -9,7 +9,6 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-import torch
 from gymnasium.spaces import flatdim
 from quick import known_to
 
@@ -41,25 +40,7 @@ TINY = {
     "basis_size": 2,
 }
 SHORT = {"max_episode_steps": 8}
-OWN = "released_files:OwnReward", "released_files:OwnPolicy"
-
-
-class OwnReward(torch.nn.Module):
-    def __init__(self, observation_space, action_space, scale=1.0):
-        super().__init__()
-        self.layer, self.scale = torch.nn.Linear(3, 1), scale
-
-    def forward(self, obs, action, next_obs, terminated):
-        return self.scale * self.layer(next_obs)[:, 0]
-
-
-class OwnPolicy(torch.nn.Module):
-    def __init__(self, observation_space, action_space):
-        super().__init__()
-        self.layer = torch.nn.Linear(3, 1)
-
-    def forward(self, obs):
-        return torch.distributions.Normal(self.layer(obs), 1.0)
+OWN = "released_networks:OwnReward", "released_networks:OwnPolicy"
 
 
 def tiny(learner):
