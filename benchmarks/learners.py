@@ -7,6 +7,7 @@ Budgets are the whole stages that fit into 150,000 and 50,000 steps.
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 from tools import RUNS, save_result
@@ -34,7 +35,11 @@ def returns(task: str, learner: str, stages: int, settings: dict, seed: int) -> 
     out = RUNS / "learners" / f"{task.split('/')[-1]}-{learner}-{seed}"
     shared = {"seed": seed, "threads": 1, "resume": True, "settings": settings}
     onlooker.train(task, out, learner=learner, steps=stages * STAGE, **shared)
-    actor = onlooker.load_policy(out).actor()
+    return scored(task, out, seed)
+
+
+def scored(task: str, policy: Path, seed: int) -> np.ndarray:
+    actor = onlooker.load_policy(policy).actor()
     return run_episodes(Task(task), actor, EPISODES, Runtime(seed)).returns
 
 
