@@ -226,5 +226,5 @@ def test_other_tasks_are_refused(choice_demos, tmp_path):
     for task in (TARGET, CHOICE):
         with pytest.raises(OnlookerError, match="not Discrete"):
             onlooker.record(task, tmp_path, features="tabular")
-    with pytest.raises(OnlookerError, match="gamma must be from 0 to below 1"):
+    with pytest.raises(OnlookerError, match="gamma must be at least 0 and below 1"):
         onlooker.record(GRID, tmp_path, learner="spi", settings={"gamma": 1})

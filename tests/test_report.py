@@ -20,7 +20,7 @@ from onlooker.demos.folders import claim
 from onlooker.irl.reports.page import render_page
 from onlooker.irl.reports.palette import assign_pens
 from onlooker.irl.reports.plots import overview_png
-from onlooker.irl.reports.report import write_report
+from onlooker.irl.reports.report import report_files, write_report
 from onlooker.irl.reports.tables import curves_csv, results_csv
 
 DERIVED = ("report.html", "results.csv", "curves.csv", "curves.png")
@@ -43,10 +43,17 @@ def make_folder(path, kind="study"):
     return path
 
 
+def write(path, content, **options):
+    with claim(path, "study", {}, report_files("study")) as folder:
+        shown = write_report(folder, content, **options)
+        folder.finish({})
+    return shown
+
+
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
-    folder = make_folder(tmp_path_factory.mktemp("study"))
-    return folder, write_report(folder, results(group()))
+    folder = tmp_path_factory.mktemp("study")
+    return folder, write(folder, results(group()))
 
 
 def test_the_file_keeps_everything_and_the_returned_results_drop_the_bulk(written):
@@ -110,7 +117,7 @@ def test_an_agent_keeps_its_pen_and_shares_it_with_no_other():
 
 
 def test_hostile_names_stay_text(tmp_path):
-    write_report(tmp_path, results(hostile_group(), name=HOSTILE[0]), tensorboard=True)
+    write(tmp_path, results(hostile_group(), name=HOSTILE[0]), tensorboard=True)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page and "<img src=x" not in page
     assert {r"$\x$", "_x", "=1+1", HOSTILE[0]} <= figure_texts(page)
@@ -127,7 +134,7 @@ def test_one_seed_missing_values_and_failed_groups(tmp_path):
     term = {"name": "speed", "weight": 2.0, "interval": None, "share": 1.0}
     alone = agent("lfl", "observer", -6.0, [1], curve=holed, terms=[term], **unknown)
     groups = group("A", (1,), agents=[alone], steps=None), group("B", agents=[], verdict=[])
-    write_report(tmp_path, results(*groups, failures=[{"job": "record B", "cause": "It broke."}]))
+    write(tmp_path, results(*groups, failures=[{"job": "record B", "cause": "It broke."}]))
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     for shown in (">undefined<", "With one seed", "No agent finished", "1 job failed", "It broke."):
         assert shown in page
@@ -137,7 +144,7 @@ def test_one_seed_missing_values_and_failed_groups(tmp_path):
 
 
 def test_a_study_in_which_nothing_finished(tmp_path):
-    assert write_report(tmp_path, results())["groups"] == []
+    assert write(tmp_path, results())["groups"] == []
     assert b"Nothing finished" in (tmp_path / "report.html").read_bytes()
     assert rows((tmp_path / "results.csv").read_bytes()) == []
 

@@ -118,8 +118,17 @@ def test_the_log_has_the_return_that_was_learned_from(tmp_path):
 def test_the_first_update_after_init_trains_only_the_critic(target_reward, tmp_path):
     clone = onlooker.load_policy(target_reward).network.parameters
     options = {"init": target_reward, "settings": {"critic_warmup": 1}}
-    assert (train(tmp_path / "one", stages=1, **options) == clone).all()
-    assert (train(tmp_path / "two", stages=2, **options) != clone).any()
+    seen = []
+
+    def watching(obs, action, next_obs, terminated):
+        if (tmp_path / "two" / "policy.safetensors").exists():
+            seen.append(onlooker.load_policy(tmp_path / "two").network.parameters)
+        return action[:, 0]
+
+    assert (train(tmp_path / "two", stages=2, reward=watching, **options) != clone).any()
+    assert (seen[0] == clone).all()
+    # A warm-up that used the whole budget would return the clone as if it had been trained.
+    assert (train(tmp_path / "one", stages=1, **options) != clone).any()
 
 
 def test_evaluations_come_every_eval_freq_steps_and_change_nothing(tmp_path):

@@ -10,7 +10,7 @@ import numpy as np
 from ...errors import OnlookerError, unknown
 from ..log import OBSERVED, Log, each, length
 from .names import HINTS, meaning, to_log
-from .source import Source, choose_keys, dict_space
+from .source import Pickled, Source, choose_keys, dict_space
 
 # A role's array, or by key the arrays of a dict observation.
 Roles = dict[str, str | dict[str, str]]
@@ -49,13 +49,13 @@ def read_named(names: Collection[str], load: Callable[..., dict[str, Any]], sour
     for role in set(roles) & set(HINTS):
         try:
             arrays |= load(*wanted[role])
-        except OnlookerError:  # pickled, and so no hint
+        except Pickled:  # and so no hint
             del roles[role]
     fields = {role: each(arrays.get, name) for role, name in roles.items()}
     notes: list[str] = []
     space = _choose_parts(fields, source, notes)
     counters: dict[str, Any] = {}
-    with suppress(OnlookerError):  # pickled, and so no counters
+    with suppress(Pickled):
         counters = load(*(name for name in (*_POSITION, *_SIZE, "full") if name in names))
     wrapped = _unroll_buffer(fields, counters, notes)
     log, unused = to_log(fields, {role: n for role, n in roles.items() if isinstance(n, str)})

@@ -111,6 +111,10 @@ def _check_directory(archive: zipfile.ZipFile, path: Path) -> None:
             raise ValueError("its list of arrays is incomplete")
 
 
+class Pickled(OnlookerError):
+    """An array is whole, but holds Python objects."""
+
+
 def npy_header(name: str, file: Any) -> Declared:
     formats = np.lib.format
     is_first = formats.read_magic(file) == (1, 0)
@@ -118,7 +122,7 @@ def npy_header(name: str, file: Any) -> Declared:
         formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0
     )(file)
     if dtype.hasobject:
-        raise OnlookerError(
+        raise Pickled(
             f"{name} holds pickled objects, as ragged rows become, and demos are never unpickled. "
             "Save plain arrays, or pass your lists to Demos.from_arrays."
         )
