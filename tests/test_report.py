@@ -45,6 +45,7 @@ def make_folder(path, kind="study"):
 
 def write(path, content, **options):
     with claim(path, "study", {}, report_files("study")) as folder:
+        folder.begin()
         shown = write_report(folder, content, **options)
         folder.finish({})
     return shown
@@ -172,7 +173,7 @@ def test_report_writes_the_same_files_again_and_adds_logs(written, tmp_path, com
     assert json.loads(outcome.stdout) == {**written[1], "report": str(folder / "report.html")}
     for name in DERIVED:
         assert (folder / name).read_bytes() == (written[0] / name).read_bytes()
-    assert not (folder / "tensorboard" / "old").exists()
+    assert (folder / "tensorboard" / "old").exists()
     events = EventAccumulator(str(folder / "tensorboard" / "02-lfl")).Reload()
     last = events.Scalars("Reacher-v5/return")[-1]
     assert (last.step, last.value) == (200_000, -6)

@@ -120,7 +120,7 @@ def test_the_first_update_after_init_trains_only_the_critic(target_reward, tmp_p
     options = {"init": target_reward, "settings": {"critic_warmup": 1}}
     seen = []
 
-    def watching(obs, action, next_obs, terminated):
+    def watching(obs, action, next_obs, terminated, info):
         if (tmp_path / "two" / "policy.safetensors").exists():
             seen.append(onlooker.load_policy(tmp_path / "two").network.parameters)
         return action[:, 0]
