@@ -37,7 +37,7 @@ def unwrap_ring(log: Log, limit: int | None) -> None:
         len(starts) > 1 and apart > JUMP * motion.typical(starts, np.roll(starts, 1))
     )
     if log.next_observations is not None and log.borrowed is None:
-        may_close = leads_to(log, last, first).all()
+        may_close = bool(leads_to(log, last, first).all())
         seams = np.unique(place[jumps(log, following)])
         is_certain = may_close
     else:
