@@ -16,7 +16,7 @@ from ...demos.spaces import ACTION_SPACES, space_to_json
 from ...errors import OnlookerError, import_named
 from ...features.base import Transitions, check_column
 from ..settings import Count, as_json, check_count, configure, settings_class
-from . import grid, small_tasks  # noqa: F401 (importing them registers their tasks)
+from . import grid, small_tasks, suite_tasks  # noqa: F401 (importing them registers their tasks)
 from .backends import Singles, Vectors
 from .base import Envs
 from .names import importable_name

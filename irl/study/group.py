@@ -62,11 +62,15 @@ class Group:
         given = {**spec.settings, **entry.settings}
         self.task_given = _share(given, TaskSettings)
         self.reading_given = _share(given, TaskSettings, ReadSettings)
-        self.learner_given = _share(given, watched, TaskSettings, EvaluationSettings)
         self.observer_given = {
             **_share(given, observer, TaskSettings, EvaluationSettings),
             **spec.observer.settings,
         }
+        if entry.learner:  # to which the study's n_steps, say, may mean something else
+            given = _share(given, TaskSettings, EvaluationSettings, ReadSettings) | entry.settings
+        configure(entry.learner_settings, watched)
+        given |= entry.learner_settings
+        self.learner_given = _share(given, watched, TaskSettings, EvaluationSettings)
         watched, task_settings, _, self._reading = configure(
             given, watched, TaskSettings, EvaluationSettings, ReadSettings
         )
@@ -120,7 +124,8 @@ class Group:
             warn_no_effect(
                 changed(self._reading) + ["policy"] * bool(entry.policy), "without demos"
             )
-        self.observer_steps = whole_stages(spec.observer.steps or budget or self.steps, observer)
+        budget = entry.observer_steps or spec.observer.steps or budget or self.steps
+        self.observer_steps = whole_stages(budget, observer)
         self.contenders: dict[str, Contender] = {}
 
     @property

@@ -52,7 +52,11 @@ class Plan:
         }
         self.recovering = [*self.asked, *labellers]
         self.inputs: set[Path] = set()  # the demos and policies that the groups name
-        self.groups = [Group(self, task, each) for task in spec.tasks for each in spec.learners]
+        self.groups = [
+            Group(self, task, learner)
+            for task in spec.tasks
+            for learner in ([task.learner] if task.learner else spec.learners)
+        ]
         for group in self.groups:
             for seed in spec.seeds:
                 add_cell(group, seed)

@@ -30,6 +30,9 @@ class TaskSpec:
     steps: int | None = None
     episodes: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+    learner: Any = None  # in place of the study's learners
+    learner_settings: dict[str, Any] = field(default_factory=dict)  # which no observer shares
+    observer_steps: int | None = None
 
     @property
     def label(self) -> str:
@@ -90,7 +93,7 @@ class StudySpec:
         for seed in self.seeds:
             check_count("seed", seed, least=0)
         for part in (self, self.observer, *self.tasks, *self.offline):
-            for name in ("steps", "episodes"):
+            for name in ("steps", "episodes", "observer_steps"):
                 if getattr(part, name, None) is not None:
                     check_count(name, getattr(part, name))
         for control in self.controls:
