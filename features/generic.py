@@ -1,7 +1,8 @@
 """The terms that a linear reward is built from: given features, or generic ones for any task.
 
-Generic terms are either linear or a cost: a convex function whose weight cannot be positive. So
-no state earns more by being stranger than anything in the log, except along a linear term.
+The basic generic terms are either linear or a cost: a convex function whose weight cannot be
+positive. So no state earns more by being stranger than anything in the log, except along a linear
+term. `wide_terms` proposes the other kinds.
 """
 
 from collections.abc import Sequence
@@ -24,7 +25,19 @@ _NAMES = {
     "action_square": "action[{i}]²",
     "action": "action is {i}",
     "choice": "action[{i}] is {knot:g}",
+    "length": "‖obs[{block}]‖",
+    "gap": "‖obs[{block}] - obs[{other_block}]‖",
+    "excess": "max(0, obs[{i}] - obs[{other}])",
+    "above": "max(0, obs[{i}]{offset})",
+    "below": "max(0, {knot:.3g} - obs[{i}])",
+    "step": "obs[{i}] > {knot:.3g}",
+    "product": "obs[{i}] × obs[{other}]",
+    "action_product": "action[{other}] × previous obs[{i}]",
+    "change_product": "previous obs[{i}] × obs[{other}]",
 }
+_SHAPES = {"": "{}", "near": "exp(-({} / {:.3g})²)", "within": "{} < {:.3g}"}
+_COSTS = ("distance", "square", "norm", "action_norm", "action_square")
+_COSTS += ("length", "gap", "excess", "above", "below")  # type: ignore[assignment]
 
 
 class Term(NamedTuple):
@@ -33,28 +46,51 @@ class Term(NamedTuple):
     kind: str  # "feature", or a key of _NAMES
     at: int = 0  # which feature, observation or action
     knot: float = 0.0  # or a choice's value, or a norm's factor for its second column if not 0
+    other: int = 0  # the second observation or action of a term that has two
+    size: int = 1  # observations in a block, which starts at `at` or `other`
+    shape: str = ""  # "near" or "within" turns a cost into a bonus for keeping it under `radius`
+    radius: float = 0.0
 
     @property
     def is_cost(self) -> bool:
-        return self.kind in ("distance", "square", "norm", "action_norm", "action_square")
+        return self.kind in _COSTS and not self.shape
+
+    @property
+    def sign(self) -> int:
+        """The sign that its weight must have, or 0 if it may have either."""
+        return 1 if self.shape else -int(self.is_cost)
 
     @property
     def has_knot(self) -> bool:
-        return self.kind == "distance" and self.knot != 0
+        return self.kind in ("distance", "above", "below") and self.knot != 0 and not self.shape
 
     def name(self, feature_names: Sequence[str]) -> str:
         if self.kind == "feature":
             return feature_names[self.at]
-        return _NAMES[self.kind].format(
+
+        def block(start: int) -> str:
+            return f"{start}:{start + self.size}" if self.size > 1 else str(start)
+
+        plain = _NAMES[self.kind].format(
             i=self.at,
+            other=self.other,
+            block=block(self.at),
+            other_block=block(self.other),
             next=self.at + 1,
             knot=self.knot,
             offset=f" {'-' if self.knot > 0 else '+'} {abs(self.knot):.3g}" if self.knot else "",
             factor=f"{self.knot:.3g} " if self.knot else "",
         )
+        return _SHAPES[self.shape].format(plain, self.radius)
 
     def values(self, steps: Transitions, features: np.ndarray | None) -> np.ndarray:
-        at = self.at
+        plain = self._plain_values(steps, features)
+        if self.shape == "near":
+            return np.exp(-np.square(np.minimum(plain / self.radius, 6)))
+        return plain < self.radius if self.shape else plain
+
+    def _plain_values(self, steps: Transitions, features: np.ndarray | None) -> np.ndarray:
+        at, other, block = self.at, self.other, range(self.size)
 
         def obs(column: int) -> np.ndarray:
             return as_floats(steps.next_observations[:, column])
@@ -80,6 +116,24 @@ class Term(NamedTuple):
                 return steps.actions == at
             case "choice":
                 return steps.actions[:, at] == self.knot
+            case "length":
+                return np.sqrt(sum(np.square(obs(at + i)) for i in block))
+            case "gap":
+                return np.sqrt(sum(np.square(obs(at + i) - obs(other + i)) for i in block))
+            case "excess":
+                return np.maximum(obs(at) - obs(other), 0)
+            case "above":
+                return np.maximum(obs(at) - self.knot, 0)
+            case "below":
+                return np.maximum(self.knot - obs(at), 0)
+            case "step":
+                return obs(at) > self.knot
+            case "product":
+                return obs(at) * obs(other)
+            case "change_product":
+                return as_floats(steps.observations[:, at]) * obs(other)
+            case "action_product":
+                return as_floats(steps.observations[:, at]) * steps.actions[:, other]
         raise ValueError(f"cannot compute a term of kind {self.kind!r}")
 
 

@@ -60,14 +60,14 @@ class ParkingEnv(_SmallTask):
     observed, controls = ("x", "y", "vx", "vy"), 2
 
     def _start(self, rng: np.random.Generator) -> None:
-        self.x, self.y, self.vx, self.vy = rng.uniform(-9, -5), rng.uniform(-6, 6), 0.0, 0.0
+        self.x, self.y, self.vx, self.vy = rng.uniform(-6, -3), rng.uniform(-4, 4), 0.0, 0.0
 
     def _advance(self, rng: np.random.Generator, ax: float, ay: float) -> tuple[float, bool]:
         self.vx, self.vy = 0.7 * self.vx + ax, 0.7 * self.vy + ay
-        self.x = min(max(self.x + 0.4 * self.vx, -10), 10)
-        self.y = min(max(self.y + 0.4 * self.vy, -8), 8)
-        parked = math.hypot(self.x - 6, self.y) < 2
-        crashed = math.hypot(self.x, self.y) < 2.5
+        self.x = min(max(self.x + 0.4 * self.vx, -6), 6)
+        self.y = min(max(self.y + 0.4 * self.vy, -4), 4)
+        parked = math.hypot(self.x - 4.5, self.y) < 2
+        crashed = math.hypot(self.x, self.y) < 1.2
         return 10.0 * parked - 10.0 * crashed - 0.05 - 0.02 * (ax**2 + ay**2), parked or crashed
 
 
