@@ -2,7 +2,7 @@
 
 The basic generic terms are either linear or a cost: a convex function whose weight cannot be
 positive. So no state earns more by being stranger than anything in the log, except along a linear
-term. `wide_terms` proposes the other kinds.
+term. `wide.py` proposes the other kinds.
 """
 
 from collections.abc import Sequence
@@ -34,10 +34,24 @@ _NAMES = {
     "product": "obs[{i}] × obs[{other}]",
     "action_product": "action[{other}] × previous obs[{i}]",
     "change_product": "previous obs[{i}] × obs[{other}]",
+    "ending": "a termination of kind {i} or later",
 }
-_SHAPES = {"": "{}", "near": "exp(-({} / {:.3g})²)", "within": "{} < {:.3g}"}
-_COSTS = ("distance", "square", "norm", "action_norm", "action_square")
-_COSTS += ("length", "gap", "excess", "above", "below")  # type: ignore[assignment]
+_SHAPES = {
+    "": "{}",
+    "near": "exp(-({} / {:.3g})²)",
+    "within": "{} < {:.3g}",
+    "final": "{} at a termination",
+}
+_DISTANCES = ("distance", "norm", "length", "gap")
+_COSTS = (*_DISTANCES, "square", "action_norm", "action_square", "excess", "above", "below")
+# The evidence that a term needs, where a plain cost needs 1: more if its kind has many members, or
+# if an agent can chase it without bound.
+_COMPLEXITIES = {
+    **dict.fromkeys(("linear", "excess", "above", "below", "final"), 1.5),
+    **dict.fromkeys(("step", "near", "within"), 2.0),
+    **dict.fromkeys(("product", "change_product", "action_product"), 3.0),
+    "ending": 0.5,
+}
 
 
 class Term(NamedTuple):
@@ -48,17 +62,33 @@ class Term(NamedTuple):
     knot: float = 0.0  # or a choice's value, or a norm's factor for its second column if not 0
     other: int = 0  # the second observation or action of a term that has two
     size: int = 1  # observations in a block, which starts at `at` or `other`
-    shape: str = ""  # "near" or "within" turns a cost into a bonus for keeping it under `radius`
+    shape: str = ""  # a key of _SHAPES. "near" and "within" make a bonus of a distance
     radius: float = 0.0
 
     @property
     def is_cost(self) -> bool:
-        return self.kind in _COSTS and not self.shape
+        return self.kind in _COSTS and not self.radius
+
+    @property
+    def is_distance(self) -> bool:
+        return self.kind in _DISTANCES and not self.shape
+
+    @property
+    def is_action_cost(self) -> bool:
+        return self.kind in ("action_norm", "action_square")
+
+    @property
+    def values_ending(self) -> bool:
+        return self.kind in ("alive", "ending") or self.shape == "final"
+
+    @property
+    def complexity(self) -> float:
+        return _COMPLEXITIES.get(self.shape or self.kind, 1.3 if self.has_knot else 1.0)
 
     @property
     def sign(self) -> int:
         """The sign that its weight must have, or 0 if it may have either."""
-        return 1 if self.shape else -int(self.is_cost)
+        return 1 if self.radius or self.kind == "ending" else -int(self.is_cost)
 
     @property
     def has_knot(self) -> bool:
@@ -87,7 +117,9 @@ class Term(NamedTuple):
         plain = self._plain_values(steps, features)
         if self.shape == "near":
             return np.exp(-np.square(np.minimum(plain / self.radius, 6)))
-        return plain < self.radius if self.shape else plain
+        if self.shape == "within":
+            return plain < self.radius
+        return plain * steps.terminated if self.shape == "final" else plain
 
     def _plain_values(self, steps: Transitions, features: np.ndarray | None) -> np.ndarray:
         at, other, block = self.at, self.other, range(self.size)
@@ -138,13 +170,19 @@ class Term(NamedTuple):
 
 
 def term_values(
-    terms: Sequence[Term], steps: Transitions, features: np.ndarray | None
+    terms: Sequence[Term],
+    steps: Transitions,
+    features: np.ndarray | None,
+    ending_kinds: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Shape (N, terms)."""
+    """Shape (N, terms). `ending_kinds` numbers each step's kind of termination, or is 0 there."""
     by_column = steps._replace(next_observations=np.asfortranarray(steps.next_observations))
     columns = np.empty((len(terms), len(steps.terminated)), np.float32)
     for row, term in zip(columns, terms, strict=True):
-        row[:] = term.values(by_column, features)
+        if term.kind == "ending" and ending_kinds is not None:
+            row[:] = ending_kinds >= term.at
+        else:
+            row[:] = term.values(by_column, features)
     return np.ascontiguousarray(columns.T)
 
 

@@ -13,8 +13,8 @@ def regression_step(
     rate: float,
     max_norm: float,
 ) -> None:
-    """One Adam step on the mean of ½ (output − target)² over `rows`, for a single output."""
-    outputs = trainer.forward(inputs, rows)[:, 0]
-    outputs[:] = (outputs - targets[rows]) / len(rows)
+    """One Adam step on the mean of ½ (output − target)² over `rows`, summed over outputs."""
+    outputs = trainer.forward(inputs, rows)
+    outputs[:] = (outputs - targets[rows].reshape(outputs.shape)) / len(rows)
     trainer.backward()
     trainer.step(rate, max_norm)

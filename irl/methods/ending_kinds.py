@@ -17,6 +17,9 @@ from ..models.endings import Endings
 
 SIGNIFICANT = 2.0  # standard errors
 _MOST_KINDS, _MOST_COLUMNS = 24, 64
+_DECIDING = 0.05  # a column's share of what tells terminal states from the rest
+_GAP = 0.35  # between regions of terminal states, in standard deviations
+_MOST_POINTS = 2000
 _FEW = 5  # episodes
 _BEST = 0.75  # the rank from which behaviour counts as the best, if 0 is the worst and 1 the top
 _LEAST_SHARE = 0.1  # of the best episodes, for a goal among longer episodes
@@ -58,8 +61,7 @@ def good_endings(evidence: Evidence, imitating: bool = False) -> Endings | None:
         return None
     columns, mean, std = _telling_columns(evidence)
     terminal, ongoing = ((x[:, columns] - mean) / std for x in (evidence.states, evidence.ongoing))
-    ends = np.arange(len(terminal) + len(ongoing)) < len(terminal)
-    kinds = _tree(np.vstack([terminal, ongoing]), ends).apply(terminal)
+    kinds, _ = kinds_of(terminal, ongoing)
     _, state, repeats = np.unique(terminal, axis=0, return_inverse=True, return_counts=True)
     if len(repeats) <= _MOST_KINDS:  # a state that recurs exactly is a kind by itself
         kinds = np.where(repeats[state.ravel()] >= _FEW, -1 - state.ravel(), kinds)
@@ -72,9 +74,35 @@ def good_endings(evidence: Evidence, imitating: bool = False) -> Endings | None:
     if not chosen:
         return None
     low, high = (
-        (each * std + mean).astype(np.float32) for each in _boxes(terminal, np.any(chosen, axis=0))
+        (each * std + mean).astype(np.float32) for each in boxes(terminal, np.any(chosen, axis=0))
     )
     return Endings(columns, low, high, np.ones(len(low))) if len(low) else None
+
+
+def kinds_of(terminal: np.ndarray, ongoing: np.ndarray) -> tuple[np.ndarray, bool]:
+    """A label for each standardised terminal state, and whether the kinds lie apart.
+
+    If they do, in the columns that decide on a termination, a whole region is one kind. A learner
+    comes to enter its goal from one side, and the other sides are no worse for that.
+    """
+    from scipy.cluster.hierarchy import fclusterdata
+    from sklearn.neighbors import KNeighborsClassifier
+
+    ends = np.arange(len(terminal) + len(ongoing)) < len(terminal)
+    tree = _tree(np.vstack([terminal, ongoing]), ends)
+    deciding = terminal[:, tree.feature_importances_ >= _DECIDING]
+    if deciding.size and len(terminal) >= 4 * _FEW:
+        # One state for each cell of a grid keeps the rare kinds, and bounds the work.
+        points = deciding[np.unique(np.round(deciding * 4 / _GAP), axis=0, return_index=True)[1]]
+        points = points[:: -(-len(points) // _MOST_POINTS)]
+        regions = fclusterdata(points, _GAP, "distance") if len(points) > 1 else np.zeros(1)
+        labels = KNeighborsClassifier(1).fit(points, regions).predict(deciding)
+        names, counts = np.unique(labels, return_counts=True)
+        common = np.isin(labels, names[counts >= _FEW])
+        if 2 <= (counts >= _FEW).sum() <= _MOST_KINDS and common.mean() > 0.95:
+            nearest = KNeighborsClassifier(1).fit(deciding[common], labels[common])
+            return nearest.predict(deciding), True
+    return tree.apply(terminal), False
 
 
 def _ends_sooner(evidence: Evidence) -> bool:
@@ -139,7 +167,7 @@ def _telling_columns(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.nda
     return columns, mean[columns], std[columns]
 
 
-def _boxes(states: np.ndarray, good: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def boxes(states: np.ndarray, good: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The bounds of boxes that hold the good ones of these standardised terminal states."""
     low, high = np.full((2, states.shape[1]), [[-np.inf], [np.inf]])
     if good.sum() >= _FEW:  # an ending unlike any good one may be a cliff that the log never shows

@@ -1,5 +1,7 @@
 """A log as the methods that compare stages need it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...demos.demos import Demos
@@ -31,6 +33,30 @@ def comparable_stages(demos: Demos, min_stage_steps: int, min_stages: int) -> li
         demos.select(span if usable[span].all() else span.start + np.flatnonzero(usable[span]))
         for span in spans
     ]
+
+
+def times_within(stage: Demos) -> np.ndarray:
+    """When in its stage each step was taken, from 0 to 1.
+
+    Parallel environments fill equal blocks of rows, each of which stops within an episode.
+    """
+    stops = np.flatnonzero(~stage.continues & ~stage.ended) + 1
+    block = int(np.gcd.reduce(np.append(stops, stage.steps)))
+    block = block if block >= _FEWEST_STEPS else stage.steps
+    return ((np.arange(stage.steps) % block + 0.5) / block).astype(np.float32)
+
+
+def finer_stages(demos: Demos, steps: int) -> Demos:
+    """With each stage cut by time into as many parts of at least `steps` as it holds."""
+    parts, count = [], 0
+    for stage in demos.by_stage():
+        pieces = max(stage.steps // steps, 1)
+        parts.append(count + (times_within(stage) * pieces).astype(int))
+        count += pieces
+    if count == len(parts):
+        return demos
+    labels = np.concatenate(parts)
+    return replace(demos, stage=labels).select(np.argsort(labels, kind="stable"))
 
 
 def sample_of(demos: Demos, steps: int = SAMPLE_STEPS) -> Demos:

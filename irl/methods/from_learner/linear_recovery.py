@@ -8,8 +8,6 @@ import numpy as np
 
 from ....demos.demos import Demos
 from ....features.generic import Term
-from ...models.linear_reward import LinearReward
-from ...models.reward import RewardInputs
 from ..base import Recovery
 from .candidates import Candidates
 from .matching import GradientMatching
@@ -35,11 +33,16 @@ class TermStatistics:
     def ranges(self) -> np.ndarray:
         return np.ptp(self._extremes, axis=0)
 
+    @property
+    def stds(self) -> np.ndarray:
+        """Within a stage."""
+        return np.sqrt(np.mean(self._variances, axis=0))
+
     def path(
         self, terms: Sequence[Term], generic: bool, settings: GradientMatching
     ) -> RidgePath | SparsePath:
         if generic:
-            return SparsePath(terms, np.sqrt(np.mean(self._variances, axis=0)), settings)
+            return SparsePath(terms, self.stds[: len(terms)], settings)
         return RidgePath(self.ranges, np.abs(self._extremes[0]), settings)
 
 
@@ -50,16 +53,26 @@ def linear_recovery(
     steps: Steps,
     settings: GradientMatching,
 ) -> Recovery:
-    terms, ranges = candidates.terms, statistics.ranges * candidates.scales
-    path = statistics.path(terms, demos.features is None, settings)
+    path = statistics.path(candidates.terms, candidates.generic, settings)
     fit = fit_steps(steps, path, settings.fit_rounds, settings.folds)
+    return describe_fit(demos, candidates, statistics, fit, settings)
+
+
+def describe_fit(
+    demos: Demos,
+    candidates: Candidates,
+    statistics: TermStatistics,
+    fit: StepFit,
+    settings: GradientMatching,
+) -> Recovery:
+    terms, ranges = candidates.terms, statistics.ranges * candidates.scales
     fit = replace(fit, effects=fit.effects * (ranges > 0))  # a constant is no part of the goal
     order = [i for i in np.argsort(-fit.effects) if fit.effects[i]]
     fit = fit.divided(candidates.scales)
     if order:
         fit = fit.divided(_unit(fit.weights[order[0]], ranges[order[0]], settings.max_reward_range))
     described = [_described(fit, i, terms[i].name(demos.feature_names)) for i in order]
-    reward = LinearReward(RewardInputs.of(demos), [terms[i] for i in order], fit.weights[order])
+    reward = candidates.reward(demos, order, fit.weights)
     stages = [candidates.narrowed(stage) for stage in candidates.stages]
     doubts = _doubts(fit, settings.min_evidence)
     summary = {

@@ -5,11 +5,15 @@ how the learner's network is parameterised. For r = wᵀφ that step is linear i
 stage's step from the logged actions (`policy_changes`), compute the step that each term would
 have called for (`term_advantages`), and regress the one on the others (`step_fit`). A pilot fit to
 the early stages only serves to make the critics of the second more like the learner's.
+
+An off-policy actor climbs a critic of all earlier data, so it moves late and far. Its step is
+taken over several stages, and compared with advantages of a short horizon.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, islice
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 from annotated_types import Ge
@@ -18,21 +22,31 @@ from gymnasium import spaces
 from ....demos.demos import Demos
 from ...models.normalizer import Normalizer
 from ...runtime import Runtime, progress
-from ...settings import (
-    Count,
-    NonNegative,
-    Positive,
-    Share,
-    settings_class,
-    warn_unused,
-)
+from ...settings import Count, NonNegative, Positive, Share, settings_class, warn_unused
 from ..base import Needs, Recovery
+from ..stages import comparable_stages, finer_stages
 from .candidates import Candidates
-from .linear_recovery import TermStatistics, linear_recovery
+from .formulas import Evidence
+from .growth import goal_merits
+from .learner_kinds import LearnerKind, is_off_policy, learns_within_stages
+from .linear_recovery import TermStatistics
 from .matching import GradientMatching
 from .policy_changes import Change, policy_changes
-from .step_fit import Steps, fit_steps
+from .progress import Progress
+from .step_fit import Steps
 from .term_advantages import ValueBasis, term_advantages
+
+CountOrZero = Annotated[int, Ge(0)]
+
+
+class StepModel(NamedTuple):
+    """What is assumed of the learner's step."""
+
+    off_policy: bool
+    horizon: int  # stages
+    gamma: float
+    gae_lambda: float
+    sweeps: int  # that its critic takes within a stage
 
 
 @settings_class
@@ -46,7 +60,7 @@ class NatGrad(GradientMatching):
     clone_epochs: Positive = 2.0  # over each pair of stages
 
     group_edges: tuple[Count, ...] = (1, 2, 4, 8, 16, 28)  # cut the basis by step size
-    log_std_group: Annotated[int, Ge(0)] = 2  # the group whose step size `log_std` shares
+    log_std_group: CountOrZero = 2  # the group whose step size `log_std` shares
     min_log_std_drift: NonNegative = 4.0  # standard errors, under which it has its own
 
     pilot_stages: Count = 20  # pairs of stages in the pilot fit
@@ -56,37 +70,56 @@ class NatGrad(GradientMatching):
     value_max_grad_norm: Positive = 0.5
     advantage_range: Positive = 1.5  # standard deviations, beyond which an advantage saturates
 
+    wide_terms: CountOrZero = 240  # about so many distances, thresholds and products are tried
+    ending_kinds: Count = 4  # at most so many ways of terminating get a value each
+    pilot_goals: Count = 4  # terms that rose most over the log, which the critic learns too
+
+    learner_kind: LearnerKind = "auto"
+    value_sweeps: Count = 16  # of the critics, in a stage that holds many updates
+    split_stages: Count = 32  # such stages are cut until there are about so many
+    min_split_steps: Count = 4096  # but none smaller than this
+    off_policy_horizon: Count = 3  # stages over which an off-policy step is taken
+    off_policy_gamma: Share = 0.95  # at most
+    off_policy_lambda: Share = 0.7
+
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
+        return self.measure(demos, runtime).best()
+
+    def measure(self, demos: Demos, runtime: Runtime) -> Evidence:
+        """What the log shows about each term, from which several rewards can be fitted."""
         candidates = Candidates.of(demos, self)
-        stages, narrow = candidates.stages, candidates.narrowed(demos)
-        smallest = min(stage.steps for stage in stages)
-        size = min(self.basis_size, max(smallest // self.steps_per_basis_function, 2))
-        if size < self.basis_size:
-            warn_unused(self, ["basis_size"], f"above {size}, with a stage of {smallest} steps")
-        if self.gamma == 0:
-            warn_unused(self, ["gae_lambda"], "where gamma is 0")
-        if not isinstance(demos.action_space, spaces.Box):
-            warn_unused(self, ["log_std_group", "min_log_std_drift"], "on discrete actions")
+        narrow = candidates.narrowed(demos)
+        model = self._step_model(narrow, [candidates.narrowed(s) for s in candidates.stages[:4]])
+        if model.sweeps:
+            candidates = replace(candidates, stages=self._split(demos))
+        candidates = candidates.widened(demos, self.wide_terms, self.ending_kinds)
+        stages, size = candidates.stages, self._basis_size(demos, candidates.stages)
+        gained = Progress.of(stages, candidates.values, self.gamma)
+        merits = goal_merits(candidates.terms, gained)
+        goals = gained.goals(merits, self.pilot_goals) if candidates.generic else []
         normalizer = Normalizer.fit(narrow.observations)
 
-        def compare(
-            changes: Iterable[Change], count: int, pilot: np.ndarray | None
-        ) -> tuple[TermStatistics, Steps]:
-            basis = ValueBasis(normalizer, self.value_units, runtime.seed)
+        def new_basis() -> ValueBasis:
+            return ValueBasis(normalizer, self.value_units, runtime.seed, 1 + len(goals))
 
+        def compare(
+            changes: Iterable[Change], count: int, basis: ValueBasis, pilot: np.ndarray | None
+        ) -> Evidence:
             def adapt(obs: np.ndarray, returns: np.ndarray) -> None:
+                main = returns[:, goals[0]] if pilot is None else returns @ pilot
                 rate, max_norm = self.value_learning_rate, self.value_max_grad_norm
-                epochs, batch_size = self.value_epochs, self.value_batch_size
-                basis.learn(obs, returns @ pilot, epochs, batch_size, rate, max_norm)
+                targets = np.column_stack([main, returns[:, goals]])
+                basis.learn(obs, targets, self.value_epochs, self.value_batch_size, rate, max_norm)
 
             advantages = term_advantages(
                 stages[:count],
                 candidates,
                 basis,
-                self.gamma,
-                self.gae_lambda,
+                model.gamma,
+                model.gae_lambda,
                 self.value_ridge,
-                None if pilot is None else adapt,
+                adapt if goals or pilot is not None else None,
+                model.sweeps,
             )
             observed, expected, statistics = [], [], TermStatistics()
             with progress("Comparing stages", count) as advance:
@@ -95,19 +128,49 @@ class NatGrad(GradientMatching):
                     expected.append(change.expected(self._saturated(advantage, pilot)))
                     statistics.add(values)
                     advance(1)
-            y = np.array(observed)
-            groups = self._groups(y, size, change.scores.shape[1])
-            return statistics, Steps(y, np.array(expected), groups)
+            y, outputs = np.array(observed), change.scores.shape[1]
+            steps = Steps(y, np.array(expected), self._groups(y, size, outputs))
+            if model.sweeps and not demos.terminated.any():  # a constant moves no such learner
+                steps.expected[..., [term.kind == "alive" for term in candidates.terms]] = 0
+            if model.off_policy:  # whose noise follows a schedule, and not a gradient
+                means = slice(size * outputs)
+                steps = Steps(y[:, means], steps.expected[:, means], steps.groups[means])
+            kind = "off-policy" if model.off_policy else "on-policy"
+            return Evidence(demos, candidates, statistics, steps, gained, self, kind, model.sweeps)
 
-        changes = policy_changes(
-            narrow, map(candidates.narrowed, stages), size, self.clone_epochs, self, runtime.seed
-        )
-        early = list(islice(changes, self.pilot_stages))
-        statistics, steps = compare(early, len(early), None)
-        path = statistics.path(candidates.terms, demos.features is None, self)
-        pilot = fit_steps(steps, path, self.fit_rounds, self.folds).weights.astype(np.float32)
-        statistics, steps = compare(chain(early, changes), len(stages) - 1, pilot)
-        return linear_recovery(demos, candidates, statistics, steps, self)
+        narrowed, seed = map(candidates.narrowed, stages), runtime.seed
+        changes = policy_changes(narrow, narrowed, size, self.clone_epochs, self, seed, model.horizon)
+        early, basis = list(islice(changes, self.pilot_stages)), new_basis()
+        pilot = compare(early, len(early), basis, None).fits[0].weights.astype(np.float32)
+        basis = basis if model.sweeps else new_basis()
+        return compare(chain(early, changes), len(stages) - 1, basis, pilot)
+
+    def _step_model(self, demos: Demos, stages: Sequence[Demos]) -> StepModel:
+        off_policy = self.learner_kind == "off-policy"
+        if self.learner_kind == "auto":
+            off_policy = is_off_policy(demos, self)
+        if off_policy:
+            horizon, gamma = self.off_policy_horizon, min(self.gamma, self.off_policy_gamma)
+            return StepModel(True, horizon, gamma, self.off_policy_lambda, self.value_sweeps)
+        sweeps = self.value_sweeps * learns_within_stages(stages, self)
+        return StepModel(False, 1, self.gamma, self.gae_lambda, sweeps)
+
+    def _split(self, demos: Demos) -> list[Demos]:
+        """A policy that moves within a stage is seen better in shorter ones."""
+        steps = max(demos.steps // self.split_stages, self.min_split_steps)
+        least = min(steps, self.min_stage_steps) * 3 // 4
+        return comparable_stages(finer_stages(demos, steps), least, self.min_stages)
+
+    def _basis_size(self, demos: Demos, stages: Sequence[Demos]) -> int:
+        smallest = min(stage.steps for stage in stages)
+        size = min(self.basis_size, max(smallest // self.steps_per_basis_function, 2))
+        if size < self.basis_size:
+            warn_unused(self, ["basis_size"], f"above {size}, with a stage of {smallest} steps")
+        if self.gamma == 0:
+            warn_unused(self, ["gae_lambda"], "where gamma is 0")
+        if not isinstance(demos.action_space, spaces.Box):
+            warn_unused(self, ["log_std_group", "min_log_std_drift"], "on discrete actions")
+        return size
 
     def _saturated(self, advantages: np.ndarray, pilot: np.ndarray | None) -> np.ndarray:
         """Rare large advantages, such as a fall's, count less: a clipped step cannot follow."""

@@ -1,7 +1,7 @@
 """How the policy changed from one stage to the next, measured from the logged actions."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -53,14 +53,15 @@ def policy_changes(
     epochs: float,
     settings: GradientMatching,
     seed: int,
+    horizon: int = 1,
 ) -> Iterator[Change]:
-    """One change per pair of consecutive stages.
+    """One change from each stage but the last, to the stage `horizon` later or else to the last.
 
     Two networks would differ by their fitting errors as much as by the step. So one network is
     fitted to both stages, and the step is the difference of two regressions of its residuals.
     """
     cloner = Cloner(demos, seed)
-    for index, (before, after) in enumerate(pairwise(map(cloner.examples, stages))):
+    for index, (before, after) in enumerate(_pairs(map(cloner.examples, stages), horizon)):
         both = Examples(*map(np.concatenate, zip(before, after, strict=True)))
         train_briefly(cloner, both, epochs * (2 if index == 0 else 1), settings)
         frame = principal_directions(cloner.network.last_hidden(both.inputs[::2]), basis_size)
@@ -70,6 +71,16 @@ def policy_changes(
             frame = principal_directions(cloner.network.last_hidden(both.inputs), basis_size)
             fitted = residuals(cloner, both, frame)
         yield _change(fitted, len(before.inputs), settings.clone_ridge)
+
+
+def _pairs(stages: Iterable[Examples], horizon: int) -> Iterator[tuple[Examples, Examples]]:
+    waiting: deque[Examples] = deque()
+    for stage in stages:
+        waiting.append(stage)
+        if len(waiting) > horizon:
+            yield waiting.popleft(), stage
+    while len(waiting) > 1:
+        yield waiting.popleft(), waiting[-1]
 
 
 def train_briefly(

@@ -5,16 +5,18 @@ network follows some directions faster than others. Both are fitted in turn with
 group's noise.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
+from .growth import GrowthPath
 from .penalties import RidgePath, SparsePath
 
 # From the regressors (rows, terms) and targets to one row of weights per penalty, strongest first.
-Path = RidgePath | SparsePath
+Path = RidgePath | SparsePath | GrowthPath
 
 _TINY = 1e-12  # steps and terms have no units here
 
@@ -23,6 +25,9 @@ class Steps(NamedTuple):
     observed: np.ndarray  # y, (pairs of stages, coordinates)
     expected: np.ndarray  # G, (pairs of stages, coordinates, terms)
     groups: np.ndarray  # (coordinates,) counted from 0
+
+    def select(self, terms: Sequence[int]) -> "Steps":
+        return self._replace(expected=self.expected.take(terms, axis=2))
 
 
 @dataclass(frozen=True)
@@ -65,9 +70,14 @@ def _weighted(steps: Steps, path: Path, pilot: int, rounds: int) -> tuple[np.nda
     sizes, group_sizes = np.ones(len(observed)), np.ones(groups.max() + 1)
     counts = np.maximum(np.bincount(groups), 1) * len(observed)
     precision = np.full(len(groups), 1 / max(observed.std(), _TINY))
+
+    def regressors() -> np.ndarray:
+        factors = sizes[:, None] * group_sizes[groups] * precision
+        return expected * factors.astype(expected.dtype)[:, :, None]
+
     for _ in range(rounds):
-        regressors = expected * (sizes[:, None] * group_sizes[groups] * precision)[:, :, None]
-        unit = expected @ path(_flat(regressors), (observed * precision).ravel())[pilot]
+        weights = path(_flat(regressors()), (observed * precision).ravel())[pilot]
+        unit = (expected @ weights.astype(expected.dtype)).astype(float)
         if not unit.any():
             break
         predicted = unit * group_sizes[groups] * precision
@@ -77,9 +87,7 @@ def _weighted(steps: Steps, path: Path, pilot: int, rounds: int) -> tuple[np.nda
         gains = np.maximum(gains, 0) / (np.bincount(groups, (sized**2).sum(axis=0)) + _TINY)
         misfit = np.bincount(groups, ((observed - sized * gains[groups]) ** 2).sum(axis=0)) / counts
         precision, group_sizes = 1 / np.sqrt(np.maximum(misfit, _TINY))[groups], _rescaled(gains)
-    return expected * (sizes[:, None] * group_sizes[groups] * precision)[
-        :, :, None
-    ], observed * precision
+    return regressors(), observed * precision
 
 
 def _held_out_predictions(

@@ -1,0 +1,78 @@
+"""What kind of learner made a log, which decides the model of its learning step."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from gymnasium import spaces
+
+from ....demos.demos import Demos
+from ..cloning import Cloner
+from ..stages import comparable_stages, sample_of, times_within
+from .matching import GradientMatching
+from .policy_changes import Residuals, principal_directions, regress, residuals, train_briefly
+
+LearnerKind = Literal["auto", "on-policy", "off-policy"]
+
+_OFF_POLICY_NAMES = r"(.*[-:])?(sac|td3|ddpg|dqn|qrdqn|tqc|crossq)|off-policy-ac|replay-a2c"
+_ON_POLICY_NAMES = r"(.*:)?(ppo|trgppo|trpo|a2c|pg)"
+_ROWS = 16_384  # of a stage
+_BASIS_SIZE = 8
+_EDGE = 0.9  # of the way from the middle of an action's range to a bound
+_LITTLE_NOISE = 0.35  # of that way
+_DRIFT = 2.5  # mean χ², where chance gives 1
+
+
+def is_off_policy(demos: Demos, settings: GradientMatching) -> bool:
+    """By the learner's name if the log gives a known one, and else by how it explored."""
+    for pattern, answer in ((_OFF_POLICY_NAMES, True), (_ON_POLICY_NAMES, False)):
+        if re.fullmatch(pattern, demos.learner or "", re.IGNORECASE):
+            return answer
+    space = demos.action_space
+    stages = comparable_stages(demos, settings.min_stage_steps, settings.min_stages)
+    if isinstance(space, spaces.Discrete):
+        return _is_epsilon_greedy(sample_of(stages[-1], _ROWS), settings)
+    if not isinstance(space, spaces.Box) or not space.is_bounded():
+        return False
+    middle, half = (space.high.ravel() / 2 + sign * space.low.ravel() / 2 for sign in (1, -1))
+    early = sample_of(stages[max(len(stages) // 5, 1)], _ROWS)
+    first, reach = (np.abs(s.actions - middle) / (half + 1e-30) for s in (stages[0], early))
+    at_bound = np.mean(first >= 1)
+    if np.mean(first > _EDGE) - at_bound > max(0.01, 20 * at_bound):
+        return True  # squashed by tanh, or uniform in a warm-up
+    # A deterministic actor runs to the bounds at once, and its small noise is all that varies.
+    policy = _clone(early, settings).policy()
+    is_quiet = np.mean(np.exp(policy.log_std) / (half + 1e-30)) < _LITTLE_NOISE
+    return bool(is_quiet and np.mean(reach >= 1) > 0.05 and np.mean(reach**2) > _EDGE / 3)
+
+
+def learns_within_stages(stages: Sequence[Demos], settings: GradientMatching) -> bool:
+    """Whether the policy drifts inside a stage, so that a stage holds several updates."""
+    drifts = []
+    for stage in stages[:3]:
+        cloner = _clone(sample_of(stage, _ROWS), settings)
+        examples = cloner.examples(stage)
+        frame = principal_directions(cloner.network.last_hidden(examples.inputs), 6 * _BASIS_SIZE)
+        fitted: Residuals = residuals(cloner, examples, frame)
+        errors = regress(fitted, settings.clone_ridge)[2]
+        trends = fitted.basis[:, :_BASIS_SIZE] * (times_within(stage) - 0.5)[:, None]
+        drifts.append(np.mean((trends.T @ errors) ** 2 / ((trends**2).T @ errors**2 + 1e-12)))
+    return bool(np.mean(drifts) > _DRIFT)
+
+
+def _is_epsilon_greedy(stage: Demos, settings: GradientMatching) -> bool:
+    """It strays from its choice as often where that is clearest as where it is merely clear."""
+    cloner = _clone(stage, settings)
+    examples = cloner.examples(stage)
+    logits = cloner.network(examples.inputs)
+    margins = np.diff(np.sort(logits, axis=1)[:, -2:], axis=1).ravel()
+    strays = logits.argmax(axis=1) != examples.targets.ravel()
+    _, clear, clearest = (part.mean() for part in np.array_split(strays[margins.argsort()], 3))
+    return bool(clear < 0.2 and clearest > max(0.5 * clear, 0.003))
+
+
+def _clone(stage: Demos, settings: GradientMatching) -> Cloner:
+    cloner = Cloner(stage, seed=0)
+    train_briefly(cloner, cloner.examples(stage), 4, settings)
+    return cloner
