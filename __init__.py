@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .demos.demos import Demos
     from .errors import OnlookerError
     from .irl.catalog import list_names
+    from .irl.checking import check
     from .irl.envs.rollout import Rollout, Runner
     from .irl.envs.task import Task
     from .irl.evaluation import evaluate
@@ -59,6 +60,7 @@ _EXPORTS = {
     "TorchPolicy": "irl.models.torch_policy:TorchPolicy",
     "TorchReward": "irl.models.torch_reward:TorchReward",
     "VecRewardWrapper": "irl.wrappers.vectorized:VecRewardWrapper",
+    "check": "irl.checking:check",
     "evaluate": "irl.evaluation:evaluate",
     "export": "irl.exchange:export",
     "import_demos": "irl.exchange:import_demos",
@@ -98,6 +100,7 @@ __all__ = [
     "TorchPolicy",
     "TorchReward",
     "VecRewardWrapper",
+    "check",
     "evaluate",
     "export",
     "import_demos",

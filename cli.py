@@ -118,8 +118,23 @@ def record(**options: Any) -> None:
 @_together(features, task, network, seed, threads, device, resume, force, trust_pickle)
 @_together(progress, settings, as_json)
 def recover(**options: Any) -> None:
-    """Recover a reward and a clone from demos."""
+    """Recover a reward and a clone from demos.
+
+    With --task, fresh agents check the reward and help to repair it. That takes up to eight times
+    the demos' steps; --set check=false turns it off.
+    """
     _call("recover", options)
+
+
+@main.command()
+@click.argument("reward")
+@click.option("--demos", required=True, metavar="DEMOS", help="What the reward should explain.")
+@click.option("--task", metavar="TASK", help="Train a fresh agent on the reward in this task.")
+@click.option("--out", metavar="DIR", help="Store the verdict in this folder.")
+@_together(features, network, seed, threads, resume, force, progress, settings, as_json)
+def check(**options: Any) -> None:
+    """Say whether a reward can be trusted, without the true one."""
+    _call("check", options)
 
 
 @main.command()

@@ -36,12 +36,7 @@ def wide_terms(
         return [terms[i] for i in np.argsort(-_shifts(terms, early, late), kind="stable")[:most]]
 
     paired = [term.at for term in changed([Term("square", i) for i in smooth], _MOST_PAIRED)]
-    width = both.next_observations.shape[1]
-    fixed = [i for i in range(width) if i not in columns] if width <= _MOST_PAIRED else []
-    distances = []
-    for size in _BLOCK_SIZES:
-        gaps = _gaps(sorted(paired + fixed * (size > 1)), size, width)
-        distances += _shrunk(list(gaps), early, late, share // 2)
+    distances = shortened_distances(early, late, paired, share // 2)
     triples = [Term("length", i, size=3) for i in smooth if {i + 1, i + 2} <= set(smooth)]
     distances += _shrunk(triples, early, late, share // 2)
     distances += _shrunk([_about_its_end(i, late) for i in smooth], early, late, share)
@@ -76,6 +71,24 @@ def wide_terms(
         *changed(finals, 2 * share),
     ]
     return [term for term in dict.fromkeys(found) if term not in basic]
+
+
+def shortened_distances(
+    early: Transitions, late: Transitions, columns: Sequence[int], count: int
+) -> list[Term]:
+    """For each size of block, up to `count` pairs of blocks that the learner brought together.
+
+    A block starts at one of the `columns`, or at a constant, such as the place of a fixed target.
+    """
+    early, late = _thinned(early), _thinned(late)
+    width = early.next_observations.shape[1]
+    is_fixed = np.ptp(np.vstack([early.next_observations, late.next_observations]), axis=0) == 0
+    fixed = np.flatnonzero(is_fixed).tolist() if width <= _MOST_PAIRED else []
+    found = []
+    for size in _BLOCK_SIZES:
+        gaps = _gaps(sorted({*columns, *fixed * (size > 1)}), size, width)
+        found += _shrunk(list(gaps), early, late, count)
+    return found
 
 
 def _gaps(starts: Sequence[int], size: int, width: int) -> Iterator[Term]:

@@ -10,7 +10,10 @@ from ..demos.files import PathLike, write_json
 from ..demos.folders import claim
 from ..demos.load import ReadSettings
 from ..errors import OnlookerError
-from ..features import GENERIC
+from ..features import FEATURE_MAPS, GENERIC
+from .checks.fresh_agents import AGENTS_FILE
+from .checks.settings import CheckSettings, split_settings
+from .checks.verdict import Check
 from .command import command
 from .envs.task import TaskSettings, TaskSource
 from .feature_choice import (
@@ -27,6 +30,8 @@ from .loading import Network, PolicySource, name_of, open_demos, open_policy, op
 from .methods import DEFAULT_METHOD, find_method
 from .methods.base import Method, Recovery, SimulationLog, Simulator, staged
 from .methods.from_expert.bc import BC
+from .methods.from_learner.matching import GradientMatching
+from .methods.from_learner.natgrad import NatGrad
 from .methods.from_learner.suitability import learner_warnings
 from .models.policy_files import POLICY_FILE, write_policy
 from .models.reward_files import REWARD_FILE, write_reward
@@ -37,6 +42,10 @@ from .scoring.returns import scorer
 from .settings import as_json, changed, check_count, configure, warn_unused
 
 FIGURES_FILE = "figures.json"
+_BEFORE_CHECKS = {
+    "verdict": "unchecked",
+    "reasons": ["An earlier release recovered this reward. Check it with `onlooker check`."],
+}
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +74,11 @@ def recover(
     """Recover a reward and a clone from `demos`. The method never sees their true rewards.
 
     The default method is natgrad, or bc for one stage that is not a long, unmarked log. A method
-    that needs a simulator plays `task` for `steps`, and dagger asks `expert`. `resume` keeps a
-    finished recovery and starts an unfinished one again.
+    that needs a simulator plays `task` for `steps`, and dagger asks `expert`.
+
+    A reward comes with a `verdict` and `reasons`, as from `check`. With a `task`, fresh agents try
+    it, and choose among natgrad's rewards. `resume` keeps a finished recovery, and of an unfinished
+    one those agents.
     """
     runtime = Runtime.checked(seed, threads, device)
     if network and expert is None:
@@ -77,12 +89,15 @@ def recover(
     candidates = [find_method(each) for each in ([method] if method else [DEFAULT_METHOD, "bc"])]
     candidates[0][1].needs.check_access(candidates[0][0], task=task, expert=expert, steps=steps)
     budget = {} if steps is None else {"steps": check_count("steps", steps)}
-    *configured, reading, task_settings, evaluation = configure(
-        {**(settings or {}), **budget},
+    of_check, settings = split_settings(settings, candidates[0][1])
+    (checking,) = configure(of_check, CheckSettings)
+    *configured, reading, task_settings, evaluation, _ = configure(
+        {**settings, **budget},
         *(each for _, each in candidates),
         ReadSettings,
         TaskSettings,
         EvaluationSettings,
+        checking,  # so that a misspelt name gets its hint
     )
     played = open_task(task, task_settings)
     data = staged(open_demos(demos, played, reading), configured[0].needs)
@@ -97,6 +112,9 @@ def recover(
     needs = chosen.needs
     needs.check(name, data.stages, data)
     _warn_of_idle_options(name, chosen, features, runtime, evaluation)
+    makes_reward = getattr(chosen, "makes_reward", True)
+    if not makes_reward or (played is None and checking.check):
+        warn_unused(checking, None, "without --task" if makes_reward else f"on {name}")
     data = with_features(data, features)
     if needs.features:
         warn_of_feature_gaps(data)
@@ -104,6 +122,8 @@ def recover(
     if played is not None and needs.simulator:
         asked = None if expert is None else open_policy(expert, played, trust_pickle, network)
         computed = features_in_simulation(data, features, played) if needs.features else None
+    elif played and makes_reward and checking.check and _can_compute(data, features):
+        computed = features_in_simulation(data, features, played)
     made_by = {
         "demos": name_of(demos),
         **demos_record(data),
@@ -113,6 +133,7 @@ def recover(
         "expert_checksum": model_digest(asked, expert),
         "method": name,
         "method_settings": as_json(chosen),
+        "check_settings": as_json(checking),
         "reading_settings": as_json(reading),
         "features": features_name(data) if needs.features else None,
         "seed": runtime.seed,
@@ -123,15 +144,16 @@ def recover(
         out,
         "recovery",
         made_by,
-        files + [REWARD_FILE] * getattr(chosen, "makes_reward", True),
+        files + [REWARD_FILE, AGENTS_FILE] * makes_reward,
         force=force,
         resume=resume,
         may_change=(),
         inputs=paths_of(demos, data, expert),
-        later_settings=later_settings(f"method {name}", chosen) + changed(reading),
+        later_settings=later_settings(f"method {name}", chosen) + changed(reading) + changed(checking),
     ) as folder:
         if folder.earlier_result:
-            return {**folder.earlier_result, "out": str(out)}
+            unchecked = _BEFORE_CHECKS if folder.earlier_result.get("has_reward") else {}
+            return {**unchecked, **folder.earlier_result, "out": str(out)}
         simulator = []
         if played is not None and needs.simulator:
             folder.begin()  # so that its log can be read while it trains
@@ -139,22 +161,37 @@ def recover(
             logger = SimulationLog(folder.path, evaluation.eval_freq, evaluate)
             parts: dict[str, Any] = {"features": computed, "expert": asked, "log": logger}
             simulator.append(Simulator(task=played.unpaid(), runtime=runtime, **parts))
+        unrewarded = replace(data, rewards=None, sources=())
+        matching = chosen if isinstance(chosen, GradientMatching) else GradientMatching()
         with limit_threads(runtime.threads):
-            found = _fit(name, chosen, replace(data, rewards=None, sources=()), runtime, simulator)
+            is_natgrad = getattr(type(chosen), "fit", None) is NatGrad.fit
+            evidence = chosen.measure(unrewarded, runtime) if is_natgrad else None
+            found = evidence.best() if evidence else chosen.fit(unrewarded, runtime, *simulator)
+            found, verdict = _with_clone(name, found, unrewarded, runtime), {}
+            if played and found.reward and checking.check:
+                folder.begin()  # so that its fresh agents can be resumed from
+            on_cpu = replace(runtime, device="cpu")
+            checker = Check(unrewarded, played, computed, checking, on_cpu, folder.path, matching)
+            if evidence:
+                found, verdict = checker.with_repair(found, evidence)
+            elif found.reward:
+                verdict = checker.of_reward(found.reward, found.summary.get("warnings", []))
             agreement = reward_agreement(data, found.reward) if found.reward else {}
             drawn = {
                 "segments": agreement.get("segments"),
                 "heat_map": found.reward and heat_map(data, found.reward),
             }
+        doubts = verdict.pop("warnings", found.summary.get("warnings", []))
         result = {
+            **verdict,
             **{key: made_by[key] for key in ("method", "task", "features")},
             "steps": data.steps,
             "stages": data.stages,
             "has_reward": found.reward is not None,
-            **found.summary,
+            **{key: value for key, value in found.summary.items() if key not in verdict},
             "segment_correlation": agreement.get("correlation"),
             "notes": [*data.notes, *found.summary.get("notes", [])],
-            "warnings": [*found.summary.get("warnings", []), *learner_warnings(name, data.learner)],
+            "warnings": [*doubts, *learner_warnings(name, data.learner)],
         }
         assert found.clone is not None
         if found.reward and REWARD_FILE not in folder.files:
@@ -166,15 +203,17 @@ def recover(
             found.clone, folder.path, played.origin if played and simulator else data.origin
         )
         write_json(folder.path / FIGURES_FILE, drawn)
+        (folder.path / AGENTS_FILE).unlink(missing_ok=True)
         folder.finish(result)
     return {**result, "out": str(out)}
 
 
-def _fit(
-    name: str, method: Any, demos: Demos, runtime: Runtime, simulator: list[Simulator]
-) -> Recovery:
-    """With `bc`'s clone, if the method gives none."""
-    found = method.fit(demos, runtime, *simulator)
+def _can_compute(demos: Demos, features: Features) -> bool:
+    return features is not None or demos.feature_map in FEATURE_MAPS
+
+
+def _with_clone(name: str, found: object, demos: Demos, runtime: Runtime) -> Recovery:
+    """`bc`'s, if the method gives none."""
     if not isinstance(found, Recovery):
         raise OnlookerError(f"{name}.fit returned {name_of(found)}. Return an onlooker.Recovery.")
     if found.clone is not None:

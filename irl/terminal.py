@@ -81,6 +81,7 @@ def showing_messages(logger: logging.Logger) -> Iterator[set[str]]:
 def show_result(result: Mapping[str, Any], shown: Collection[str] = ()) -> None:
     """Without the warnings that were `shown` as they arose."""
     if "warnings" in result:
+        shown = {*shown, *result.get("reasons", ())}
         result = {**result, "warnings": [line for line in result["warnings"] if line not in shown]}
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
@@ -88,7 +89,9 @@ def show_result(result: Mapping[str, Any], shown: Collection[str] = ()) -> None:
     if "groups" in result:
         _show_comparison(console, result)
         return
-    _show_fields(console, {k: v for k, v in result.items() if k not in ("terms", "versions")})
+    first = {name: result[name] for name in ("verdict", "reasons") if name in result}
+    rest = {name: value for name, value in result.items() if name not in ("terms", "versions")}
+    _show_fields(console, first | rest)
     if result.get("terms"):
         _show_terms(console, result["terms"])
 
@@ -109,9 +112,13 @@ def _show_fields(console: Console, fields: Mapping[str, Any], indent: str = "") 
         if isinstance(value, Mapping):
             console.print(f"{indent}{name}")
             _show_fields(console, value, indent + "  ")
-        elif name in ("notes", "warnings"):
+        elif name in ("notes", "warnings", "reasons"):
             for line in value:
                 console.print(f"{indent}{name[:-1]:<{width}}  {line}", soft_wrap=True)
+        elif isinstance(value, list) and isinstance(value[0], Mapping):
+            for row in value:
+                line = "; ".join(f"{key} {_text(item)}" for key, item in row.items())
+                console.print(f"{indent}{name:<{width}}  {line}", soft_wrap=True)
         else:
             console.print(f"{indent}{name:<{width}}  {_text(value)}", soft_wrap=True)
 
@@ -146,7 +153,8 @@ def _show_terms(console: Console, terms: list[dict[str, Any]]) -> None:
 def _show_comparison(console: Console, result: Mapping[str, Any]) -> None:
     for group in result["groups"]:
         distance = [group["distance_kind"]] if group["distance_kind"] else []
-        table = _table("agent", "return", "95% interval", "length", *distance, "gap closed")
+        shares = ["share of oracle"] * any("share_of_oracle" in row for row in group["agents"])
+        table = _table("agent", "return", "95% interval", "length", *distance, *shares, "gap closed")
         for row in group["agents"]:
             gap = row["gap_closed"]
             table.add_row(
@@ -155,9 +163,13 @@ def _show_comparison(console: Console, result: Mapping[str, Any]) -> None:
                 _span(row["return_interval"]),
                 number(row["mean_length"]).removesuffix(".00"),
                 *[number(row["mean_distance"]) for _ in distance],
+                *[number(row.get("share_of_oracle")) for _ in shares],
                 f"{gap['mean']:.2f}" if gap else "undefined" if row["role"] == "observer" else "",
             )
         console.print(group["title"], style="bold")
+        trust = [line for line in group["verdict"] if line.startswith("The reward of ")]
+        for line in trust:
+            console.print(line, soft_wrap=True)
         console.print(table)
         findings = [
             f"{row['name']}: {line}"
@@ -165,7 +177,7 @@ def _show_comparison(console: Console, result: Mapping[str, Any]) -> None:
             for line in (row["in_words"], *row["warnings"])
             if line
         ]
-        console.print("", *findings, *group["verdict"], "", sep="\n", soft_wrap=True)
+        console.print("", *findings, *group["verdict"][len(trust) :], "", sep="\n", soft_wrap=True)
     for failure in result["failures"]:
         console.print(f"Failed: {failure['job']}: {failure['cause']}", soft_wrap=True)
     console.print(f"Report: {result['report']}", soft_wrap=True)

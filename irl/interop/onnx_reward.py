@@ -16,6 +16,7 @@ from ...features.generic import Term
 from ..models.endings import Endings
 from ..models.linear_reward import LinearReward
 from ..models.network_reward import NetworkReward
+from ..models.residual_reward import ResidualReward
 from ..models.reward import LogProbabilityReward, ReorderedReward, Reward
 from ..models.tabular import TabularReward
 from ..models.torch_reward import TorchReward, module_inputs
@@ -148,12 +149,44 @@ def _linear(graph: Graph, reward: LinearReward, inputs: Inputs) -> str:
     return total
 
 
+def _residual(graph: Graph, reward: ResidualReward, inputs: Inputs) -> str:
+    policy = reward.policy
+    outputs = policy_outputs(graph, policy, inputs.observations)
+    if choices := policy.choices:
+        parts = [graph("Slice", outputs, [at.start], [at.stop], [1]) for at in choices.columns]
+        most = graph("Concat", *(graph("ReduceMax", each, axes=[1]) for each in parts), axis=1)
+        chosen = graph("Add", inputs.actions, choices.edges[:-1] - choices.first)
+        terms, count = graph("Sub", graph("GatherElements", outputs, chosen, axis=1), most), len(parts)
+    else:
+        z = graph("Mul", graph("Sub", inputs.actions, outputs), np.exp(-policy.log_std))
+        terms, count = graph("Mul", graph("Mul", z, z), -0.5), len(policy.log_std)
+    likeness = graph("Exp", graph("Div", graph.row_sums(terms), float(count)))
+    residue = graph("Add", graph("Mul", likeness, float(reward.weight)), float(reward.shift))
+    return graph("Add", _linear(graph, reward.formula, inputs), residue)
+
+
 def _term(graph: Graph, reward: Reward, term: Term, inputs: Inputs) -> str:
+    plain = _plain_term(graph, reward, term, inputs)
+    match term.shape:
+        case "near":
+            ratio = graph("Div", plain, float(term.radius))
+            return graph("Exp", graph("Neg", graph("Mul", ratio, ratio)))
+        case "within":
+            return graph.cast(graph("Less", plain, float(term.radius)), np.float32)
+        case "final":
+            return graph("Where", inputs.terminated, plain, 0.0)
+    return plain
+
+
+def _plain_term(graph: Graph, reward: Reward, term: Term, inputs: Inputs) -> str:
     def pick(rows: str, at: int | list[int] = term.at) -> str:
         return graph("Gather", rows, at, axis=1)
 
     def square(values: str) -> str:
         return graph("Mul", values, values)
+
+    def block(start: int) -> str:
+        return pick(inputs.next_observations, list(range(start, start + term.size)))
 
     def is_chosen(column: int, value: float) -> str:
         return graph.cast(graph("Equal", pick(inputs.actions, column), int(value)), np.float32)
@@ -183,6 +216,25 @@ def _term(graph: Graph, reward: Reward, term: Term, inputs: Inputs) -> str:
             return is_chosen(0, term.at)
         case "choice":
             return is_chosen(term.at, term.knot)
+        case "length":
+            return graph("Sqrt", graph.row_sums(square(block(term.at))))
+        case "gap":
+            apart = graph("Sub", block(term.at), block(term.other))
+            return graph("Sqrt", graph.row_sums(square(apart)))
+        case "excess":
+            return graph("Relu", graph("Sub", pick(next_obs), pick(next_obs, term.other)))
+        case "above":
+            return graph("Relu", graph("Sub", pick(next_obs), float(term.knot)))
+        case "below":
+            return graph("Relu", graph("Neg", graph("Sub", pick(next_obs), float(term.knot))))
+        case "step":
+            return graph.cast(graph("Greater", pick(next_obs), float(term.knot)), np.float32)
+        case "product":
+            return graph("Mul", pick(next_obs), pick(next_obs, term.other))
+        case "change_product":
+            return graph("Mul", pick(inputs.observations), pick(next_obs, term.other))
+        case "action_product":
+            return graph("Mul", pick(inputs.observations), pick(actions, term.other))
     raise OnlookerError(
         f"A term of kind {term.kind!r} has no ONNX form. Use the reward through RewardWrapper."
     )
@@ -206,6 +258,7 @@ _REWARDS: dict[type, Callable[[Graph, Any, Inputs], str]] = {
     LinearReward: _linear,
     LogProbabilityReward: _log_probability,
     NetworkReward: _network,
+    ResidualReward: _residual,
     TabularReward: _tabular,
     TorchReward: _torch,
 }

@@ -7,7 +7,8 @@ stalling. So then, if ordinary steps' rewards span R and an episode may last H s
 
 - steps cost between 0 and R, so finishing sooner is better;
 - a bad ending costs R H, which is no better than stalling in the worst place;
-- a good ending earns enough that the best behaviour's odds of reaching it beat any stalling.
+- a good ending earns enough that the best behaviour's odds of reaching it beat any stalling, and
+  that a beginner, who fails more often, does not learn to keep away from all endings.
 """
 
 from collections.abc import Sequence
@@ -89,6 +90,10 @@ def reward_finishing(reward: Reward, good: Endings, usual: Demos, best: Demos) -
     outcomes, episodes = good.at(best.next_observations[best.terminated]), max(best.ended.sum(), 1)
     success, failure = outcomes.sum() / episodes, (1 - outcomes).sum() / episodes
     bonus = penalty * (1 + failure) / max(success, _LEAST_SUCCESS)
+    first = usual.terminated & (usual.stage == usual.stage[0])
+    if usual.stages > 1 and (reached := good.at(usual.next_observations[first])).any():
+        odds = 2 * (1 - reached).sum() / reached.sum()
+        bonus = max(bonus, penalty * min(odds, 1 / _LEAST_SUCCESS))
     reward.set_endings(good.scaled(bonus + penalty, -penalty), shift=-high)
 
 

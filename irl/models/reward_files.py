@@ -13,6 +13,7 @@ from ...errors import OnlookerError
 from .endings import Endings
 from .linear_reward import LinearReward
 from .network_reward import NetworkReward
+from .residual_reward import ResidualReward
 from .reward import LogProbabilityReward, ReorderedReward, Reward, RewardInputs
 from .tabular import TabularReward
 from .torch_reward import TorchReward
@@ -20,7 +21,8 @@ from .user_networks import warn_unless_rebuilt
 
 REWARD_FILE = "reward.safetensors"
 _BUILT_IN = {
-    cls.model: cls for cls in (LinearReward, NetworkReward, LogProbabilityReward, TabularReward)
+    cls.model: cls
+    for cls in (LinearReward, NetworkReward, ResidualReward, LogProbabilityReward, TabularReward)
 }
 
 

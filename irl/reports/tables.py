@@ -63,6 +63,8 @@ def _summary_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
         if agent[metric] is not None:
             interval = agent["return_interval"] if metric == "mean_return" else None
             yield _row(None, metric, agent[metric], interval)
+    if agent.get("share_of_oracle") is not None:
+        yield _row(None, "share_of_oracle", agent["share_of_oracle"])
     if has_gap(agent):
         gap = agent["gap_closed"] or {}
         yield _row(None, "gap_closed", gap.get("mean"), gap.get("interval"))
@@ -71,8 +73,10 @@ def _summary_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
 
 def _seed_rows(group: Group, agent: Agent) -> Iterator[tuple[Any, ...]]:
     for entry in seed_entries(group, agent):
-        for metric in (*_MEASURES, "gap_closed"):
-            if entry[metric] is not None:
+        if entry.get("verdict"):
+            yield _row(entry["seed"], "supported", int(entry["verdict"] == "supported"), None, entry["verdict"])
+        for metric in (*_MEASURES, "share_of_oracle", "gap_closed"):
+            if entry.get(metric) is not None:
                 yield _row(entry["seed"], metric, entry[metric])
 
 

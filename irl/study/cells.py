@@ -13,7 +13,7 @@ from . import jobs
 from .graph import Input, source_digest
 from .group import Contender, Group
 from .jobs import Job
-from .spec import OWN_FEATURES, OfflineSpec
+from .spec import OWN_FEATURES, RANDOM, OfflineSpec
 
 
 def add_cell(group: Group, seed: int) -> None:
@@ -38,6 +38,8 @@ def add_cell(group: Group, seed: int) -> None:
         cell.observe("constant", "control", "constant")
     if "idle" in controls and idle_actor(group.task.action_space):
         cell.enter("doing nothing", "control", None)
+    if "random" in controls:
+        cell.enter(RANDOM, "control", None)
 
 
 class _Cell:
@@ -71,6 +73,7 @@ class _Cell:
             episodes=group.episodes,
             settings=group.scoring_given,
             **({"trust_pickle": self.plan.trust_pickle} if isinstance(policy, Input) else {}),
+            **({"at_random": True} if name == RANDOM else {}),
         )
         for kind, job in others.items():
             if isinstance(job, Job):
@@ -79,6 +82,8 @@ class _Cell:
     def recover(self, method: str, name: str, features: Any = None) -> Job:
         plan, settings = self.plan, self.plan.methods[method]
         asking = {"expert": self.expert, "trust_pickle": plan.trust_pickle}
+        own = plan.spec.method_settings.get(method, {})
+        checking = self.group.check_given if getattr(settings, "makes_reward", True) else {}
         decides = [
             deciding_settings(f"method {method}", settings),
             source_digest(method, also=settings),
@@ -91,9 +96,11 @@ class _Cell:
             demos=self.demos,
             method=plan.asked.get(method, method),
             features=features,
-            settings={**self.group.reading_given, **plan.spec.method_settings.get(method, {})},
+            settings={**self.group.reading_given, **checking, **own},
             **(asking if settings.needs.expert else {}),
         )
+        if method == "logprob" and method not in plan.recovering:  # a control needs no verdict
+            job.arguments["settings"] = {**self.group.reading_given, "check": False, **own}
         is_fused = isinstance(settings, BC) and not settings.policy_net and self.group.is_plain
         if is_fused or not getattr(settings, "uses_device", True):
             job.arguments["device"] = "cpu"  # the device is for the other jobs

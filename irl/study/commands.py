@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import is_dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ...demos.files import PathLike
 from ...demos.folders import OutputFolder, claim, versions
 from ...errors import OnlookerError, require, unknown
+from ..checks.settings import CheckSettings
 from ..command import command
 from ..envs.task import Task, TaskSettings, TaskSource
 from ..feature_choice import Features
@@ -23,13 +25,15 @@ from ..pipeline import Settings
 from ..reports.report import report_files, write_report
 from ..runtime import Runtime, available_cores
 from ..scoring.returns import DEFAULT_EPISODES
-from ..settings import as_json, as_text, check_count, configure, names
+from ..settings import as_json, as_text, changed, check_count, configure, names
 from .cluster import open_cluster
 from .execute import ThisProcess, execute
 from .graph import JobGraph
 from .plan import Plan
 from .results import summarize
 from .spec import OWN_FEATURES, StudySpec, TaskSpec, read_spec
+
+_LATER_KEYS = ("learner", "learner_settings", "observer_steps")
 
 
 @command
@@ -190,8 +194,10 @@ def _route(
         takers = [method] if method else [each for each in known if name in known[each]]
         if key in common:
             shared[key] = value
+        elif not takers and key in names(CheckSettings):
+            shared[key] = value
         elif not takers:
-            raise unknown("setting", key, {*common, *(n for each in known.values() for n in each)})
+            raise unknown("setting", key, {*common, *names(CheckSettings), *chain(*known.values())})
         else:
             for taker in takers:
                 per_method.setdefault(taker, {})[name] = value
@@ -209,7 +215,9 @@ def _recorded(plan: Plan) -> dict[str, Any]:
 
 def _described(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
-        return {name: getattr(value, name) for name in names(value)}
+        # Keys that format version 1 lacks stand only where they are used, so its runs resume.
+        unused = {*_LATER_KEYS} - {*changed(value)} if isinstance(value, TaskSpec) else ()
+        return {name: getattr(value, name) for name in names(value) if name not in unused}
     return value.name if isinstance(value, Task) else getattr(value, "__name__", as_text(value))
 
 

@@ -14,6 +14,7 @@ from ...demos.load import ReadSettings
 from ...demos.spaces import check_spaces
 from ...errors import OnlookerError
 from ...features import GENERIC
+from ..checks.settings import CheckSettings, split_settings
 from ..envs.rollout import as_demos, sample_steps
 from ..envs.task import Task, TaskSettings
 from ..feature_choice import recorded_features
@@ -59,7 +60,8 @@ class Group:
         self.observer = spec.observer.learner or learner
         self.learner_name, watched = find_learner(learner)
         observer_name, observer = find_learner(self.observer)
-        given = {**spec.settings, **entry.settings}
+        self.check_given, given = split_settings({**spec.settings, **entry.settings}, watched)
+        configure(self.check_given, CheckSettings)
         self.task_given = _share(given, TaskSettings)
         self.reading_given = _share(given, TaskSettings, ReadSettings)
         self.observer_given = {
@@ -67,7 +69,8 @@ class Group:
             **spec.observer.settings,
         }
         if entry.learner:  # to which the study's n_steps, say, may mean something else
-            given = _share(given, TaskSettings, EvaluationSettings, ReadSettings) | entry.settings
+            given = _share(given, TaskSettings, EvaluationSettings, ReadSettings)
+            given |= split_settings(entry.settings, watched)[1]
         configure(entry.learner_settings, watched)
         given |= entry.learner_settings
         self.learner_given = _share(given, watched, TaskSettings, EvaluationSettings)

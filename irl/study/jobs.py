@@ -13,7 +13,7 @@ from ...demos.files import read_json, write_json
 from ...demos.folders import read_manifest
 from ...errors import OnlookerError
 from .. import pipeline, recovery
-from ..envs.actors import idle_actor
+from ..envs.actors import idle_actor, random_actor
 from ..envs.task import Task, TaskSettings, TaskSource
 from ..fingerprints import folder_digest
 from ..learners.training import LOG_FILE
@@ -131,11 +131,12 @@ def score(
     threads: int,
     network: Network,
     trust_pickle: bool = False,
+    at_random: bool = False,
 ) -> Result:
-    """Sampled and deterministic episodes of a policy; without one, of doing nothing."""
+    """Sampled and deterministic episodes of a policy; without one, of idle or random actions."""
     played, runtime = Task.of(task, *configure(settings, TaskSettings)), Runtime(seed, threads)
     if policy is None:
-        actor = idle_actor(played.action_space)
+        actor = random_actor(played.action_space, seed) if at_random else idle_actor(played.action_space)
         assert actor is not None
         sampled = deterministic = run_episodes(played, actor, episodes, runtime)
     else:

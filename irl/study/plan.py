@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import OnlookerError, unknown
+from ..checks.settings import CheckSettings, split_settings
 from ..loading import networks_in
 from ..methods import find_method
 from ..offline import find_offline_method
@@ -39,10 +40,11 @@ class Plan:
                 raise unknown("method in method_settings", name, used)
             if not isinstance(given, Mapping):
                 raise OnlookerError(f"method_settings.{name} must be a table of settings.")
-        self.methods = {
-            name: configure(spec.method_settings.get(name), method)[0]
-            for name, method in used.items()
-        }
+        self.methods = {}
+        for name, method in used.items():
+            of_check, own = split_settings(spec.method_settings.get(name), method)
+            configure(of_check, CheckSettings)
+            self.methods[name] = configure(own, method)[0]
         for name in labellers:
             if not getattr(self.methods[name], "makes_reward", True):
                 raise OnlookerError(f"offline.reward names {name}, which gives no reward.")

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..scoring.intervals import Returns, beats, gap_closed, mean_interval, significant
+from ..scoring.returns import normalized_score
 from .group import Contender, Group
 from .jobs import Job, Result, score_log
-from .verdict import verdict
+from .spec import RANDOM
+from .verdict import trust, verdict
 
 _PER_SEED = ("mean_return", "mean_length", "mean_distance", "score")
 _OF_FIRST_SEED = ("segments", "terms", "in_words", "heat_map")
@@ -40,6 +42,8 @@ def summarize(group: Group, results: Mapping[Job, Result]) -> dict[str, Any]:
         trio = returns(agent["name"], "learner", "oracle")
         if trio and agent["role"] in ("observer", "offline", "control"):
             agent["gap_closed"] = gap_closed(trio[0].by_seed, trio[1], trio[2].by_seed)
+        if RANDOM in scores:
+            _add_shares(agent, scores[RANDOM], scores.get("oracle", {}))
     kinds = [score["distance_kind"] for by_seed in scores.values() for score in by_seed.values()]
     spec = group.plan.spec
     distance_kind = next(filter(None, kinds), None)
@@ -54,9 +58,20 @@ def summarize(group: Group, results: Mapping[Job, Result]) -> dict[str, Any]:
         "seeds": list(spec.seeds),
         "episodes": group.episodes,
         "distance_kind": distance_kind,
-        "verdict": [*verdict(agents, is_ahead, distance_kind), *group.notes],
+        "verdict": [*trust(agents), *verdict(agents, is_ahead, distance_kind), *group.notes],
         "agents": agents,
     }
+
+
+def _add_shares(
+    agent: dict[str, Any], random: Mapping[int, Result], oracle: Mapping[int, Result]
+) -> None:
+    """The share of the oracle: 0 at the return of random actions, and 1 at the oracle's."""
+    for entry in agent["per_seed"]:
+        if (seed := entry["seed"]) in random and seed in oracle:
+            ends = (each[seed]["mean_return"] for each in (random, oracle))
+            entry["share_of_oracle"] = normalized_score(entry["mean_return"], *ends)
+    agent["share_of_oracle"] = _mean(agent["per_seed"], "share_of_oracle")
 
 
 def _returns(row: Contender, seeds: list[int], results: Mapping[Job, Result]) -> Returns:
@@ -77,6 +92,7 @@ def _agent(
                 "seed": seed,
                 **{name: score[name] for name in _PER_SEED},
                 "segment_correlation": recoveries.get(seed, {}).get("segment_correlation"),
+                **{name: recoveries.get(seed, {}).get(name) for name in ("verdict", "reasons")},
                 "folder": made
                 and made.folder
                 and str(made.folder.relative_to(group.plan.graph.out)),

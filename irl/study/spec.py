@@ -13,7 +13,9 @@ from ..offline import GRADIENT_STEPS
 from ..scoring.returns import DEFAULT_EPISODES
 from ..settings import check_count, convert
 
-CONTROLS = ("clone", "logprob", "constant", "idle")
+USUAL_CONTROLS = ("clone", "logprob", "constant", "idle")
+CONTROLS = (*USUAL_CONTROLS, "random")
+RANDOM = "random actions"  # the row of the control "random"
 OWN_FEATURES = "task"
 MOST_BYTES = 1_000_000
 MOST_CELLS = 2000
@@ -70,7 +72,7 @@ class StudySpec:
     seeds: tuple[int, ...] = (0,)
     steps: int | None = None
     episodes: int = DEFAULT_EPISODES
-    controls: tuple[str, ...] = CONTROLS
+    controls: tuple[str, ...] = USUAL_CONTROLS
     demos: str | None = None  # for every task that names none; {task} stands for its name
     observer: ObserverSpec = ObserverSpec()
     settings: dict[str, Any] = field(default_factory=dict)  # of the task, learner and observer

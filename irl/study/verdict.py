@@ -1,5 +1,6 @@
 """What a group's numbers come to, in plain sentences."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,22 @@ from ..terminal import number
 
 Agent = dict[str, Any]
 Beats = Callable[[Agent, Agent], bool]
+
+_WORST_FIRST = ("doubtful", "unchecked", "supported")
+
+
+def trust(agents: list[Agent]) -> list[str]:
+    """The check's verdict on each observer's reward, which is all that real use can know."""
+    sentences = []
+    for agent in (each for each in agents if each["role"] == "observer"):
+        checked = [entry for entry in agent["per_seed"] if entry["verdict"]]
+        if verdicts := Counter(entry["verdict"] for entry in checked):
+            counts = " and ".join(f"{name} on {count}" for name, count in verdicts.items())
+            found = f"{counts} of {len(checked)} seeds" if checked[1:] else checked[0]["verdict"]
+            worst = min(checked, key=lambda entry: _WORST_FIRST.index(entry["verdict"]))
+            seed = f"Seed {worst['seed']}: " if checked[1:] else ""
+            sentences.append(f"The reward of {agent['name']} is {found}. {seed}{worst['reasons'][0]}")
+    return sentences
 
 
 def verdict(agents: list[Agent], beats: Beats, distance_kind: str | None) -> list[str]:

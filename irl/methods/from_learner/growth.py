@@ -43,7 +43,10 @@ class GrowthPath:
 
     def __call__(self, regressors: np.ndarray, targets: np.ndarray) -> np.ndarray:
         growth, least = _Growth(self, regressors, targets), self.settings.growth_threshold
-        kept = growth.search(growth.constants, least / 2)
+        # A product, say, cannot take the place of its two factors in a single move.
+        starts = [growth.constants, growth.best_addition(growth.constants, 0)[1]]
+        found = [growth.search(start, least / 2) for start in starts]
+        kept = max(found, key=lambda kept: growth.merit(kept, least / 2))
         explained = growth.solve(kept)[1]
         threshold = max(least, self.settings.growth_share * explained)
         kept = growth.search(kept, min(threshold, max(explained / _FEWEST_TERMS, least / 2)))
@@ -88,15 +91,15 @@ class _Growth:
     def search(self, kept: list[int], threshold: float) -> list[int]:
         for _ in range(_MOST_MOVES):
             fewer = [[i for i in kept if i != out] for out in kept if out not in self.constants]
-            moves = [(self._merit(each, threshold), each) for each in fewer]
-            moves += [self._best_addition(each, threshold) for each in (kept, *fewer)]
+            moves = [(self.merit(each, threshold), each) for each in fewer]
+            moves += [self.best_addition(each, threshold) for each in (kept, *fewer)]
             merit, changed = max(moves)
-            if merit <= self._merit(kept, threshold) + 1e-6:
+            if merit <= self.merit(kept, threshold) + 1e-6:
                 break
             kept = changed
         return kept
 
-    def _merit(self, kept: list[int], threshold: float) -> float:
+    def merit(self, kept: list[int], threshold: float) -> float:
         weights, explained = self.solve(kept)
         if (weights * self.signs[kept] < 0).any():
             return -np.inf
@@ -104,7 +107,7 @@ class _Growth:
         bonus = self._bonus(weights @ self.gains[kept], variance)
         return float(explained + bonus - threshold * self.complexities[kept].sum())
 
-    def _best_addition(self, kept: list[int], threshold: float) -> tuple[float, list[int]]:
+    def best_addition(self, kept: list[int], threshold: float) -> tuple[float, list[int]]:
         """Every term is tried at once, by the formula for one more regressor."""
         rows, (weights, explained) = self.rows(kept), self.solve(kept)
         overlaps = np.linalg.solve(rows[:, kept], rows)
@@ -120,7 +123,7 @@ class _Growth:
         merits[(own * self.signs < 0) | (others.T * self.signs[kept] < 0).any(axis=1)] = -np.inf
         merits[kept] = -np.inf
         best = int(merits.argmax())
-        return float(merits[best]), [*kept, best]
+        return float(merits[best]), [*kept, best] if merits[best] > -np.inf else kept
 
     def _bonus(self, gain: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Capped, since a sum of many terms can be made to rise over any log."""

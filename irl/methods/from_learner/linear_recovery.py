@@ -13,7 +13,6 @@ from .candidates import Candidates
 from .matching import GradientMatching
 from .penalties import RidgePath, SparsePath
 from .screening import screening_notes
-from .stage_order import order_warnings
 from .stalling import prevent_stalling
 from .step_fit import StepFit, Steps, fit_steps
 
@@ -64,6 +63,7 @@ def describe_fit(
     statistics: TermStatistics,
     fit: StepFit,
     settings: GradientMatching,
+    settle_endings: bool = True,
 ) -> Recovery:
     terms, ranges = candidates.terms, statistics.ranges * candidates.scales
     fit = replace(fit, effects=fit.effects * (ranges > 0))  # a constant is no part of the goal
@@ -73,8 +73,8 @@ def describe_fit(
         fit = fit.divided(_unit(fit.weights[order[0]], ranges[order[0]], settings.max_reward_range))
     described = [_described(fit, i, terms[i].name(demos.feature_names)) for i in order]
     reward = candidates.reward(demos, order, fit.weights)
-    stages = [candidates.narrowed(stage) for stage in candidates.stages]
-    doubts = _doubts(fit, settings.min_evidence)
+    doubts = doubts_of_fit(fit, settings.min_evidence)
+    stalling = prevent_stalling(reward, demos, settings.endings, bool(doubts)) if settle_endings else []
     summary = {
         "in_words": _in_words(described, settings.min_share),
         "terms": described,
@@ -83,9 +83,9 @@ def describe_fit(
         "notes": [
             *screening_notes(demos, candidates.columns),
             *_constants(demos, ranges),
-            *prevent_stalling(reward, demos, settings.endings, bool(doubts)),
+            *stalling,
         ],
-        "warnings": doubts or order_warnings(stages, settings),
+        "warnings": doubts,
     }
     return Recovery(reward=reward, summary=summary)
 
@@ -127,7 +127,7 @@ def _constants(demos: Demos, ranges: np.ndarray) -> list[str]:
     return [f"These features never vary in the log, so they get no weight: {listed}."]
 
 
-def _doubts(fit: StepFit, min_evidence: float) -> list[str]:
+def doubts_of_fit(fit: StepFit, min_evidence: float) -> list[str]:
     if fit.evidence is None:
         return ["Two stages leave none to check the reward on. Record more before you trust it."]
     if fit.evidence < min_evidence or not fit.effects.any():

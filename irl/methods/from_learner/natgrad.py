@@ -136,10 +136,11 @@ class NatGrad(GradientMatching):
                 means = slice(size * outputs)
                 steps = Steps(y[:, means], steps.expected[:, means], steps.groups[means])
             kind = "off-policy" if model.off_policy else "on-policy"
-            return Evidence(demos, candidates, statistics, steps, gained, self, kind, model.sweeps)
+            return Evidence(demos, candidates, statistics, steps, gained, self, kind, bool(model.sweeps))
 
         narrowed, seed = map(candidates.narrowed, stages), runtime.seed
-        changes = policy_changes(narrow, narrowed, size, self.clone_epochs, self, seed, model.horizon)
+        horizon = min(model.horizon, max(len(stages) // 4, 1))
+        changes = policy_changes(narrow, narrowed, size, self.clone_epochs, self, seed, horizon)
         early, basis = list(islice(changes, self.pilot_stages)), new_basis()
         pilot = compare(early, len(early), basis, None).fits[0].weights.astype(np.float32)
         basis = basis if model.sweeps else new_basis()

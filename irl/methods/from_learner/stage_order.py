@@ -60,15 +60,19 @@ def order_warnings(stages: Sequence[Demos], settings: GradientMatching) -> list[
     return []
 
 
+def policy_changed(stages: Sequence[Demos], settings: GradientMatching) -> bool:
+    """Whether the later stages differ from the first by more than chance would have them."""
+    gaussian = Choices.of(stages[0].action_space) is None
+    points = _coordinates(_linear_policies(stages), gaussian)[1]
+    distances, noise = _distances(points)
+    error = noise / np.sqrt(points.shape[2])
+    return bool(distances[0, len(stages) // 2 :].mean() > settings.min_evidence * error)
+
+
 def _zigzags(policies: list[LinearPolicy], gaussian: bool, settings: GradientMatching) -> bool:
     """Shuffled stages are as far from the next as from any. Alternating ones come back."""
-    count, root = len(policies), np.linalg.cholesky(np.mean([p.gram for p in policies], axis=0))
-    variances = np.array([p.variances for p in policies]) + 1e-6
-    # In these coordinates a squared distance is twice the KL divergence of nearby Gaussians.
-    means = root.T @ np.array([p.weights for p in policies]) / np.sqrt(variances.mean(axis=(0, 1)))
-    means = means.reshape(count, 2, -1)
-    log_stds = gaussian * np.log(variances) / 2
-    whole, noise = _distances(np.concatenate([means, np.sqrt(2) * log_stds], axis=2))
+    count, (means, points) = len(policies), _coordinates(policies, gaussian)
+    whole, noise = _distances(points)
     any_two = whole.sum() / (count * (count - 1))
     # Two learners' standard deviations shrink alike, which would hide that their means differ.
     apart, mean_noise = _distances(means)
@@ -77,6 +81,15 @@ def _zigzags(policies: list[LinearPolicy], gaussian: bool, settings: GradientMat
         np.diag(whole, 1).mean() > max(settings.max_zigzag * any_two, noise)
         or lag_one > max(settings.max_alternation * lag_two, mean_noise)
     )
+
+
+def _coordinates(policies: list[LinearPolicy], gaussian: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Of the means, and of those with the noise, in which a squared distance is twice the KL."""
+    root = np.linalg.cholesky(np.mean([p.gram for p in policies], axis=0))
+    variances = np.array([p.variances for p in policies]) + 1e-6
+    means = root.T @ np.array([p.weights for p in policies]) / np.sqrt(variances.mean(axis=(0, 1)))
+    means = means.reshape(len(policies), 2, -1)
+    return means, np.concatenate([means, gaussian * np.log(variances) / np.sqrt(2)], axis=2)
 
 
 def _distances(points: np.ndarray) -> tuple[np.ndarray, float]:

@@ -7,18 +7,20 @@ group's noise.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import stats
 
-from .growth import GrowthPath
-from .penalties import RidgePath, SparsePath
-
-# From the regressors (rows, terms) and targets to one row of weights per penalty, strongest first.
-Path = RidgePath | SparsePath | GrowthPath
-
 _TINY = 1e-12  # steps and terms have no units here
+
+
+class Path(Protocol):
+    @property
+    def penalties(self) -> list[float]: ...
+
+    def __call__(self, regressors: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """From (rows, terms) and (rows,) to one row of weights per penalty, strongest first."""
 
 
 class Steps(NamedTuple):

@@ -2,7 +2,6 @@
 
 # The pairs in the table of docs/results.md with a segment correlation under 0.8, or with no reward.
 _POOR = {
-    "natgrad": {"sac", "double-dqn"},
     "trex": {"trgppo", "trpo", "a2c"},
     "lfl": {"trgppo", "trpo", "a2c", "sac", "double-dqn"},
 }
@@ -11,14 +10,13 @@ _UNTRIED = {"off-policy-ac", "replay-a2c", "dqn", "ddpg", "joint-ddpg", "recurre
 
 def learner_warnings(method: str, learner: str | None) -> list[str]:
     if learner in _POOR.get(method, ()):
-        better = "trex" if learner in _POOR["natgrad"] else "natgrad"
         return [
             f"In our study {method} recovered the reward of {learner} poorly. "
-            f"Use --method {better}."
+            "Use --method natgrad."
         ]
-    if method in ("natgrad", "logel") and learner in _UNTRIED:
+    if method == "logel" and learner in _UNTRIED:
         return [
-            f"{method} assumes on-policy gradient steps, and has not been measured on {learner}. "
-            "Compare with --method trex."
+            f"logel assumes on-policy gradient steps, and has not been measured on {learner}. "
+            "Use --method natgrad, which has a model of off-policy learners."
         ]
     return []

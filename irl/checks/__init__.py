@@ -1,0 +1,1 @@
+"""Whether a reward can be trusted, told without the true one."""

@@ -1,0 +1,172 @@
+"""Choice and repair: fresh agents try natgrad's rewards, the simplest first, until one passes.
+
+An agent that fails refutes every formula under which it did as well as the learner, and the next
+is fitted so that it did not. If no formula passes, a network supplies what the best one lacks.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ...demos.demos import Demos
+from ..methods.base import Recovery
+from ..methods.from_learner.formulas import Evidence
+from ..methods.stages import sample_of
+from ..models.linear_reward import LinearReward
+from ..models.policy import Policy
+from ..models.residual_reward import ResidualReward
+from ..models.reward import Reward
+from ..scoring.behaviour import horizon, terminated_share
+from .trials import Trial, Trials
+
+_SAMPLE_STEPS = 20_000
+_SAME = 0.98  # the correlation from which two rewards count as one
+_CLEAR_MARGIN = 0.08  # in progress, by which a reward must pass for the search to stop
+_NETWORK_COST = 0.05  # in merit, since a formula can be read and goes further beyond the learner
+_LEAST_NOISE = 0.4  # of an action's half range: a narrower clone would give a new agent no hint
+
+
+class Attempt(NamedTuple):
+    name: str
+    found: Recovery
+    trial: Trial
+
+    @property
+    def merit(self) -> float:
+        trial, has_network = self.trial, isinstance(self.found.reward, ResidualReward)
+        score = min(trial.progress, 1.1) + min(trial.likeness, 0.7) - _NETWORK_COST * has_network
+        return score + (not trial.faults)
+
+
+@dataclass
+class Repair:
+    evidence: Evidence
+    trials: Trials
+    clone: Policy
+    attempts: list[Attempt] = field(default_factory=list)
+
+    def choose(self, first: Recovery, agents: int) -> Attempt:
+        """With at most so many `agents`."""
+        settings = self.trials.settings
+        weights = sorted(settings.network_weights)
+        networks = min(len(weights), (agents + 1) // 3 if agents > 1 else 0)
+        if 0 < networks < len(weights):
+            weights = [np.prod(part) ** (1 / len(part)) for part in np.array_split(weights, networks)]
+        self._try("the best fit", first)
+        while not self._is_settled() and len(self.attempts) < min(
+            agents - networks, settings.max_formulas
+        ):
+            if (untried := next(self._untried_formulas(), None)) is None:
+                break
+            self._try(*untried)
+        formula = self._best()
+        for weight in weights[:networks]:
+            if not self._is_settled():
+                name = f"{formula.name}, and a network of weight {weight:.3g}"
+                self._try(name, self._with_network(formula.found, float(weight)))
+        return self._best()
+
+    def _try(self, name: str, found: Recovery) -> None:
+        assert found.reward is not None
+        trial = self.trials.run(found.reward, f"Trying reward {len(self.attempts) + 1}")
+        self.attempts.append(Attempt(name, found, trial))
+
+    def _best(self) -> Attempt:
+        return max(self.attempts, key=lambda attempt: attempt.merit)
+
+    def _is_settled(self) -> bool:
+        best, least = self._best().trial, self.trials.settings.min_progress
+        return not best.faults and best.progress >= least + _CLEAR_MARGIN
+
+    def _untried_formulas(self) -> Iterator[tuple[str, Recovery]]:
+        sample = sample_of(self.evidence.demos, _SAMPLE_STEPS)
+        tried = [_values(attempt.found.reward, sample) for attempt in self.attempts]
+        failed = [attempt.trial.steps for attempt in self.attempts if attempt.trial.faults]
+        for name, found in self._formulas():
+            assert found.reward is not None
+            values, scale = _values(found.reward, sample), self.trials.scale
+            if scale.progress(found.reward, scale.last) is None:
+                continue
+            is_new = all(_cosine(values, each, sample) < _SAME for each in tried)
+            if is_new and all((scale.progress(found.reward, x) or 0) < 0.95 for x in failed):
+                yield name, found
+
+    def _formulas(self) -> Iterator[tuple[str, Recovery]]:
+        evidence = self.evidence
+        names = [attempt.name for attempt in self.attempts]
+        refit = "a refit to the agents' mistakes"
+        if names[-1] != refit and (fit := evidence.refit(*self._mistakes())):
+            yield refit, evidence.recovery(fit)
+        yield "the best fit, with its own values of the endings", evidence.recovery(
+            evidence.fits[0], settle_endings=False
+        )
+        for name, fit in evidence.alternatives():
+            yield name, evidence.recovery(fit)
+        if names[-1] == refit and (fit := evidence.refit(*self._mistakes())):
+            yield refit, evidence.recovery(fit)
+
+    def _mistakes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's gain by the learner, and by each failed agent beyond what it deserves."""
+        scale = self.trials.scale
+
+        def worth(steps: Demos) -> np.ndarray:
+            means = self.evidence.candidates.values(steps).mean(axis=0, dtype=float)
+            return means * horizon(steps, scale.time_limit)
+
+        start = worth(scale.random)
+        gain = worth(scale.last) - start
+        excesses = [
+            worth(trial.steps) - start - np.clip(min(trial.progress, trial.likeness), 0, 0.6) * gain
+            for _, _, trial in self.attempts
+            if trial.faults
+        ]
+        return gain, np.reshape(excesses, (-1, len(gain)))
+
+    def _with_network(self, found: Recovery, weight: float) -> Recovery:
+        """The network adds nothing on the learner's last steps, so it favours no ending."""
+        formula, last, clone = found.reward, self.trials.scale.last, self.clone.copy()
+        assert isinstance(formula, LinearReward)
+        if isinstance(space := clone.action_space, spaces.Box):
+            half = np.minimum((space.high / 2 - space.low / 2).ravel(), 2 * last.actions.std(axis=0))
+            clone.log_std[:] = np.maximum(clone.log_std, np.log(_LEAST_NOISE * half + 1e-30))
+        sample = sample_of(self.evidence.demos, _SAMPLE_STEPS)
+        values = _values(formula, sample)
+        size = values[~sample.terminated].std() if not sample.terminated.all() else 0
+        if sample.terminated.any():  # an ending's value is set against many steps
+            span = min(horizon(last, self.trials.scale.time_limit), 200)
+            size += max(np.ptp(values) / span, np.abs(values).mean() * terminated_share(last))
+        reward = ResidualReward(formula, clone, weight * float(size or 1), 0.0)
+        reward.shift = -reward.weight * float(reward.likeness(last.observations, last.actions).mean())
+        note = (
+            "No formula passed the check alone, so a network was added to the terms listed here. It "
+            "rewards the actions that the learner came to prefer. It cannot be read, holds only "
+            "under these dynamics, and takes an agent little beyond the learner. For the formula "
+            "alone, use --set network_weights=[]."
+        )
+        summary = found.summary | {
+            "in_words": f"{found.summary['in_words']} A network adds what no formula explained.",
+            "network_weight": reward.weight,
+            "notes": [note, *found.summary["notes"]],
+        }
+        return replace(found, reward=reward, summary=summary)
+
+
+def _values(reward: Reward | None, steps: Demos) -> np.ndarray:
+    assert reward is not None
+    return reward.values(steps.transitions(), steps.actions, steps.features)
+
+
+def _cosine(ours: np.ndarray, theirs: np.ndarray, steps: Demos) -> float:
+    """The lesser of those over ordinary steps and over all. Only with endings does a mean count."""
+
+    def over(rows: np.ndarray | slice, centred: bool) -> float:
+        a, b = (x[rows] - centred * x[rows].mean() for x in (ours, theirs))
+        norms = np.linalg.norm(a), np.linalg.norm(b)
+        return float(a @ b / np.prod(norms)) if min(norms) > 1e-9 else float(max(norms) <= 1e-9)
+
+    if steps.terminated.all() or not steps.terminated.any():
+        return over(slice(None), not steps.terminated.any())
+    return min(over(~steps.terminated, True), over(slice(None), False))

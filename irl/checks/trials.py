@@ -1,0 +1,111 @@
+"""A reward put to the test: what a fresh agent came to do on it, and what is wrong with that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...demos.demos import Demos
+from ..models.reward import Reward
+from ..scoring.behaviour import Comparison, Scale, mean_length, seeks_endings, terminated_share
+from .fresh_agents import FreshAgents
+from .settings import CheckSettings
+
+_OTHER_ENDINGS = 0.4  # a difference in the share of episodes that terminate
+_LEEWAY = 0.2  # in likeness
+_AGENT = "A fresh agent trained on this reward"
+
+
+class Trial(NamedTuple):
+    steps: Demos
+    comparison: Comparison
+    likeness: float  # as it counts
+    faults: list[str]
+
+    @property
+    def progress(self) -> float:
+        """Likeness stands in where no reward shows the learner's own progress."""
+        return self.likeness if self.comparison.progress is None else self.comparison.progress
+
+    def summary(self) -> dict[str, Any]:
+        return {"progress": round(self.progress, 3), "likeness": round(self.likeness, 3)}
+
+
+@dataclass(frozen=True)
+class Trials:
+    agents: FreshAgents
+    scale: Scale
+    settings: CheckSettings
+    seeks_endings: bool
+    who: str  # "learner" or "expert"
+
+    @classmethod
+    def of(
+        cls,
+        demos: Demos,
+        agents: FreshAgents,
+        reward: Reward,
+        others: Sequence[Reward],
+        settings: CheckSettings,
+    ) -> "Trials":
+        """`others` are rewards that the log speaks for."""
+        scale = Scale.of(demos, agents.random(reward), others, agents.task.time_limit)
+        who = "learner" if demos.stages > 1 else "expert"
+        return cls(agents, scale, settings, seeks_endings(demos), who)
+
+    def run(self, reward: Reward, label: str) -> Trial:
+        steps = self.agents.train(reward, label)
+        found = self.scale.compare(steps, reward)
+        is_beyond = (found.progress or 0) >= self.settings.beyond_progress
+        likeness = max(found.likeness, found.reach - _LEEWAY) if is_beyond else found.likeness
+        if self.seeks_endings:  # many paths lead to a goal
+            likeness = min(likeness + _LEEWAY, 1.0)
+        return Trial(steps, found, likeness, self._faults(found, likeness))
+
+    def passed(self, trial: Trial) -> str:
+        return (
+            f"{_AGENT} for {self.agents.steps:,} steps made {trial.progress:.0%} of the {self.who}'s "
+            f"progress over a random policy, and behaves like it (likeness {trial.likeness:.2f})."
+        )
+
+    def _faults(self, found: Comparison, likeness: float) -> list[str]:
+        least, who, faults = self.settings.min_progress, self.who, []
+        if found.own_progress is None:
+            faults.append(
+                f"Under this reward the {who} does no better than a random policy. Check its sign, "
+                "and that --task is the task of the demos, with the same settings."
+            )
+        elif found.own_progress < least:
+            faults.append(
+                f"{_AGENT} earned only {found.own_progress:.0%} of what the {who} gains over a "
+                f"random policy, in {self.agents.steps:,} steps. The reward may be hard to learn "
+                "from. Start agents from the clone, or raise the setting check_steps."
+            )
+        elif found.progress is not None and found.progress < least:
+            faults.append(
+                f"{_AGENT} earns it well, but makes only {found.progress:.0%} of the {who}'s "
+                "progress by other rewards that fit the log. It may lack a term: give candidates "
+                "with --features and --set add_generic=true, or record a longer log."
+            )
+        if likeness < self.settings.min_likeness:
+            faults.append(
+                f"{_AGENT} behaves unlike the {who} (likeness {likeness:.2f}): "
+                f"{found.difference.replace('the learner', f'the {who}')}. If that matters to the "
+                "task, the reward lacks a term for it."
+            )
+        theirs = terminated_share(self.scale.last)
+        stalls = theirs - found.terminated > _OTHER_ENDINGS
+        if stalls and (faults or self.seeks_endings):
+            faults.insert(
+                0,
+                f"{_AGENT} runs out the clock in {1 - found.terminated:.0%} of its episodes; the "
+                f"{who} ended {theirs:.0%} of its own. If those reach a goal, the reward must "
+                "value them: recover it with --set endings=good.",
+            )
+        elif faults and found.terminated > 0.5 and found.length < 0.7 * mean_length(self.scale.last):
+            faults.insert(
+                0,
+                f"{_AGENT} ends its episodes after {found.length:.0f} steps, and the {who} after "
+                f"{mean_length(self.scale.last):.0f}. The reward may make an early failure worth "
+                "more than going on.",
+            )
+        return faults

@@ -1,0 +1,145 @@
+"""The verdict on a reward: the checks of the log, then those of a simulator, and the repair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ...demos.demos import Demos
+from ...demos.layout import Layout
+from ...features import FeatureMap
+from ..envs.task import Task
+from ..methods.base import Recovery
+from ..methods.from_learner.formulas import Evidence
+from ..methods.from_learner.matching import GradientMatching
+from ..methods.from_learner.natgrad import NatGrad
+from ..models.reward import Reward
+from ..runtime import Runtime
+from .fresh_agents import FreshAgents
+from .log_checks import doubts_of_log, doubts_of_reward
+from .repair import Repair
+from .settings import CheckSettings
+from .trials import Trials
+
+_FEWEST_STEPS = 1024  # of a log to which formulas are fitted, as other measures of progress
+_AGENTS_TO_REPAIR = 4
+_NO_LEARNING = (
+    "This log shows no learning: its policy changed, but in no direction that a reward explains. "
+    "Record an agent that is still improving, or for longer."
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    """`demos` have no rewards, and the features that the reward reads."""
+
+    demos: Demos
+    task: Task | None
+    features: FeatureMap | None  # computes them in the simulator
+    settings: CheckSettings
+    runtime: Runtime
+    folder: Path | None = None  # where finished agents are kept, to resume from
+    matching: GradientMatching = field(default_factory=GradientMatching)
+
+    def of_reward(
+        self, reward: Reward, doubts: Sequence[str] = (), tests_learning: bool = False
+    ) -> dict[str, Any]:
+        """`doubts` are those of the method that made it.
+
+        `tests_learning` asks whether any reward explains the learner's steps, even with no
+        simulator. That takes as long as natgrad does.
+        """
+        doubts = [*doubts, *self._doubts_of_log, *doubts_of_reward(reward, self.demos)]
+        obstacle = self._obstacle(reward)
+        if doubts or (obstacle and not tests_learning):
+            return _verdict(doubts, obstacle)
+        evidence = self._generic_evidence()
+        if evidence is not None and len(evidence.candidates.stages) > 2 and evidence.doubts:
+            doubts = [_NO_LEARNING]
+        if doubts or obstacle:
+            return _verdict(doubts, obstacle)
+        agents = self._agents(evidence, 1)
+        if not agents.count:
+            return _verdict([], self._too_short())
+        others = [] if evidence is None else evidence.plausible_rewards()
+        return self._last_trial(Trials.of(self.demos, agents, reward, others, self.settings), reward)
+
+    def with_repair(self, found: Recovery, evidence: Evidence) -> tuple[Recovery, dict[str, Any]]:
+        """The best of natgrad's rewards, and the verdict of an agent that had no part in that."""
+        assert found.reward is not None and found.clone is not None
+        if self._doubts_of_log or self._obstacle(found.reward):
+            return found, self.of_reward(found.reward, found.summary["warnings"])
+        agents = self._agents(evidence, _AGENTS_TO_REPAIR if self.settings.repair else 1)
+        others, tried = evidence.plausible_rewards(), []
+        if agents.count:
+            trials = Trials.of(self.demos, agents, found.reward, others, self.settings)
+        if self.settings.repair and agents.count > 2:
+            repair = Repair(evidence, trials, found.clone)
+            chosen = repair.choose(found, agents.count - 1)
+            found = replace(chosen.found, clone=found.clone)
+            tried = [
+                {"reward": each.name, **each.trial.summary(), "chosen": each is chosen}
+                for each in repair.attempts
+            ]
+        assert found.reward is not None
+        doubts = [*found.summary["warnings"], *doubts_of_reward(found.reward, self.demos)]
+        if doubts or not agents.count:
+            result = _verdict(doubts, self._too_short())
+        else:
+            result = self._last_trial(trials, found.reward)
+        if tried:
+            result["check"] = result["check"] | {"simulator_steps": agents.steps_used, "tried": tried}
+        return found, result
+
+    @cached_property
+    def _doubts_of_log(self) -> list[str]:
+        return doubts_of_log(self.demos, self.matching)
+
+    def _generic_evidence(self) -> Evidence | None:
+        demos = self.demos
+        is_plain = Layout.of(demos.observation_space).is_plain
+        if demos.stages < 2 or demos.has_next.sum() < _FEWEST_STEPS or not is_plain:
+            return None
+        bare = replace(demos, features=None, feature_names=(), feature_map=None)
+        return NatGrad().measure(bare, self.runtime)
+
+    def _obstacle(self, reward: Reward) -> str:
+        """Why no fresh agent can be trained, if none can."""
+        if self.task is None:
+            return "Name the task with --task, so that a fresh agent can try the reward."
+        if not self.settings.check:
+            return "No fresh agent tried the reward, as the setting check is false."
+        if reward.feature_names and not (reward.feature_map or self.features):
+            return (
+                "No fresh agent can try the reward, as the simulator cannot compute its features. "
+                "Name their function with --features module:function."
+            )
+        return ""
+
+    def _too_short(self) -> str:
+        return (
+            f"{self.settings.check_budget:g} times these {self.demos.steps:,} steps are too few to "
+            "train a fresh agent. Say how many it needs with --set check_steps=N."
+        )
+
+    def _agents(self, evidence: Evidence | None, fewest: int) -> FreshAgents:
+        assert self.task is not None
+        off_policy = evidence is not None and evidence.learner_kind == "off-policy"
+        parts = self.task, self.features, self.demos, self.settings, self.runtime, self.folder
+        return FreshAgents.within_budget(*parts, off_policy, fewest)
+
+    def _last_trial(self, trials: Trials, reward: Reward) -> dict[str, Any]:
+        trial, agents = trials.run(reward, "Checking the reward"), trials.agents
+        measured = {**trial.summary(), "agent_steps": agents.steps}
+        check = {"check": measured | {"simulator_steps": agents.steps_used}}
+        if trial.faults:
+            return _verdict(trial.faults, "") | check
+        return {"verdict": "supported", "reasons": [trials.passed(trial)], "warnings": []} | check
+
+
+def _verdict(doubts: Sequence[str], obstacle: str) -> dict[str, Any]:
+    if reasons := list(dict.fromkeys(doubts)):
+        return {"verdict": "doubtful", "reasons": reasons, "warnings": reasons, "check": {}}
+    reasons = [f"The log says nothing against this reward, but cannot support it. {obstacle}"]
+    return {"verdict": "unchecked", "reasons": reasons, "warnings": [], "check": {}}
