@@ -7,8 +7,7 @@ stalling. So then, if ordinary steps' rewards span R and an episode may last H s
 
 - steps cost between 0 and R, so finishing sooner is better;
 - a bad ending costs R H, which is no better than stalling in the worst place;
-- a good ending earns enough that the best behaviour's odds of reaching it beat any stalling, and
-  that a beginner, who fails more often, does not learn to keep away from all endings.
+- a good ending earns enough that the best behaviour's odds of reaching it beat any stalling.
 """
 
 from collections.abc import Sequence
@@ -36,7 +35,11 @@ def check_endings(choice: str) -> None:
 
 
 def value_endings(
-    reward: Reward, demos: Demos, choice: str = "auto", ranking: Sequence[int] = ()
+    reward: Reward,
+    demos: Demos,
+    choice: str = "auto",
+    ranking: Sequence[int] = (),
+    gamma: float | None = None,
 ) -> dict[str, Any]:
     """Give `reward` its constant and its endings, or leave it as it is if no ending is good.
 
@@ -52,7 +55,7 @@ def value_endings(
     good = chosen_endings(choice, evidence)
     if good is not None:
         best = demos.select(demos.stage == order[-1])
-        reward_finishing(reward, good, demos, best)
+        reward_finishing(reward, good, demos, best, gamma)
     return describe_endings(good, evidence, choice)
 
 
@@ -82,27 +85,34 @@ def evidence_of(demos: Demos, ranks: np.ndarray) -> Evidence:
     )
 
 
-def reward_finishing(reward: Reward, good: Endings, usual: Demos, best: Demos) -> None:
-    """Apply the three rules above. `usual` shows what steps earn, and `best` the odds to match."""
+def reward_finishing(
+    reward: Reward, good: Endings, usual: Demos, best: Demos, gamma: float | None = None
+) -> None:
+    """Apply the three rules above. `usual` shows what steps earn, and `best` the odds to match.
+
+    With `gamma`, the reward's constant was fitted to a learner with that discount. Then a cost of
+    time is kept, and the endings are only as large as that discount needs. Larger ones would drown
+    the terms that lead to the goal.
+    """
     low, high = step_rewards(reward, usual)
     longest = np.unique(usual.episode, return_counts=True)[1].max()
     penalty = (high - low or 1.0) * np.clip(max(longest, usual.time_limit or 0), *_HORIZONS)
+    if gamma is not None and (high := max(high, 0)) > low:
+        middle = step_rewards(reward, usual, [50])[0]
+        cost = min(high - low, 2 * (high - middle)) or high - low
+        penalty = cost * np.clip(1 / max(1 - gamma, 1e-9), *_HORIZONS)
     outcomes, episodes = good.at(best.next_observations[best.terminated]), max(best.ended.sum(), 1)
     success, failure = outcomes.sum() / episodes, (1 - outcomes).sum() / episodes
     bonus = penalty * (1 + failure) / max(success, _LEAST_SUCCESS)
-    first = usual.terminated & (usual.stage == usual.stage[0])
-    if usual.stages > 1 and (reached := good.at(usual.next_observations[first])).any():
-        odds = 2 * (1 - reached).sum() / reached.sum()
-        bonus = max(bonus, penalty * min(odds, 1 / _LEAST_SUCCESS))
     reward.set_endings(good.scaled(bonus + penalty, -penalty), shift=-high)
 
 
-def step_rewards(reward: Reward, demos: Demos) -> list[float]:
-    """The 1st and the 99th percentile, over the steps that end nothing."""
+def step_rewards(reward: Reward, demos: Demos, percentiles: Sequence[int] = (1, 99)) -> list[float]:
+    """Percentiles over the steps that end nothing."""
     rows = np.flatnonzero(~demos.terminated) if not demos.terminated.all() else np.arange(1)
     sample = demos.select(thinned(rows, demos.observations.shape[1]))
     values = reward.values(sample.transitions(), sample.actions, sample.features)
-    return np.percentile(values, [1, 99]).tolist()
+    return np.percentile(values, percentiles).tolist()
 
 
 def describe_endings(good: Endings | None, evidence: Evidence, choice: str) -> dict[str, Any]:

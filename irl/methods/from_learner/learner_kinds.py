@@ -18,9 +18,11 @@ LearnerKind = Literal["auto", "on-policy", "off-policy"]
 _OFF_POLICY_NAMES = r"(.*[-:])?(sac|td3|ddpg|dqn|qrdqn|tqc|crossq)|off-policy-ac|replay-a2c"
 _ON_POLICY_NAMES = r"(.*:)?(ppo|trgppo|trpo|a2c|pg)"
 _ROWS = 16_384  # of a stage
+_FEWEST_ROWS = 2048
 _BASIS_SIZE = 8
 _EDGE = 0.9  # of the way from the middle of an action's range to a bound
-_LITTLE_NOISE = 0.35  # of that way
+_LITTLE_NOISE = 0.5  # of that way
+_LEAST_EPSILON = 0.008
 _DRIFT = 2.5  # mean χ², where chance gives 1
 
 
@@ -32,19 +34,23 @@ def is_off_policy(demos: Demos, settings: GradientMatching) -> bool:
     space = demos.action_space
     stages = comparable_stages(demos, settings.min_stage_steps, settings.min_stages)
     if isinstance(space, spaces.Discrete):
-        return _is_epsilon_greedy(sample_of(stages[-1], _ROWS), settings)
+        tested = stages[-1], stages[len(stages) // 2]
+        return any(_is_epsilon_greedy(sample_of(stage, _ROWS), settings) for stage in tested)
     if not isinstance(space, spaces.Box) or not space.is_bounded():
         return False
     middle, half = (space.high.ravel() / 2 + sign * space.low.ravel() / 2 for sign in (1, -1))
-    early = sample_of(stages[max(len(stages) // 5, 1)], _ROWS)
-    first, reach = (np.abs(s.actions - middle) / (half + 1e-30) for s in (stages[0], early))
+    first = np.abs(stages[0].actions - middle) / (half + 1e-30)
     at_bound = np.mean(first >= 1)
     if np.mean(first > _EDGE) - at_bound > max(0.01, 20 * at_bound):
         return True  # squashed by tanh, or uniform in a warm-up
-    # A deterministic actor runs to the bounds at once, and its small noise is all that varies.
-    policy = _clone(early, settings).policy()
-    is_quiet = np.mean(np.exp(policy.log_std) / (half + 1e-30)) < _LITTLE_NOISE
-    return bool(is_quiet and np.mean(reach >= 1) > 0.05 and np.mean(reach**2) > _EDGE / 3)
+    if at_bound < 0.005 or first.max() > 1 + 1e-5:
+        return False
+    # A deterministic actor runs to the bounds at once, and its small noise never changes.
+    start, end = (
+        np.mean(np.exp(_clone(sample_of(stage, _ROWS), settings).policy().log_std) / (half + 1e-30))
+        for stage in (stages[0], stages[-1])
+    )
+    return bool(start < _LITTLE_NOISE and end > start / 2)
 
 
 def learns_within_stages(stages: Sequence[Demos], settings: GradientMatching) -> bool:
@@ -62,14 +68,15 @@ def learns_within_stages(stages: Sequence[Demos], settings: GradientMatching) ->
 
 
 def _is_epsilon_greedy(stage: Demos, settings: GradientMatching) -> bool:
-    """It strays from its choice as often where that is clearest as where it is merely clear."""
+    """It takes the worst action as often where that is clearest as where it is merely clear."""
     cloner = _clone(stage, settings)
     examples = cloner.examples(stage)
     logits = cloner.network(examples.inputs)
-    margins = np.diff(np.sort(logits, axis=1)[:, -2:], axis=1).ravel()
-    strays = logits.argmax(axis=1) != examples.targets.ravel()
-    _, clear, clearest = (part.mean() for part in np.array_split(strays[margins.argsort()], 3))
-    return bool(clear < 0.2 and clearest > max(0.5 * clear, 0.003))
+    is_worst = (logits.argmin(axis=1) == examples.targets.ravel())[np.ptp(logits, axis=1).argsort()]
+    if len(is_worst) < _FEWEST_ROWS:
+        return False
+    unclear, *_, clear, clearest = (x.mean() * logits.shape[1] for x in np.array_split(is_worst, 6))
+    return bool(max(0.6 * clear, _LEAST_EPSILON) < clearest < unclear / 4)
 
 
 def _clone(stage: Demos, settings: GradientMatching) -> Cloner:

@@ -74,7 +74,9 @@ def describe_fit(
     described = [_described(fit, i, terms[i].name(demos.feature_names)) for i in order]
     reward = candidates.reward(demos, order, fit.weights)
     doubts = doubts_of_fit(fit, settings.min_evidence)
-    stalling = prevent_stalling(reward, demos, settings.endings, bool(doubts)) if settle_endings else []
+    stalling = []
+    if settle_endings:
+        stalling = prevent_stalling(reward, demos, settings.endings, bool(doubts), settings.gamma)
     summary = {
         "in_words": _in_words(described, settings.min_share),
         "terms": described,

@@ -59,7 +59,7 @@ class GradientMatching:
     growth_threshold: Positive = 30.0  # the χ² asked of a term, where a formula is grown
     growth_share: Share = 0.01  # or this share of all that the formula explains, if that is more
     min_score_gain: NonNegative = 0.02  # in held-out score, for it to be preferred to the lasso's
-    max_action_share: NonNegative = 0.25  # of the learner's gain that its actions may cost
+    max_action_share: NonNegative = 0.5  # of the learner's gain that its actions may cost
     progress_bonus: NonNegative = 150.0  # the χ² granted to a formula that rose over the log
 
     endings: EndingsChoice = "auto"  # good rewards every termination; bad keeps the fit as it is

@@ -10,18 +10,23 @@ from gymnasium import spaces
 from ....demos.demos import Demos
 from ...models.reward import Reward
 from ..ending_kinds import SIGNIFICANT, good_endings
-from ..endings import evidence_of, thinned, value_endings
+from ..endings import evidence_of, step_rewards, thinned, value_endings
+
+_CLEAR_GAP = 20  # steps' worth, between a goal and a pit
 
 
-def prevent_stalling(reward: Reward, demos: Demos, choice: str, doubted: bool = False) -> list[str]:
+def prevent_stalling(
+    reward: Reward, demos: Demos, choice: str, doubted: bool = False, gamma: float | None = None
+) -> list[str]:
     """Value the endings if the learner seeks a goal that `reward` does not. Returns notes.
 
     The constant of a `doubted` fit says nothing, so a goal is then looked for in any log.
     """
     looks = demos.terminated.any() and (doubted or _may_have_goal(demos))
-    if choice == "auto" and not (looks and (_misses_goal(reward, demos) or _has_pit(demos))):
+    if choice == "auto" and not (looks and (_misses_goal(reward, demos) or _misses_pit(reward, demos))):
         return []
-    found = value_endings(reward, demos, choice)
+    is_finite = isinstance(demos.observation_space, spaces.Discrete)
+    found = value_endings(reward, demos, choice, gamma=None if doubted or is_finite else gamma)
     if choice != "good" and not found["good_endings"]:
         return found["notes"]
     changed = "The reward is the fitted one, less a constant, plus a value for each ending."
@@ -59,8 +64,8 @@ def _misses_goal(reward: Reward, demos: Demos) -> bool:
     return varied and mean_reward(last & ends) <= mean_reward(first & ends)
 
 
-def _has_pit(demos: Demos) -> bool:
-    """Whether the learner clearly avoids some endings while it seeks others.
+def _misses_pit(reward: Reward, demos: Demos) -> bool:
+    """Whether the learner clearly avoids some endings and seeks others, which earn about the same.
 
     Terms that are smooth in the state hardly tell those apart. One-hot states can.
     """
@@ -71,4 +76,9 @@ def _has_pit(demos: Demos) -> bool:
     if (good := good_endings(evidence)) is None:
         return False
     bad = good.at(evidence.states) == 0
-    return bool(bad.any() and evidence.trend(bad) < -2 * SIGNIFICANT)
+    if not bad.any() or evidence.trend(bad) >= -2 * SIGNIFICANT:
+        return False
+    ends = demos.select(thinned(np.flatnonzero(demos.terminated), demos.observations.shape[1]))
+    earned = reward.values(ends.transitions(), ends.actions, ends.features)
+    gap = earned[~bad].mean() - earned[bad].mean() if not bad.all() else 0
+    return bool(gap <= _CLEAR_GAP * np.abs(step_rewards(reward, demos, [25, 75])).max())
