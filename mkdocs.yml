@@ -13,6 +13,7 @@ nav:
   - tutorial.md
   - which-method.md
   - Guides:
+      - check.md
       - python.md
       - data.md
       - own-task.md
@@ -38,3 +39,4 @@ nav:
       - architecture.md
       - reference.md
       - results.md
+      - suite.md

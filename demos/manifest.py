@@ -13,7 +13,7 @@ from ..errors import OnlookerError
 from .files import read_json, reading
 
 MANIFEST = "onlooker.json"
-KINDS = ("demos", "recovery", "training", "offline", "run", "study")
+KINDS = ("demos", "recovery", "check", "training", "offline", "run", "study")
 EACH_STAGE = "stages/??????/"
 _PACKAGES = "onlooker gymnasium mujoco numba numpy scikit-learn stable-baselines3 torch"
 

@@ -15,12 +15,11 @@ from .checks.settings import REPAIR_SETTINGS, CheckSettings
 from .checks.verdict import Check
 from .command import command
 from .envs.task import TaskSettings, TaskSource
-from .feature_choice import Features
+from .feature_choice import Features, with_features_of
 from .fingerprints import code_of, demos_record, objects_as_given, reward_digest
 from .loading import Network, RewardSource, name_of, open_demos, open_reward, open_task, paths_of
 from .methods.base import staged
 from .methods.from_learner.natgrad import NatGrad
-from .models.reward import Reward
 from .runtime import Runtime, limit_threads
 from .settings import as_json, configure, warn_unused
 
@@ -61,7 +60,7 @@ def check(
         warn_unused(chosen, None, "without --task")
     data = staged(open_demos(demos, played, reading), NatGrad.needs)
     opened = open_reward(reward, data, features, network)
-    data = _with_features_of(opened, replace(data, rewards=None))
+    data = with_features_of(opened, replace(data, rewards=None), name_of(reward))
     with ExitStack() as stack:
         folder = None
         if out is not None:
@@ -85,7 +84,9 @@ def check(
                 return {**folder.earlier_result, "out": str(out)}
             folder.begin()
         with limit_threads(runtime.threads):
-            checker = Check(data, played, opened.feature_map, chosen, runtime, folder and folder.path)
+            checker = Check(
+                data, played, opened.feature_map, chosen, runtime, folder and folder.path
+            )
             result = checker.of_reward(opened, tests_learning=True)
         result |= {"reward": name_of(reward), "notes": list(data.notes)}
         if folder is None:
@@ -94,17 +95,3 @@ def check(
         (folder.path / AGENTS_FILE).unlink(missing_ok=True)
         folder.finish(result)
     return {**result, "out": str(out)}
-
-
-def _with_features_of(reward: Reward, demos: Demos) -> Demos:
-    names = reward.feature_names
-    if demos.features is not None and names and set(names) <= set(demos.feature_names):
-        values = demos.features[:, [demos.feature_names.index(name) for name in names]]
-    elif names and reward.feature_map and reward.feature_map.needs_info:
-        raise OnlookerError(
-            f"This reward's features ({', '.join(names)}) need the task's info, and the demos do "
-            "not hold them. Give the demos that it was recovered from."
-        )
-    else:
-        return replace(demos, features=reward.features_of(demos.transitions()), feature_names=names)
-    return replace(demos, features=values, feature_names=names)

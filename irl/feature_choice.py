@@ -10,6 +10,7 @@ from ..errors import OnlookerError
 from ..features import FEATURE_MAPS, GENERIC, TASK_FEATURES, FeatureMap, feature_map
 from .envs.rollout import sample_steps
 from .envs.task import Task
+from .models.reward import Reward
 
 Features = str | Callable | None
 
@@ -43,6 +44,21 @@ def with_features(demos: Demos, features: Features) -> Demos:
         )
     names, values = chosen(demos.transitions())
     return replace(demos, features=values, feature_names=names, feature_map=chosen.name)
+
+
+def with_features_of(reward: Reward, demos: Demos, name: str | None) -> Demos:
+    """`demos` with just the features that `reward` reads, taken from them where they can be."""
+    names, values = reward.feature_names, demos.features
+    if names and values is not None and set(names) <= set(demos.feature_names):
+        values = values[:, [demos.feature_names.index(each) for each in names]]
+    elif reward.feature_map and reward.feature_map.needs_info:
+        raise OnlookerError(
+            f"The reward {name} needs the features {', '.join(names)}, which these "
+            "demos lack. Recover it with --features generic."
+        )
+    else:
+        values = reward.features_of(demos.transitions())
+    return replace(demos, features=values, feature_names=names)
 
 
 def warn_of_feature_gaps(demos: Demos) -> None:

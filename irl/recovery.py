@@ -149,7 +149,9 @@ def recover(
         resume=resume,
         may_change=(),
         inputs=paths_of(demos, data, expert),
-        later_settings=later_settings(f"method {name}", chosen) + changed(reading) + changed(checking),
+        later_settings=later_settings(f"method {name}", chosen)
+        + changed(reading)
+        + changed(checking),
     ) as folder:
         if folder.earlier_result:
             unchecked = _BEFORE_CHECKS if folder.earlier_result.get("has_reward") else {}
@@ -167,15 +169,12 @@ def recover(
             is_natgrad = getattr(type(chosen), "fit", None) is NatGrad.fit
             evidence = chosen.measure(unrewarded, runtime) if is_natgrad else None
             found = evidence.best() if evidence else chosen.fit(unrewarded, runtime, *simulator)
-            found, verdict = _with_clone(name, found, unrewarded, runtime), {}
+            found = _with_clone(name, found, unrewarded, runtime)
             if played and found.reward and checking.check:
                 folder.begin()  # so that its fresh agents can be resumed from
             on_cpu = replace(runtime, device="cpu")
             checker = Check(unrewarded, played, computed, checking, on_cpu, folder.path, matching)
-            if evidence:
-                found, verdict = checker.with_repair(found, evidence)
-            elif found.reward:
-                verdict = checker.of_reward(found.reward, found.summary.get("warnings", []))
+            found, verdict = checker.of_recovery(found, evidence)
             agreement = reward_agreement(data, found.reward) if found.reward else {}
             drawn = {
                 "segments": agreement.get("segments"),

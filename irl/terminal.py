@@ -154,7 +154,9 @@ def _show_comparison(console: Console, result: Mapping[str, Any]) -> None:
     for group in result["groups"]:
         distance = [group["distance_kind"]] if group["distance_kind"] else []
         shares = ["share of oracle"] * any("share_of_oracle" in row for row in group["agents"])
-        table = _table("agent", "return", "95% interval", "length", *distance, *shares, "gap closed")
+        table = _table(
+            "agent", "return", "95% interval", "length", *distance, *shares, "gap closed"
+        )
         for row in group["agents"]:
             gap = row["gap_closed"]
             table.add_row(

@@ -12,12 +12,14 @@ from learner_logs import climbing, corridor, fit, in_units, rewards_of, walk, wi
 from onlooker import Demos, OnlookerError
 from onlooker.irl.accel.network import Network, Trainer
 from onlooker.irl.accel.regression import regression_step
+from onlooker.irl.checks.log_checks import doubts_of_log
 from onlooker.irl.methods.from_learner.lfl_tabular import TabularLfL
 from onlooker.irl.methods.from_learner.logel import LOGEL
 from onlooker.irl.methods.from_learner.natgrad import NatGrad
 from onlooker.irl.methods.from_learner.screening import screen
 from onlooker.irl.methods.from_learner.stage_order import order_warnings
 from onlooker.irl.models.modules import FlatModule
+from onlooker.irl.runtime import Runtime
 
 QUICK = {"clone_min_updates": 20, "value_units": 8, "fit_rounds": 2, "folds": 2}
 METHODS = [NatGrad(**QUICK), LOGEL(**QUICK, gamma=0.5)]
@@ -64,6 +66,22 @@ CHANGES = {
     "value_learning_rate": 0.02,
     "value_max_grad_norm": 1e-4,
     "advantage_range": 0.3,
+    "add_generic": True,
+    "wide_terms": 0,
+    "ending_kinds": 1,
+    "pilot_goals": 1,
+    "growth_threshold": 3,
+    "growth_share": 0.2,
+    "min_score_gain": 1,
+    "max_action_share": 0.001,
+    "progress_bonus": 1e5,
+    "learner_kind": "off-policy",
+    "value_sweeps": 1,
+    "split_stages": 4,
+    "min_split_steps": 100,
+    "off_policy_horizon": 1,
+    "off_policy_gamma": 0.5,
+    "off_policy_lambda": 0.1,
 }
 
 
@@ -173,18 +191,33 @@ def test_stages_out_of_order_get_a_warning(stages, settings, words):
 @cache
 def result_with(**settings):
     demos = climbing(width=4, stages=8, steps=300)
-    if "ridge_penalties" in settings:
+    edge = 0.5 if "ending_kinds" in settings else 1
+    if "ridge_penalties" in settings or "add_generic" in settings:
         demos = with_features(demos)
     else:
-        demos = replace(demos, terminated=demos.next_observations[:, 1] > 1)
-    return fit(NatGrad(**{**LENIENT, "min_stages": 4, **settings}), demos).summary
+        demos = replace(demos, terminated=demos.next_observations[:, 1] > edge)
+    method = NatGrad(**{**LENIENT, "min_stages": 4, "wide_terms": 24, **settings})
+    evidence = method.measure(demos, Runtime())
+    # Only one of the formulas is the result, but the repair may choose any.
+    summaries = [evidence.recovery(each).summary for each in evidence.fits]
+    return summaries, evidence.candidates.terms, doubts_of_log(demos, method)
 
 
 @pytest.mark.parametrize(
     "name", [each.name for each in fields(NatGrad) if each.name != "min_dependence_ratio"]
 )
 def test_each_setting_changes_the_result(name):
+    off_policy, lenient = {"learner_kind": "off-policy"}, {"growth_threshold": 3}
     before = {
+        **dict.fromkeys(("value_sweeps", "min_split_steps", "off_policy_gamma"), off_policy),
+        "off_policy_lambda": off_policy,
+        "off_policy_horizon": off_policy | {"min_stages": 8},
+        "split_stages": off_policy | {"min_split_steps": 100},
+        "max_action_share": off_policy | lenient | {"growth_share": 0},
+        "growth_share": lenient,
+        "progress_bonus": {"growth_threshold": 5000},
+        "ending_kinds": {"ending_kinds": 4},
+        "add_generic": {"add_generic": False},
         "screen_above": {"screened_columns": 2},
         "screened_columns": {"screen_above": 3},
         "max_zigzag": {"min_stages": 8, "min_evidence": 0},

@@ -244,7 +244,7 @@ def test_a_constant_reward_favours_early_steps_until_the_critic_has_caught_up():
     stage = onlooker.Demos.from_arrays(
         age, age, next_observations=age + 1, truncated=age[:, 0] == 2
     )
-    alive = Candidates([Term("alive")], np.ones(1, np.float32), None, [stage] * 30)
+    alive = Candidates([Term("alive")], np.ones(1, np.float32), None, [stage] * 30, False, 1)
     basis = ValueBasis(Normalizer.fit(age), units=64, seed=0)
     found = [each[:3, 0] for _, each in term_advantages(alive.stages, alive, basis, 0.5, 0.5, 1e-4)]
     sums = np.array([1 + 1 / 4 + 1 / 16, 1 + 1 / 4, 1])

@@ -64,7 +64,9 @@ class FreshAgents:
         An expert's episodes say nothing of that, so there one agent gets the whole budget.
         """
         budget = int(settings.check_budget * demos.steps)
-        random_steps = min(_ENVS * min(task.time_limit or 1000, 1000), budget // 24) // _ENVS * _ENVS
+        random_steps = (
+            min(_ENVS * min(task.time_limit or 1000, 1000), budget // 24) // _ENVS * _ENVS
+        )
         budget -= random_steps
         wanted = max(demos.steps * (1 + off_policy), _USUAL_STEPS) if demos.stages > 1 else budget
         steps = min(wanted, max(budget // fewest, min(demos.steps, budget)))

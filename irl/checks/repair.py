@@ -54,7 +54,9 @@ class Repair:
         weights = sorted(settings.network_weights)
         networks = min(len(weights), (agents + 1) // 3 if agents > 1 else 0)
         if 0 < networks < len(weights):
-            weights = [np.prod(part) ** (1 / len(part)) for part in np.array_split(weights, networks)]
+            weights = [
+                np.prod(part) ** (1 / len(part)) for part in np.array_split(weights, networks)
+            ]
         self._try("the best fit", first)
         while not self._is_settled() and len(self.attempts) < min(
             agents - networks, settings.max_formulas
@@ -100,8 +102,9 @@ class Repair:
         refit = "a refit to the agents' mistakes"
         if names[-1] != refit and (fit := evidence.refit(*self._mistakes())):
             yield refit, evidence.recovery(fit)
-        yield "the best fit, with its own values of the endings", evidence.recovery(
-            evidence.fits[0], settle_endings=False
+        yield (
+            "the best fit, with its own values of the endings",
+            evidence.recovery(evidence.fits[0], settle_endings=False),
         )
         for name, fit in evidence.alternatives():
             yield name, evidence.recovery(fit)
@@ -130,7 +133,9 @@ class Repair:
         formula, last, clone = found.reward, self.trials.scale.last, self.clone.copy()
         assert isinstance(formula, LinearReward)
         if isinstance(space := clone.action_space, spaces.Box):
-            half = np.minimum((space.high / 2 - space.low / 2).ravel(), 2 * last.actions.std(axis=0))
+            half = np.minimum(
+                (space.high / 2 - space.low / 2).ravel(), 2 * last.actions.std(axis=0)
+            )
             clone.log_std[:] = np.maximum(clone.log_std, np.log(_LEAST_NOISE * half + 1e-30))
         sample = sample_of(self.evidence.demos, _SAMPLE_STEPS)
         values = _values(formula, sample)
@@ -139,10 +144,12 @@ class Repair:
             span = min(horizon(last, self.trials.scale.time_limit), 200)
             size += max(np.ptp(values) / span, np.abs(values).mean() * terminated_share(last))
         reward = ResidualReward(formula, clone, weight * float(size or 1), 0.0)
-        reward.shift = -reward.weight * float(reward.likeness(last.observations, last.actions).mean())
+        reward.shift = -reward.weight * float(
+            reward.likeness(last.observations, last.actions).mean()
+        )
         note = (
-            "No formula passed the check alone, so a network was added to the terms listed here. It "
-            "rewards the actions that the learner came to prefer. It cannot be read, holds only "
+            "No formula passed the check alone, so a network was added to the terms listed here. "
+            "It rewards the actions that the learner came to prefer. It cannot be read, holds only "
             "under these dynamics, and takes an agent little beyond the learner. For the formula "
             "alone, use --set network_weights=[]."
         )

@@ -63,8 +63,9 @@ class Trials:
 
     def passed(self, trial: Trial) -> str:
         return (
-            f"{_AGENT} for {self.agents.steps:,} steps made {trial.progress:.0%} of the {self.who}'s "
-            f"progress over a random policy, and behaves like it (likeness {trial.likeness:.2f})."
+            f"{_AGENT} for {self.agents.steps:,} steps made {trial.progress:.0%} of the "
+            f"{self.who}'s progress over a random policy, and behaves like it (likeness "
+            f"{trial.likeness:.2f})."
         )
 
     def _faults(self, found: Comparison, likeness: float) -> list[str]:
@@ -101,7 +102,9 @@ class Trials:
                 f"{who} ended {theirs:.0%} of its own. If those reach a goal, the reward must "
                 "value them: recover it with --set endings=good.",
             )
-        elif faults and found.terminated > 0.5 and found.length < 0.7 * mean_length(self.scale.last):
+        elif (
+            faults and found.terminated > 0.5 and found.length < 0.7 * mean_length(self.scale.last)
+        ):
             faults.insert(
                 0,
                 f"{_AGENT} ends its episodes after {found.length:.0f} steps, and the {who} after "

@@ -1,5 +1,6 @@
 """The verdict on a reward: the checks of the log, then those of a simulator, and the repair."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 
 from ...demos.demos import Demos
 from ...demos.layout import Layout
+from ...errors import OnlookerError
 from ...features import FeatureMap
 from ..envs.task import Task
 from ..methods.base import Recovery
@@ -29,6 +31,8 @@ _NO_LEARNING = (
     "Record an agent that is still improving, or for longer."
 )
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Check:
@@ -41,6 +45,24 @@ class Check:
     runtime: Runtime
     folder: Path | None = None  # where finished agents are kept, to resume from
     matching: GradientMatching = field(default_factory=GradientMatching)
+
+    def of_recovery(
+        self, found: Recovery, evidence: Evidence | None
+    ) -> tuple[Recovery, dict[str, Any]]:
+        """With natgrad's `evidence`, the reward may be repaired. A failing task loses nothing."""
+        if found.reward is None:
+            return found, {}
+        doubts = found.summary.get("warnings", [])
+        try:
+            if evidence is None or self._doubts_of_log or self._obstacle(found.reward):
+                return found, self.of_reward(found.reward, doubts)
+            return self._with_repair(found, evidence)
+        except OnlookerError as error:
+            if self.task is None or isinstance(error, OSError):
+                raise
+            log.warning(failure := f"No fresh agent could try the reward. {error}")
+            without = replace(self, task=None).of_reward(found.reward, doubts)
+            return found, _verdict(without["warnings"], failure)
 
     def of_reward(
         self, reward: Reward, doubts: Sequence[str] = (), tests_learning: bool = False
@@ -60,20 +82,17 @@ class Check:
         if doubts or obstacle:
             return _verdict(doubts, obstacle)
         agents = self._agents(evidence, 1)
-        if not agents.count:
-            return _verdict([], self._too_short())
         others = [] if evidence is None else evidence.plausible_rewards()
-        return self._last_trial(Trials.of(self.demos, agents, reward, others, self.settings), reward)
+        return self._last_trial(
+            Trials.of(self.demos, agents, reward, others, self.settings), reward
+        )
 
-    def with_repair(self, found: Recovery, evidence: Evidence) -> tuple[Recovery, dict[str, Any]]:
+    def _with_repair(self, found: Recovery, evidence: Evidence) -> tuple[Recovery, dict[str, Any]]:
         """The best of natgrad's rewards, and the verdict of an agent that had no part in that."""
         assert found.reward is not None and found.clone is not None
-        if self._doubts_of_log or self._obstacle(found.reward):
-            return found, self.of_reward(found.reward, found.summary["warnings"])
         agents = self._agents(evidence, _AGENTS_TO_REPAIR if self.settings.repair else 1)
         others, tried = evidence.plausible_rewards(), []
-        if agents.count:
-            trials = Trials.of(self.demos, agents, found.reward, others, self.settings)
+        trials = Trials.of(self.demos, agents, found.reward, others, self.settings)
         if self.settings.repair and agents.count > 2:
             repair = Repair(evidence, trials, found.clone)
             chosen = repair.choose(found, agents.count - 1)
@@ -84,12 +103,12 @@ class Check:
             ]
         assert found.reward is not None
         doubts = [*found.summary["warnings"], *doubts_of_reward(found.reward, self.demos)]
-        if doubts or not agents.count:
-            result = _verdict(doubts, self._too_short())
-        else:
-            result = self._last_trial(trials, found.reward)
+        result = _verdict(doubts, "") if doubts else self._last_trial(trials, found.reward)
         if tried:
-            result["check"] = result["check"] | {"simulator_steps": agents.steps_used, "tried": tried}
+            result["check"] = result["check"] | {
+                "simulator_steps": agents.steps_used,
+                "tried": tried,
+            }
         return found, result
 
     @cached_property
@@ -115,18 +134,19 @@ class Check:
                 "No fresh agent can try the reward, as the simulator cannot compute its features. "
                 "Name their function with --features module:function."
             )
+        if not self._agents(None, _AGENTS_TO_REPAIR if self.demos.stages > 1 else 1).count:
+            return (
+                f"{self.settings.check_budget:g} times these {self.demos.steps:,} steps are too "
+                "few to train a fresh agent. Say how many it needs with --set check_steps=N."
+            )
         return ""
-
-    def _too_short(self) -> str:
-        return (
-            f"{self.settings.check_budget:g} times these {self.demos.steps:,} steps are too few to "
-            "train a fresh agent. Say how many it needs with --set check_steps=N."
-        )
 
     def _agents(self, evidence: Evidence | None, fewest: int) -> FreshAgents:
         assert self.task is not None
         off_policy = evidence is not None and evidence.learner_kind == "off-policy"
-        parts = self.task, self.features, self.demos, self.settings, self.runtime, self.folder
+        of_agent = {"gamma": self.matching.gamma} | self.settings.check_agent
+        settings = replace(self.settings, check_agent=of_agent)
+        parts = self.task, self.features, self.demos, settings, self.runtime, self.folder
         return FreshAgents.within_budget(*parts, off_policy, fewest)
 
     def _last_trial(self, trials: Trials, reward: Reward) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """EnvPool's tasks, named as envpool:ID."""
 
+import warnings
 from typing import Any
 
 from gymnasium.vector import VectorEnv
@@ -17,4 +18,8 @@ def make_pool(task_id: str, count: int, seed: int, **arguments: Any) -> VectorEn
     envpool = require("envpool", "envpool")
     if task_id not in envpool.list_all_envs():
         raise ValueError("EnvPool has no such task; envpool.list_all_envs() names its own")
-    return envpool.make(task_id, "gymnasium", num_envs=count, seed=seed, **arguments)
+    with warnings.catch_warnings():  # of its own spaces, about which a user can do nothing
+        warnings.filterwarnings("ignore", ".*precision lowered by casting")
+        pool = envpool.make(task_id, "gymnasium", num_envs=count, seed=seed, **arguments)
+        _ = pool.observation_space, pool.action_space  # which are made on first use
+    return pool

@@ -156,7 +156,10 @@ def _residual(graph: Graph, reward: ResidualReward, inputs: Inputs) -> str:
         parts = [graph("Slice", outputs, [at.start], [at.stop], [1]) for at in choices.columns]
         most = graph("Concat", *(graph("ReduceMax", each, axes=[1]) for each in parts), axis=1)
         chosen = graph("Add", inputs.actions, choices.edges[:-1] - choices.first)
-        terms, count = graph("Sub", graph("GatherElements", outputs, chosen, axis=1), most), len(parts)
+        terms, count = (
+            graph("Sub", graph("GatherElements", outputs, chosen, axis=1), most),
+            len(parts),
+        )
     else:
         z = graph("Mul", graph("Sub", inputs.actions, outputs), np.exp(-policy.log_std))
         terms, count = graph("Mul", graph("Mul", z, z), -0.5), len(policy.log_std)

@@ -39,7 +39,9 @@ class LinearReward(Reward):
 
     def contents(self) -> Contents:
         arrays = {"weights": self.weights, **self.ending_arrays()}
-        return arrays, {"inputs": self.inputs.to_json(), "terms": self.terms}
+        # A basic term keeps the three fields of format version 1, and so its checksum.
+        terms = [term[:3] if term == Term(*term[:3]) else term for term in self.terms]
+        return arrays, {"inputs": self.inputs.to_json(), "terms": terms}
 
     @classmethod
     def from_contents(cls, arrays: dict[str, np.ndarray], header: dict) -> Self:

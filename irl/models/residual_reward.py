@@ -34,7 +34,7 @@ class ResidualReward(Reward):
         return self.with_endings(formula + residue, steps)
 
     def likeness(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """Of sampled actions. Were they clipped, states at which π is at a bound would earn most."""
+        """Of sampled actions. Clipped, they would earn most wherever π is at a bound."""
         policy = self.policy
         if policy.choices:
             best = policy.act(observations)

@@ -13,6 +13,7 @@ from ...demos.load import ReadSettings
 from ...errors import OnlookerError
 from ..command import command
 from ..envs.task import Task, TaskSettings, TaskSource
+from ..feature_choice import with_features_of
 from ..fingerprints import code_of, demos_record, objects_as_given, reward_digest
 from ..later_settings import later_settings
 from ..learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings
@@ -164,16 +165,8 @@ def check_offline(
 
 
 def _labelled(demos: Demos, reward: Reward, name: str | None) -> Demos:
-    steps, wanted = demos.transitions(), reward.feature_names
-    if wanted and demos.features is not None and set(wanted) <= set(demos.feature_names):
-        columns = demos.features[:, [demos.feature_names.index(name) for name in wanted]]
-        return replace(demos, rewards=reward.values(steps, demos.actions, columns))
-    if reward.feature_map and reward.feature_map.needs_info:
-        raise OnlookerError(
-            f"The reward {name} needs the features {', '.join(wanted)}, which these "
-            "demos lack. Recover it with --features generic."
-        )
-    return replace(demos, rewards=reward.on_steps(steps, demos.actions))
+    features = with_features_of(reward, demos, name).features
+    return replace(demos, rewards=reward.values(demos.transitions(), demos.actions, features))
 
 
 def _estimate_notes(estimate: float | None, reward: object) -> list[str]:

@@ -74,7 +74,13 @@ def _summary_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
 def _seed_rows(group: Group, agent: Agent) -> Iterator[tuple[Any, ...]]:
     for entry in seed_entries(group, agent):
         if entry.get("verdict"):
-            yield _row(entry["seed"], "supported", int(entry["verdict"] == "supported"), None, entry["verdict"])
+            yield _row(
+                entry["seed"],
+                "supported",
+                int(entry["verdict"] == "supported"),
+                None,
+                entry["verdict"],
+            )
         for metric in (*_MEASURES, "share_of_oracle", "gap_closed"):
             if entry.get(metric) is not None:
                 yield _row(entry["seed"], metric, entry[metric])

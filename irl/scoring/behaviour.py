@@ -51,7 +51,7 @@ def worth(reward: Reward, steps: Demos, time_limit: int | None) -> Worth:
     """
     values = reward.values(steps.transitions(), steps.actions, steps.features).astype(float)
     span = horizon(steps, time_limit)
-    value = values.mean() * span
+    value = float(values.mean() * span)
     parts = np.array_split(values - value * steps.terminated, min(_SEGMENTS, len(values)))
     return Worth(value, span * np.std([part.mean() for part in parts]) / np.sqrt(len(parts)))
 
@@ -110,7 +110,9 @@ class Scale:
 
     def progress(self, reward: Reward, agent: Demos) -> float | None:
         """None where this reward does not put the learner above a random policy."""
-        low, high, own = (worth(reward, x, self.time_limit) for x in (self.random, self.last, agent))
+        low, high, own = (
+            worth(reward, x, self.time_limit) for x in (self.random, self.last, agent)
+        )
         return (own.value - low.value) / (high.value - low.value) if high.exceeds(low) else None
 
     def compare(self, agent: Demos, reward: Reward) -> Comparison:
@@ -134,7 +136,9 @@ class Scale:
     def _in_words(self, signal: int, agent: Demos) -> str:
         term = self.signals[signal]
         ours, theirs = (
-            "{:.3g} and {:.3g}".format(*np.quantile(term.values(_sample(x), None) * 1.0, [0.1, 0.9]))
+            "{:.3g} and {:.3g}".format(
+                *np.quantile(term.values(_sample(x), None) * 1.0, [0.1, 0.9])
+            )
             for x in (agent, self.last)
         )
         return f"it keeps {term.name(())} between {ours}, and the learner between {theirs}"

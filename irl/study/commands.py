@@ -192,9 +192,7 @@ def _route(
     for key, value in settings.items():
         method, _, name = key.rpartition(".")
         takers = [method] if method else [each for each in known if name in known[each]]
-        if key in common:
-            shared[key] = value
-        elif not takers and key in names(CheckSettings):
+        if key in common or (not takers and key in names(CheckSettings)):
             shared[key] = value
         elif not takers:
             raise unknown("setting", key, {*common, *names(CheckSettings), *chain(*known.values())})

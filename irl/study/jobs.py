@@ -136,7 +136,11 @@ def score(
     """Sampled and deterministic episodes of a policy; without one, of idle or random actions."""
     played, runtime = Task.of(task, *configure(settings, TaskSettings)), Runtime(seed, threads)
     if policy is None:
-        actor = random_actor(played.action_space, seed) if at_random else idle_actor(played.action_space)
+        actor = (
+            random_actor(played.action_space, seed)
+            if at_random
+            else idle_actor(played.action_space)
+        )
         assert actor is not None
         sampled = deterministic = run_episodes(played, actor, episodes, runtime)
     else:

@@ -22,7 +22,9 @@ def trust(agents: list[Agent]) -> list[str]:
             found = f"{counts} of {len(checked)} seeds" if checked[1:] else checked[0]["verdict"]
             worst = min(checked, key=lambda entry: _WORST_FIRST.index(entry["verdict"]))
             seed = f"Seed {worst['seed']}: " if checked[1:] else ""
-            sentences.append(f"The reward of {agent['name']} is {found}. {seed}{worst['reasons'][0]}")
+            sentences.append(
+                f"The reward of {agent['name']} is {found}. {seed}{worst['reasons'][0]}"
+            )
     return sentences
 
 

@@ -44,6 +44,8 @@ class Candidates:
         stages = comparable_stages(demos, settings.min_stage_steps, settings.min_stages)
         terms = [Term("feature", i) for i in range(len(demos.feature_names))]
         if generic := demos.features is None or settings.add_generic:
+            if demos.features is None:
+                warn_unused(settings, ["add_generic"], "without features of your own")
             warn_unused(settings, ["ridge_penalties"], "with generic features")
             terms += generic_terms(
                 sample_of(demos, settings.sample_steps).transitions(),
@@ -70,7 +72,9 @@ class Candidates:
         can_end = bool(demos.terminated.any())
         terms = wide_terms(early.transitions(), late.transitions(), self.terms, count, can_end)
         plain = [term._replace(shape="") if term.shape == "final" else term for term in terms]
-        largest = np.abs(term_values(plain, early.followed_by(late).transitions(), None)).max(axis=0)
+        largest = np.abs(term_values(plain, early.followed_by(late).transitions(), None)).max(
+            axis=0
+        )
         scales = np.exp2(np.log2(np.where(largest > 0, largest, 1)).round())
         moving = [term.at for term in self.terms if term.kind == "linear"]
         kinds = ending_kinds(self.stages, moving, most_endings)

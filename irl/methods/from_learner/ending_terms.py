@@ -45,6 +45,20 @@ def ending_kinds(stages: list[Demos], columns: list[int], most: int) -> Endings 
     return Endings(np.array(columns), low, high, values)
 
 
+def in_words(kinds: Endings, least: int, observations: np.ndarray) -> list[str]:
+    """Where each kind from `least` on lies, in the observations that confine it most."""
+    lowest, highest = (f(observations[:, kinds.columns], axis=0) for f in (np.min, np.max))
+    sentences = []
+    for kind in range(least, int(kinds.values.max()) + 1):
+        own = kinds.values == kind
+        low, high = kinds.low[own].min(axis=0), kinds.high[own].max(axis=0)
+        low, high = np.maximum(low, lowest), np.minimum(high, highest)
+        narrowest = np.argsort((high - low) / np.maximum(highest - lowest, 1e-30))[:2]
+        spans = (f"obs[{kinds.columns[i]}] from {low[i]:.3g} to {high[i]:.3g}" for i in narrowest)
+        sentences.append(f"A termination of kind {kind} has {' and '.join(spans)}.")
+    return sentences
+
+
 def _by_time(states: np.ndarray, time: np.ndarray, weights: np.ndarray, most: int) -> np.ndarray:
     from sklearn.tree import DecisionTreeRegressor  # slow to import, and many tasks never end
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from ..base import Recovery
 from .candidates import Candidates
 from .growth import GrowthPath, goal_merits
 from .linear_recovery import TermStatistics, describe_fit, doubts_of_fit
-from .matching import GradientMatching
 from .progress import Progress
 from .step_fit import Path, StepFit, Steps, fit_steps
+
+if TYPE_CHECKING:
+    from .natgrad import NatGrad
 
 _PLAIN = 1.5  # the greatest complexity of a term in the plain formula
 _MISTAKE = 1000.0  # the χ² of misjudging an agent by the whole of the learner's gain
@@ -45,7 +48,7 @@ class Evidence:
     statistics: TermStatistics
     steps: Steps
     progress: Progress
-    settings: GradientMatching
+    settings: "NatGrad"
     learner_kind: str
     many_updates: bool  # in each stage
 
@@ -98,7 +101,7 @@ class Evidence:
             yield "a term that the learner raised", self._grown(sorted({goal, *endings}))
 
     def refit(self, gain: np.ndarray, excesses: np.ndarray) -> StepFit | None:
-        """So that no row of `excesses` earns anything. `gain` is the learner's, in the same units."""
+        """So that no row of `excesses` earns anything. `gain` is the learner's."""
         first = self.fits[0].weights
         violated, earned = excesses[excesses @ first > 0], gain @ first
         if earned <= 0 or not len(violated):

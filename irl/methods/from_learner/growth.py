@@ -1,18 +1,21 @@
 """A formula grown term by term: add, drop or swap one, for as long as that raises its merit.
 
-    merit = χ² of the steps that it explains + a bonus for the learner's progress under it
-            − a threshold for each term, which is higher for terms that are easier to find by chance
+merit = χ² of the steps that it explains + a bonus for the learner's progress under it
+        − a threshold for each term, which is higher for terms that are easier to find by chance
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ....features.generic import Term
-from .matching import GradientMatching
 from .progress import Progress
+
+if TYPE_CHECKING:
+    from .natgrad import NatGrad
 
 _MOST_MOVES = 40
 _FEWEST_TERMS = 8  # the threshold leaves room for about this many, however weak the evidence
@@ -35,7 +38,7 @@ class GrowthPath:
     terms: Sequence[Term]
     stds: np.ndarray  # of each term within a stage
     progress: Progress
-    settings: GradientMatching
+    settings: "NatGrad"
 
     @property
     def penalties(self) -> list[float]:

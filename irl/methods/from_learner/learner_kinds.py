@@ -21,7 +21,7 @@ _ROWS = 16_384  # of a stage
 _FEWEST_ROWS = 2048
 _BASIS_SIZE = 8
 _EDGE = 0.9  # of the way from the middle of an action's range to a bound
-_LITTLE_NOISE = 0.5  # of that way
+_LITTLE_NOISE = 0.42  # of that way
 _LEAST_EPSILON = 0.008
 _DRIFT = 2.5  # mean χ², where chance gives 1
 
@@ -46,10 +46,7 @@ def is_off_policy(demos: Demos, settings: GradientMatching) -> bool:
     if at_bound < 0.005 or first.max() > 1 + 1e-5:
         return False
     # A deterministic actor runs to the bounds at once, and its small noise never changes.
-    start, end = (
-        np.mean(np.exp(_clone(sample_of(stage, _ROWS), settings).policy().log_std) / (half + 1e-30))
-        for stage in (stages[0], stages[-1])
-    )
+    start, end = (np.mean(_noise(stages[at], settings) / (half + 1e-30)) for at in (1, -1))
     return bool(start < _LITTLE_NOISE and end > start / 2)
 
 
@@ -77,6 +74,12 @@ def _is_epsilon_greedy(stage: Demos, settings: GradientMatching) -> bool:
         return False
     unclear, *_, clear, clearest = (x.mean() * logits.shape[1] for x in np.array_split(is_worst, 6))
     return bool(max(0.6 * clear, _LEAST_EPSILON) < clearest < unclear / 4)
+
+
+def _noise(stage: Demos, settings: GradientMatching) -> np.ndarray:
+    """The standard deviation of each action about its clone's."""
+    sample = sample_of(stage, _ROWS)
+    return (sample.actions - _clone(sample, settings).policy().act(sample.observations)).std(axis=0)
 
 
 def _clone(stage: Demos, settings: GradientMatching) -> Cloner:

@@ -10,6 +10,7 @@ from ....demos.demos import Demos
 from ....features.generic import Term
 from ..base import Recovery
 from .candidates import Candidates
+from .ending_terms import in_words
 from .matching import GradientMatching
 from .penalties import RidgePath, SparsePath
 from .screening import screening_notes
@@ -77,6 +78,10 @@ def describe_fit(
     stalling = []
     if settle_endings:
         stalling = prevent_stalling(reward, demos, settings.endings, bool(doubts), settings.gamma)
+    valued = [terms[i].at for i in order if terms[i].kind == "ending"]
+    kinds = []
+    if valued and candidates.kinds is not None and not stalling:
+        kinds = in_words(candidates.kinds, min(valued), demos.next_observations)
     summary = {
         "in_words": _in_words(described, settings.min_share),
         "terms": described,
@@ -85,6 +90,7 @@ def describe_fit(
         "notes": [
             *screening_notes(demos, candidates.columns),
             *_constants(demos, ranges),
+            *kinds,
             *stalling,
         ],
         "warnings": doubts,

@@ -56,11 +56,6 @@ class GradientMatching:
     lasso_slack: Positive = 0.85  # the lasso proposes terms at this share of that evidence
     linear_penalty: Positive = 1.5  # the penalty weight of a linear term, where a cost's is 1
     alive_penalty: Positive = 0.01  # the penalty weight of `alive`
-    growth_threshold: Positive = 30.0  # the χ² asked of a term, where a formula is grown
-    growth_share: Share = 0.01  # or this share of all that the formula explains, if that is more
-    min_score_gain: NonNegative = 0.02  # in held-out score, for it to be preferred to the lasso's
-    max_action_share: NonNegative = 0.5  # of the learner's gain that its actions may cost
-    progress_bonus: NonNegative = 150.0  # the χ² granted to a formula that rose over the log
 
     endings: EndingsChoice = "auto"  # good rewards every termination; bad keeps the fit as it is
     min_evidence: NonNegative = 4.0  # standard errors of learning, under which it warns

@@ -13,13 +13,14 @@ taken over several stages, and compared with advantages of a short horizon.
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple, get_args
 
 import numpy as np
 from annotated_types import Ge
 from gymnasium import spaces
 
 from ....demos.demos import Demos
+from ....errors import unknown
 from ...models.normalizer import Normalizer
 from ...runtime import Runtime, progress
 from ...settings import Count, NonNegative, Positive, Share, settings_class, warn_unused
@@ -37,6 +38,10 @@ from .step_fit import Steps
 from .term_advantages import ValueBasis, term_advantages
 
 CountOrZero = Annotated[int, Ge(0)]
+
+_OF_LOG_STD = ("log_std_group", "min_log_std_drift")
+_OFF_POLICY = ("off_policy_horizon", "off_policy_gamma", "off_policy_lambda")
+_OF_GROWTH = ("wide_terms", "ending_kinds", "pilot_goals", "growth_threshold", "growth_share")
 
 
 class StepModel(NamedTuple):
@@ -74,6 +79,12 @@ class NatGrad(GradientMatching):
     ending_kinds: Count = 4  # at most so many ways of terminating get a value each
     pilot_goals: Count = 4  # terms that rose most over the log, which the critic learns too
 
+    growth_threshold: Positive = 30.0  # the χ² asked of a term, where a formula is grown
+    growth_share: Share = 0.01  # or this share of all that the formula explains, if that is more
+    min_score_gain: NonNegative = 0.02  # in held-out score, for it to be preferred to the lasso's
+    max_action_share: NonNegative = 0.5  # of the learner's gain that its actions may cost
+    progress_bonus: NonNegative = 150.0  # the χ² granted to a formula that rose over the log
+
     learner_kind: LearnerKind = "auto"
     value_sweeps: Count = 16  # of the critics, in a stage that holds many updates
     split_stages: Count = 32  # such stages are cut until there are about so many
@@ -82,12 +93,19 @@ class NatGrad(GradientMatching):
     off_policy_gamma: Share = 0.95  # at most
     off_policy_lambda: Share = 0.7
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.learner_kind not in get_args(LearnerKind):
+            raise unknown("learner_kind", self.learner_kind, get_args(LearnerKind))
+
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
         return self.measure(demos, runtime).best()
 
     def measure(self, demos: Demos, runtime: Runtime) -> Evidence:
         """What the log shows about each term, from which several rewards can be fitted."""
         candidates = Candidates.of(demos, self)
+        if not candidates.generic:
+            warn_unused(self, [*_OF_GROWTH, "progress_bonus"], "unless the features are generic")
         narrow = candidates.narrowed(demos)
         model = self._step_model(narrow, [candidates.narrowed(s) for s in candidates.stages[:4]])
         if model.sweeps:
@@ -136,7 +154,9 @@ class NatGrad(GradientMatching):
                 means = slice(size * outputs)
                 steps = Steps(y[:, means], steps.expected[:, means], steps.groups[means])
             kind = "off-policy" if model.off_policy else "on-policy"
-            return Evidence(demos, candidates, statistics, steps, gained, self, kind, bool(model.sweeps))
+            return Evidence(
+                demos, candidates, statistics, steps, gained, self, kind, bool(model.sweeps)
+            )
 
         narrowed, seed = map(candidates.narrowed, stages), runtime.seed
         horizon = min(model.horizon, max(len(stages) // 4, 1))
@@ -151,8 +171,10 @@ class NatGrad(GradientMatching):
         if self.learner_kind == "auto":
             off_policy = is_off_policy(demos, self)
         if off_policy:
+            warn_unused(self, ["gae_lambda", *_OF_LOG_STD], "on an off-policy learner")
             horizon, gamma = self.off_policy_horizon, min(self.gamma, self.off_policy_gamma)
             return StepModel(True, horizon, gamma, self.off_policy_lambda, self.value_sweeps)
+        warn_unused(self, _OFF_POLICY, "on an on-policy learner")
         sweeps = self.value_sweeps * learns_within_stages(stages, self)
         return StepModel(False, 1, self.gamma, self.gae_lambda, sweeps)
 
@@ -170,7 +192,7 @@ class NatGrad(GradientMatching):
         if self.gamma == 0:
             warn_unused(self, ["gae_lambda"], "where gamma is 0")
         if not isinstance(demos.action_space, spaces.Box):
-            warn_unused(self, ["log_std_group", "min_log_std_drift"], "on discrete actions")
+            warn_unused(self, _OF_LOG_STD, "on discrete actions")
         return size
 
     def _saturated(self, advantages: np.ndarray, pilot: np.ndarray | None) -> np.ndarray:

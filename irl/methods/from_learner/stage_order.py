@@ -64,9 +64,10 @@ def policy_changed(stages: Sequence[Demos], settings: GradientMatching) -> bool:
     """Whether the later stages differ from the first by more than chance would have them."""
     gaussian = Choices.of(stages[0].action_space) is None
     points = _coordinates(_linear_policies(stages), gaussian)[1]
-    distances, noise = _distances(points)
-    error = noise / np.sqrt(points.shape[2])
-    return bool(distances[0, len(stages) // 2 :].mean() > settings.min_evidence * error)
+    noise = points[:, 0] - points[:, 1]
+    error = np.sqrt(np.square(noise @ noise.T)[np.triu_indices(len(stages), 1)].mean())
+    distances = _distances(points)[0][0, len(stages) // 2 :]
+    return bool(distances.mean() > settings.min_evidence * error)
 
 
 def _zigzags(policies: list[LinearPolicy], gaussian: bool, settings: GradientMatching) -> bool:

@@ -23,7 +23,9 @@ def prevent_stalling(
     The constant of a `doubted` fit says nothing, so a goal is then looked for in any log.
     """
     looks = demos.terminated.any() and (doubted or _may_have_goal(demos))
-    if choice == "auto" and not (looks and (_misses_goal(reward, demos) or _misses_pit(reward, demos))):
+    if choice == "auto" and not (
+        looks and (_misses_goal(reward, demos) or _misses_pit(reward, demos))
+    ):
         return []
     is_finite = isinstance(demos.observation_space, spaces.Discrete)
     found = value_endings(reward, demos, choice, gamma=None if doubted or is_finite else gamma)

@@ -11,8 +11,7 @@ _UNTRIED = {"off-policy-ac", "replay-a2c", "dqn", "ddpg", "joint-ddpg", "recurre
 def learner_warnings(method: str, learner: str | None) -> list[str]:
     if learner in _POOR.get(method, ()):
         return [
-            f"In our study {method} recovered the reward of {learner} poorly. "
-            "Use --method natgrad."
+            f"In our study {method} recovered the reward of {learner} poorly. Use --method natgrad."
         ]
     if method == "logel" and learner in _UNTRIED:
         return [
