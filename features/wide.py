@@ -27,8 +27,8 @@ def wide_terms(
     if not count:
         return []
     columns = [term.at for term in basic if term.kind == "linear"]
-    both = Transitions(*map(np.concatenate, zip(early[:4], late[:4], strict=True)), {})
-    smooth = [i for i in columns if len(np.unique(both.next_observations[::4, i])) > 2]
+    seen = np.vstack([early.next_observations, late.next_observations])
+    smooth = [i for i in columns if len(np.unique(seen[::4, i])) > 2]
     early, late = _thinned(early), _thinned(late)
     share = max(count // 24, 1)
 
@@ -47,17 +47,17 @@ def wide_terms(
     excesses = [
         Term("excess", i, other=j)
         for i, j in permutations(paired, 2)
-        if 0.02 < np.mean(both.next_observations[:, i] > both.next_observations[:, j]) < 0.98
+        if 0.02 < np.mean(seen[:, i] > seen[:, j]) < 0.98
     ]
     thresholds = [
         Term(kind, i, knot)
         for i in paired
-        for knot, side in _thresholds(both.next_observations[:, i])
+        for knot, side in _thresholds(seen[:, i])
         for kind in ("step", side)
     ]
     products = [Term("product", i, other=j) for i, j in combinations(sorted(paired), 2)]
     lagged = [Term("change_product", i, other=j) for i, j in permutations(paired, 2)]
-    outputs = range(both.actions.shape[1] if both.actions.dtype.kind == "f" else 0)
+    outputs = range(late.actions.shape[1] if late.actions.dtype.kind == "f" else 0)
     priced = [Term("action_product", i, other=j) for i, j in product(paired, outputs)]
     finals = [term._replace(shape="final") for term in known] if can_end else []
     found = [
@@ -142,4 +142,5 @@ def _moments(terms: Sequence[Term], steps: Transitions) -> np.ndarray:
 
 def _thinned(steps: Transitions) -> Transitions:
     every = slice(None, None, -(-len(steps.terminated) // _ROWS))
-    return Transitions(*(column[every] for column in steps[:4]), {})
+    obs, actions, next_obs, terminated = (column[every] for column in steps[:4])
+    return Transitions(obs, actions, next_obs, terminated, {})

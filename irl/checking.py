@@ -85,7 +85,7 @@ def check(
             folder.begin()
         with limit_threads(runtime.threads):
             checker = Check(
-                data, played, opened.feature_map, chosen, runtime, folder and folder.path
+                data, played, opened.feature_map, chosen, runtime, folder.path if folder else None
             )
             result = checker.of_reward(opened, tests_learning=True)
         result |= {"reward": name_of(reward), "notes": list(data.notes)}

@@ -3,7 +3,7 @@
 import copy
 from collections import deque
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -117,7 +117,7 @@ class FreshAgents:
         training = Training(self.task, self.learner, runtime, objective, self.steps)
         stages = min(self._shown_steps, self.steps // 6) // self.learner.steps_per_stage
         last = deque((stage.rollouts for stage in training.stages(label)), max(stages, 1))
-        steps = self._as_demos(Rollout.joined(reduce(list.__add__, last)), reward)
+        steps = self._as_demos(Rollout.joined([*chain(*last)]), reward)
         if self.folder:
             self._kept |= {prefix + name: column for name, column in steps.columns().items()}
             write_arrays(self.folder / AGENTS_FILE, self._kept, {})

@@ -13,9 +13,13 @@ from gymnasium import spaces
 
 from ...demos.demos import Demos
 from ..methods.base import Recovery
+from ..methods.ending_kinds import boxes, strays_among
+from ..methods.endings import reward_finishing
 from ..methods.from_learner.formulas import Evidence
 from ..methods.stages import sample_of
+from ..models.endings import Endings
 from ..models.linear_reward import LinearReward
+from ..models.normalizer import Normalizer
 from ..models.policy import Policy
 from ..models.residual_reward import ResidualReward
 from ..models.reward import Reward
@@ -23,6 +27,7 @@ from ..scoring.behaviour import horizon, terminated_share
 from .trials import Trial, Trials
 
 _SAMPLE_STEPS = 20_000
+_MOST_ENDINGS = 2000
 _SAME = 0.98  # the correlation from which two rewards count as one
 _CLEAR_MARGIN = 0.08  # in progress, by which a reward must pass for the search to stop
 _NETWORK_COST = 0.05  # in merit, since a formula can be read and goes further beyond the learner
@@ -35,10 +40,13 @@ class Attempt(NamedTuple):
     trial: Trial
 
     @property
+    def has_network(self) -> bool:
+        return isinstance(self.found.reward, ResidualReward)
+
+    @property
     def merit(self) -> float:
-        trial, has_network = self.trial, isinstance(self.found.reward, ResidualReward)
-        score = min(trial.progress, 1.1) + min(trial.likeness, 0.7) - _NETWORK_COST * has_network
-        return score + (not trial.faults)
+        score = min(self.trial.progress, 1.1) + min(self.trial.likeness, 0.7)
+        return score + (not self.trial.faults) - _NETWORK_COST * self.has_network
 
 
 @dataclass
@@ -49,27 +57,34 @@ class Repair:
     attempts: list[Attempt] = field(default_factory=list)
 
     def choose(self, first: Recovery, agents: int) -> Attempt:
-        """With at most so many `agents`."""
-        settings = self.trials.settings
-        weights = sorted(settings.network_weights)
-        networks = min(len(weights), (agents + 1) // 3 if agents > 1 else 0)
+        """With at most so many more `agents`. A second call goes on where the first stopped."""
+        settings, most = self.trials.settings, len(self.attempts) + agents
+        weights = sorted(settings.network_weights)[
+            sum(each.has_network for each in self.attempts) :
+        ]
+        networks = min(len(weights), (agents + 1 + bool(self.attempts)) // 3)
         if 0 < networks < len(weights):
             weights = [
                 np.prod(part) ** (1 / len(part)) for part in np.array_split(weights, networks)
             ]
-        self._try("the best fit", first)
-        while not self._is_settled() and len(self.attempts) < min(
-            agents - networks, settings.max_formulas
-        ):
+        if not self.attempts:
+            self._try("the best fit", first)
+        most = min(most - networks, settings.max_formulas)
+        while not self._is_settled() and len(self.attempts) < most:
             if (untried := next(self._untried_formulas(), None)) is None:
                 break
             self._try(*untried)
-        formula = self._best()
+        formula = max((x for x in self.attempts if not x.has_network), key=lambda x: x.merit)
         for weight in weights[:networks]:
             if not self._is_settled():
                 name = f"{formula.name}, and a network of weight {weight:.3g}"
                 self._try(name, self._with_network(formula.found, float(weight)))
         return self._best()
+
+    def refute(self, attempt: Attempt, trial: Trial) -> None:
+        """A second agent failed where the first had passed."""
+        at = [each is attempt for each in self.attempts].index(True)
+        self.attempts[at] = attempt._replace(trial=trial)
 
     def _try(self, name: str, found: Recovery) -> None:
         assert found.reward is not None
@@ -100,6 +115,8 @@ class Repair:
         evidence = self.evidence
         names = [attempt.name for attempt in self.attempts]
         refit = "a refit to the agents' mistakes"
+        if found := self._with_failures_as_pits():
+            yield "the best fit, with the agents' own endings as failures", found
         if names[-1] != refit and (fit := evidence.refit(*self._mistakes())):
             yield refit, evidence.recovery(fit)
         yield (
@@ -110,6 +127,32 @@ class Repair:
             yield name, evidence.recovery(fit)
         if names[-1] == refit and (fit := evidence.refit(*self._mistakes())):
             yield refit, evidence.recovery(fit)
+
+    def _with_failures_as_pits(self) -> Recovery | None:
+        """Where the learner seeks a goal, and agents found other ways to end their episodes."""
+        demos, last = self.evidence.demos, self.trials.scale.last
+        failed = [each.trial.steps for each in self.attempts if each.trial.faults]
+        if not (self.trials.seeks_endings and failed):
+            return None
+        ends = [x.next_observations[x.terminated][-_MOST_ENDINGS:] for x in (last, *failed)]
+        usual = Normalizer.fit(sample_of(demos, _SAMPLE_STEPS).next_observations)
+        std = np.sqrt(usual.without_constants().variance)
+        states = (np.vstack(ends) - usual.mean) / std
+        is_learners = np.arange(len(states)) < len(ends[0])
+        if not (strays := strays_among(states, ~is_learners)).any():
+            return None
+        low, high = (
+            (x * std + usual.mean).astype(np.float32) for x in boxes(states, ~strays, strays)
+        )
+        found = self.evidence.recovery(self.evidence.fits[0], settle_endings=False)
+        assert found.reward is not None
+        good = Endings(np.arange(len(std)), low, high, np.ones(len(low)))
+        reward_finishing(found.reward, good, demos, last, self.evidence.settings.gamma)
+        note = (
+            "Fresh agents ended their episodes in ways that the learner never did, so those count "
+            "as failures, and the learner's own as reaching a goal. `terms` lacks both values."
+        )
+        return replace(found, summary=found.summary | {"notes": [note, *found.summary["notes"]]})
 
     def _mistakes(self) -> tuple[np.ndarray, np.ndarray]:
         """Each term's gain by the learner, and by each failed agent beyond what it deserves."""
@@ -129,7 +172,11 @@ class Repair:
         return gain, np.reshape(excesses, (-1, len(gain)))
 
     def _with_network(self, found: Recovery, weight: float) -> Recovery:
-        """The network adds nothing on the learner's last steps, so it favours no ending."""
+        """The network adds nothing on the learner's last steps, so it favours no ending.
+
+        A beginner then loses by it at every step. So where terminating is only ever a failure, the
+        network is left positive.
+        """
         formula, last, clone = found.reward, self.trials.scale.last, self.clone.copy()
         assert isinstance(formula, LinearReward)
         if isinstance(space := clone.action_space, spaces.Box):
@@ -144,9 +191,9 @@ class Repair:
             span = min(horizon(last, self.trials.scale.time_limit), 200)
             size += max(np.ptp(values) / span, np.abs(values).mean() * terminated_share(last))
         reward = ResidualReward(formula, clone, weight * float(size or 1), 0.0)
-        reward.shift = -reward.weight * float(
-            reward.likeness(last.observations, last.actions).mean()
-        )
+        if self.trials.seeks_endings or not sample.terminated.any():
+            usual = reward.likeness(last.observations, last.actions).mean()
+            reward.shift = -reward.weight * float(usual)
         note = (
             "No formula passed the check alone, so a network was added to the terms listed here. "
             "It rewards the actions that the learner came to prefer. It cannot be read, holds only "

@@ -57,9 +57,14 @@ class Trials:
         found = self.scale.compare(steps, reward)
         is_beyond = (found.progress or 0) >= self.settings.beyond_progress
         likeness = max(found.likeness, found.reach - _LEEWAY) if is_beyond else found.likeness
-        if self.seeks_endings:  # many paths lead to a goal
+        if self.seeks_endings or self._survives(found):  # there are many ways to do either
             likeness = min(likeness + _LEEWAY, 1.0)
         return Trial(steps, found, likeness, self._faults(found, likeness))
+
+    def _survives(self, found: Comparison) -> bool:
+        """As well as a learner that came to last several times as long as a random policy."""
+        before, after = map(mean_length, (self.scale.random, self.scale.last))
+        return after > 3 * before and found.length > 0.9 * after
 
     def passed(self, trial: Trial) -> str:
         return (

@@ -22,10 +22,11 @@ from .fresh_agents import FreshAgents
 from .log_checks import doubts_of_log, doubts_of_reward
 from .repair import Repair
 from .settings import CheckSettings
-from .trials import Trials
+from .trials import Trial, Trials
 
 _FEWEST_STEPS = 1024  # of a log to which formulas are fitted, as other measures of progress
 _AGENTS_TO_REPAIR = 4
+_CHECKING = "Checking the reward"
 _NO_LEARNING = (
     "This log shows no learning: its policy changed, but in no direction that a reward explains. "
     "Record an agent that is still improving, or for longer."
@@ -83,33 +84,39 @@ class Check:
             return _verdict(doubts, obstacle)
         agents = self._agents(evidence, 1)
         others = [] if evidence is None else evidence.plausible_rewards()
-        return self._last_trial(
-            Trials.of(self.demos, agents, reward, others, self.settings), reward
-        )
+        trials = Trials.of(self.demos, agents, reward, others, self.settings)
+        return _verdict_of(trials.run(reward, _CHECKING), trials)
 
     def _with_repair(self, found: Recovery, evidence: Evidence) -> tuple[Recovery, dict[str, Any]]:
         """The best of natgrad's rewards, and the verdict of an agent that had no part in that."""
         assert found.reward is not None and found.clone is not None
         agents = self._agents(evidence, _AGENTS_TO_REPAIR if self.settings.repair else 1)
-        others, tried = evidence.plausible_rewards(), []
+        others = evidence.plausible_rewards()
         trials = Trials.of(self.demos, agents, found.reward, others, self.settings)
-        if self.settings.repair and agents.count > 2:
-            repair = Repair(evidence, trials, found.clone)
-            chosen = repair.choose(found, agents.count - 1)
-            found = replace(chosen.found, clone=found.clone)
-            tried = [
-                {"reward": each.name, **each.trial.summary(), "chosen": each is chosen}
-                for each in repair.attempts
-            ]
+        if not self.settings.repair or agents.count < 3:
+            return found, self._conclude(found, trials)[0]
+        repair = Repair(evidence, trials, found.clone)
+        chosen = repair.choose(found, agents.count - 1)
+        result, trial = self._conclude(chosen.found, trials)
+        if trial and trial.faults and not chosen.trial.faults and agents.count - agents.trained > 1:
+            # That agent now has a part in the choice, so the verdict needs yet another.
+            repair.refute(chosen, trial)
+            chosen = repair.choose(found, agents.count - agents.trained - 1)
+            if chosen.trial is not trial:
+                result, _ = self._conclude(chosen.found, trials)
+        tried = [
+            {"reward": each.name, **each.trial.summary(), "chosen": each is chosen}
+            for each in repair.attempts
+        ]
+        result["check"] |= {"simulator_steps": agents.steps_used, "tried": tried}
+        return replace(chosen.found, clone=found.clone), result
+
+    def _conclude(self, found: Recovery, trials: Trials) -> tuple[dict[str, Any], Trial | None]:
         assert found.reward is not None
-        doubts = [*found.summary["warnings"], *doubts_of_reward(found.reward, self.demos)]
-        result = _verdict(doubts, "") if doubts else self._last_trial(trials, found.reward)
-        if tried:
-            result["check"] = result["check"] | {
-                "simulator_steps": agents.steps_used,
-                "tried": tried,
-            }
-        return found, result
+        if doubts := [*found.summary["warnings"], *doubts_of_reward(found.reward, self.demos)]:
+            return _verdict(doubts, ""), None
+        trial = trials.run(found.reward, _CHECKING)
+        return _verdict_of(trial, trials), trial
 
     @cached_property
     def _doubts_of_log(self) -> list[str]:
@@ -149,13 +156,13 @@ class Check:
         parts = self.task, self.features, self.demos, settings, self.runtime, self.folder
         return FreshAgents.within_budget(*parts, off_policy, fewest)
 
-    def _last_trial(self, trials: Trials, reward: Reward) -> dict[str, Any]:
-        trial, agents = trials.run(reward, "Checking the reward"), trials.agents
-        measured = {**trial.summary(), "agent_steps": agents.steps}
-        check = {"check": measured | {"simulator_steps": agents.steps_used}}
-        if trial.faults:
-            return _verdict(trial.faults, "") | check
-        return {"verdict": "supported", "reasons": [trials.passed(trial)], "warnings": []} | check
+
+def _verdict_of(trial: Trial, trials: Trials) -> dict[str, Any]:
+    steps = {"agent_steps": trials.agents.steps, "simulator_steps": trials.agents.steps_used}
+    check = {"check": trial.summary() | steps}
+    if trial.faults:
+        return _verdict(trial.faults, "") | check
+    return {"verdict": "supported", "reasons": [trials.passed(trial)], "warnings": []} | check
 
 
 def _verdict(doubts: Sequence[str], obstacle: str) -> dict[str, Any]:

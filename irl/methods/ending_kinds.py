@@ -19,6 +19,8 @@ SIGNIFICANT = 2.0  # standard errors
 _MOST_KINDS, _MOST_COLUMNS = 24, 64
 _DECIDING = 0.05  # a column's share of what tells terminal states from the rest
 _GAP = 0.35  # between regions of terminal states, in standard deviations
+_FAR = 1.0  # from every later terminal state, in the same units
+_EARLY = 0.25  # the rank up to which behaviour counts as a beginner's
 _MOST_POINTS = 2000
 _FEW = 5  # episodes
 _BEST = 0.75  # the rank from which behaviour counts as the best, if 0 is the worst and 1 the top
@@ -61,7 +63,9 @@ def good_endings(evidence: Evidence, imitating: bool = False) -> Endings | None:
         return None
     columns, mean, std = _telling_columns(evidence)
     terminal, ongoing = ((x[:, columns] - mean) / std for x in (evidence.states, evidence.ongoing))
-    kinds, _ = kinds_of(terminal, ongoing)
+    kinds, lie_apart = kinds_of(terminal, ongoing)
+    strays = strays_among(terminal, evidence.ranks < _EARLY) & (not lie_apart)
+    kinds = np.where(strays, kinds.max() + 1, kinds)
     _, state, repeats = np.unique(terminal, axis=0, return_inverse=True, return_counts=True)
     if len(repeats) <= _MOST_KINDS:  # a state that recurs exactly is a kind by itself
         kinds = np.where(repeats[state.ravel()] >= _FEW, -1 - state.ravel(), kinds)
@@ -73,9 +77,8 @@ def good_endings(evidence: Evidence, imitating: bool = False) -> Endings | None:
         chosen = [mask for mask in masks if _is_goal(evidence, mask, rival, imitating)]
     if not chosen:
         return None
-    low, high = (
-        (each * std + mean).astype(np.float32) for each in boxes(terminal, np.any(chosen, axis=0))
-    )
+    good = np.any(chosen, axis=0)
+    low, high = ((each * std + mean).astype(np.float32) for each in boxes(terminal, good, strays))
     return Endings(columns, low, high, np.ones(len(low))) if len(low) else None
 
 
@@ -103,6 +106,22 @@ def kinds_of(terminal: np.ndarray, ongoing: np.ndarray) -> tuple[np.ndarray, boo
             nearest = KNeighborsClassifier(1).fit(deciding[common], labels[common])
             return nearest.predict(deciding), True
     return tree.apply(terminal), False
+
+
+def strays_among(states: np.ndarray, suspect: np.ndarray) -> np.ndarray:
+    """The `suspect` ones of these standardised states that lie far from all the others.
+
+    A beginner leaves the field in all directions, and too rarely for a tree to see one kind in it.
+    """
+    from scipy.spatial import KDTree
+
+    strays = np.zeros(len(states), bool)
+    if suspect.sum() >= _FEW and (~suspect).sum() >= 10 * _FEW:
+        others = states[~suspect][:: -(-(~suspect).sum() // _MOST_POINTS)]
+        nearest = KDTree(others)
+        usual = np.quantile(nearest.query(others, 2)[0][:, 1], 0.99)
+        strays[suspect] = nearest.query(states[suspect])[0] > max(_FAR, 1.5 * usual)
+    return strays & (strays.sum() >= _FEW)
 
 
 def _ends_sooner(evidence: Evidence) -> bool:
@@ -167,12 +186,21 @@ def _telling_columns(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.nda
     return columns, mean[columns], std[columns]
 
 
-def boxes(states: np.ndarray, good: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The bounds of boxes that hold the good ones of these standardised terminal states."""
+def boxes(
+    states: np.ndarray, good: np.ndarray, strays: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The bounds of boxes that hold the good ones of these standardised terminal states.
+
+    They are tight along the columns in which bad `strays` lie beyond the good states.
+    """
     low, high = np.full((2, states.shape[1]), [[-np.inf], [np.inf]])
     if good.sum() >= _FEW:  # an ending unlike any good one may be a cliff that the log never shows
         margin = np.ptp(states[good], axis=0) + 1
-        low, high = states[good].min(axis=0) - margin, states[good].max(axis=0) + margin
+        low, high = states[good].min(axis=0), states[good].max(axis=0)
+        if strays is not None:
+            is_crossed = ((states < low) | (states > high))[strays & ~good].any(axis=0)
+            margin = np.where(is_crossed, margin / 10, margin)
+        low, high = low - margin, high + margin
     tree = _tree(states, good)
     nodes, found, pending = tree.tree_, [], [(0, low, high)]
     for node, low, high in pending:
