@@ -34,8 +34,9 @@ from onlooker.irl.models.normalizer import Normalizer
 from onlooker.irl.runtime import limit_threads
 
 SUITE = Path(__file__).parent / "suite" / "suite.toml"
-OUT, SCRATCH = RUNS / "suite", RUNS / "suite-rewards"
-SEEDS = (1, 2)
+SCRATCH = RUNS / "suite-rewards"
+# Their seeds 1 and 2 led to changes of the method.
+RETESTED = ("LunarLanderContinuous", "Courier", "InvertedDoublePendulum")
 # Their agents train in seconds, so they can carry many rewards.
 QUICK = "Courier|Battery|Cruise|Acrobot|InvertedDoublePendulum"
 OTHER_REWARDS = (
@@ -49,13 +50,12 @@ OTHER_REWARDS = (
 )
 
 
-def held_out_text():
-    head, rest = SUITE.read_text().split("# The tuning half.\n")
-    return head + rest[rest.index("# The held-out half.") :]
-
-
-SPEC = tomllib.loads(held_out_text())
-TASKS = {task["name"]: task for task in SPEC["tasks"]}
+HEAD, *BLOCKS = SUITE.read_text().split("[[tasks]]\n")
+SPEC = tomllib.loads(SUITE.read_text())
+NAMES = [task["name"] for task in SPEC["tasks"]]
+FIRST_HELD_OUT = next(i + 1 for i, block in enumerate(BLOCKS) if "# The held-out half." in block)
+TASKS = {task["name"]: task for task in SPEC["tasks"][FIRST_HELD_OUT:]}
+SEEDS = {name: (3, 4) if name in RETESTED else (1, 2) for name in TASKS}
 
 
 def results():
@@ -64,36 +64,54 @@ def results():
 
 
 def study():
-    for methods, seeds in ((["natgrad"], SEEDS), (["logel", "trex"], SEEDS[:1])):
-        if not re.search("".join(sys.argv[2:3]), " ".join(methods)):
+    """A pattern on the command line chooses among these parts."""
+    usual = [name for name in TASKS if name not in RETESTED]
+    parts = {
+        "natgrad": (usual, ["natgrad"], [1, 2]),
+        "natgrad-retested": (RETESTED, ["natgrad"], [3, 4]),
+        "lander": (["LunarLander"], ["natgrad"], [1]),
+        "others": (usual, ["logel", "trex"], [1]),
+        "others-retested": (RETESTED, ["logel", "trex"], [3]),
+    }
+    for part, (names, methods, seeds) in parts.items():
+        if not re.fullmatch(sys.argv[2] if sys.argv[2:] else ".*", part):
             continue
-        text = re.sub(r"(?m)^methods = .*", f"methods = {json.dumps(methods)}", held_out_text())
-        file = RUNS / "held-out.toml"
-        file.write_text(re.sub(r"(?m)^seeds = .*", f"seeds = {list(seeds)}", text))
-        for name, group in zip(TASKS, onlooker.study(file, OUT)["groups"], strict=True):
+        text = re.sub(r"(?m)^methods = .*", f"methods = {json.dumps(methods)}", HEAD)
+        text = re.sub(r"(?m)^seeds = .*", f"seeds = {seeds}", text)
+        for name in names:
+            is_checked = methods == ["natgrad"] or re.match(QUICK, name)
+            text += "[[tasks]]\n" + "settings.check = false\n" * (not is_checked)
+            text += BLOCKS[NAMES.index(name)]
+        (file := RUNS / f"suite-{part}.toml").write_text(text)
+        out = RUNS / "-".join(["suite", *re.findall("retested|lander", part)])
+        found = onlooker.study(file, out, workers=int(os.environ.get("WORKERS", 2)))
+        for name, group in zip(names, found["groups"], strict=True):
             for agent in group["agents"]:
                 for entry in agent["per_seed"]:
-                    row = {"return": entry["mean_return"], "share": entry.get("share_of_oracle")}
-                    row["folder"] = entry["folder"]
-                    if entry["verdict"]:
-                        row |= recovered(entry["folder"])
                     method = agent["name"].removesuffix(" (generic)")
-                    save_result("suite", f"{name}/{entry['seed']}/{method}", row)
+                    save_result("suite", f"{name}/{entry['seed']}/{method}", row_of(entry, out))
+        for failure in found["failures"]:
+            print("Failed:", failure)
 
 
-def recovered(trained):
-    """What `recover` said of the reward that the agent in this folder was trained on."""
-    found = onlooker.inspect(onlooker.inspect(OUT / trained)["settings"]["reward"])
-    return {
-        "verdict": found["verdict"],
-        "reason": found["reasons"][0],
-        "formula": found.get("in_words"),
-        "simulator_steps": found["check"].get("simulator_steps", 0) / found["steps"],
-    }
+def row_of(entry, out):
+    row = {"return": entry["mean_return"], "share": entry.get("share_of_oracle")}
+    if entry["folder"] and "/record-" in entry["folder"]:
+        row["folder"] = f"{out.name}/{entry['folder']}"
+    if entry["verdict"] not in (None, "unchecked"):
+        found = onlooker.inspect(onlooker.inspect(out / entry["folder"])["settings"]["reward"])
+        row |= {"verdict": found["verdict"], "reason": found["reasons"][0]}
+        row["formula"] = found.get("in_words")
+        row["simulator_steps"] = found["check"].get("simulator_steps", 0) / found["steps"]
+    return row
 
 
-def log_of(name, seed):
-    return onlooker.load_demos(OUT / results()[f"{name}/{seed}/learner"]["folder"])
+def folder_of(name, seed=None):
+    return RUNS / results()[f"{name}/{seed or SEEDS[name][0]}/learner"]["folder"]
+
+
+def log_of(name, seed=None):
+    return onlooker.load_demos(folder_of(name, seed))
 
 
 def share_of(name, seed, value):
@@ -126,7 +144,7 @@ def cut(name, seed):
     recent = np.convolve(
         shares[order], np.ones(16) / 16, "valid"
     )  # one episode of each environment
-    halfway = np.argmax(recent >= results()[f"{name}/{seed}/learner"]["share"] / 2)
+    halfway = np.argmax(recent >= recent[-len(recent) // 10 :].mean() / 2)
     last = max(when[order][halfway + 15], 3)
     learner = recent[np.searchsorted(when[order], last, "right") - 16]
     short, folder = demos.select(demos.stage <= last), SCRATCH / f"{name}-{seed}-cut"
@@ -157,16 +175,16 @@ def spoiled(reward, how, demos):
 
 
 def verdict(name, how):
-    demos, task = log_of(name, 1), TASKS[name]["task"]
+    demos, task = log_of(name), TASKS[name]["task"]
     folder = SCRATCH / f"{name}-{how}"
     method = how if how in ("lfl", "logprob") else "natgrad"
-    source = folder if method != "natgrad" else SCRATCH / f"{name}-1-seed-0"
+    source = folder if method != "natgrad" else SCRATCH / f"{name}-seed-0"
     onlooker.recover(demos, source, method=method, threads=1, resume=True)
     reward = onlooker.load_reward(source)
     if method == "natgrad" and how != "log alone":
         reward = spoiled(reward, how, demos)
     found = onlooker.check(reward, demos, task=task, seed=1, threads=1)
-    share = observed(name, 1, reward, folder.with_name(folder.name + "-agent"))
+    share = observed(name, SEEDS[name][0], reward, folder.with_name(folder.name + "-agent"))
     return {"share": share, "verdict": found["verdict"], "reason": found["reasons"][0]}
 
 
@@ -186,9 +204,9 @@ class Rewards:
 
 def agreement(name):
     """Correlations of GAE advantages under converged critics, over the log's steps."""
-    demos, rewards = log_of(name, 1), []
+    demos, rewards = log_of(name), []
     for seed in range(5):
-        folder = SCRATCH / f"{name}-1-seed-{seed}"
+        folder = SCRATCH / f"{name}-seed-{seed}"
         if seed:  # without the clone, which takes a third of the time and plays no part here
             with limit_threads(1):
                 bare = replace(demos, rewards=None)
@@ -209,7 +227,7 @@ def costs():
     """The two packages take turns. Nothing else may run."""
     command = [sys.executable, "-c", "from onlooker.cli import main; main()", "recover"]
     for name in ("Cruise", "Pusher", "LunarLanderContinuous", "Battery SAC"):
-        log, both = OUT / results()[f"{name}/1/learner"]["folder"], []
+        log, both = folder_of(name), []
         for path in (sys.argv[2], os.environ.get("PYTHONPATH", "")):
             options = "--out", SCRATCH / "costs", "--force", "--no-progress"
             both.append(command_cost("env", f"PYTHONPATH={path}", *command, log, *options))
@@ -234,7 +252,7 @@ def show():
         cells = [
             ", ".join(
                 f"{row['share']:.2f}" + "*" * (row.get("verdict") == "supported")
-                for seed in SEEDS
+                for seed in SEEDS[name]
                 if (row := held.get(f"{name}/{seed}/{agent}"))
             )
             for agent in ("learner", "natgrad", "logel", "trex", "clone")
@@ -245,7 +263,7 @@ def show():
         ("off-policy", [n for n in TASKS if "learner" in TASKS[n]]),
     ):
         for agent in ("learner", "natgrad", "logel", "trex", "clone"):
-            keys = [f"{name}/{seed}/{agent}" for name, seed in product(names, SEEDS)]
+            keys = [f"{name}/{seed}/{agent}" for name in names for seed in SEEDS[name]]
             if shares := np.array([held[key]["share"] for key in keys if key in held]).tolist():
                 reached = sum(share >= 0.8 for share in shares)
                 print(f"{label}, {agent}: median {np.median(shares):.2f}, {reached}/{len(shares)}")
@@ -272,11 +290,16 @@ if __name__ == "__main__":
     quick = [name for name in TASKS if re.match(QUICK, name)]
     {
         "study": study,
-        "cut": lambda: fill({f"{n}/{s}/cut": (cut, n, s) for s, n in product(SEEDS, TASKS)}),
-        "verdicts": lambda: fill(
-            {f"{n}/1/{how}": (verdict, n, how) for how, n in product(OTHER_REWARDS, quick)}
+        "cut": lambda: fill(
+            {f"{n}/{SEEDS[n][i]}/cut": (cut, n, SEEDS[n][i]) for i, n in product((0, 1), TASKS)}
         ),
-        "seeds": lambda: fill({f"{name}/1/seeds": (agreement, name) for name in TASKS}),
+        "verdicts": lambda: fill(
+            {
+                f"{n}/{SEEDS[n][0]}/{how}": (verdict, n, how)
+                for how, n in product(OTHER_REWARDS, quick)
+            }
+        ),
+        "seeds": lambda: fill({f"{name}/seeds": (agreement, name) for name in TASKS}),
         "costs": costs,
         "show": show,
     }[sys.argv[1]]()

@@ -14,8 +14,13 @@ from quick import known_to
 
 import onlooker
 from onlooker.demos.files import FORMAT_VERSION
+from onlooker.features.generic import Term
 from onlooker.irl.learners import find_learner
 from onlooker.irl.methods import find_method
+from onlooker.irl.models.endings import Endings
+from onlooker.irl.models.linear_reward import LinearReward
+from onlooker.irl.models.residual_reward import ResidualReward
+from onlooker.irl.models.reward import RewardInputs
 
 RELEASED = Path(__file__).parent / "released"
 PENDULUM, GRID, STAGE = "Pendulum-v1", "onlooker/Grid-v0", 32
@@ -67,6 +72,7 @@ def write():
         options = {"method": method, "settings": known_to(kind, TINY), **played}
         onlooker.recover(demos, f"recover-{method}", **options)
     write_own_parts()
+    write_checked()
     small = {"net_arch": "4", "n_critics": 2, "n_centers": 2}
     onlooker.offline("record", "offline", method="bopah", steps=5, settings=small)
 
@@ -99,6 +105,24 @@ def write_own_parts():
     onlooker.record("CartPole-v1", "record-endings", steps=4 * STAGE, settings=shared)
     settings = known_to(find_method("trex")[1], TINY) | {"endings": "good"}
     onlooker.recover("record-endings", "recover-endings", method="trex", settings=settings)
+
+
+class Repaired:
+    """Gives what natgrad's repair can: wide terms, endings and a network."""
+
+    needs = onlooker.Needs()
+
+    def fit(self, demos, runtime):
+        terms = [Term("gap", 0, other=1, shape="near", radius=0.5), Term("product", 0, other=2)]
+        formula = LinearReward(RewardInputs.of(demos), terms, np.array([1, -0.3]))
+        formula.set_endings(Endings.everywhere(2.0))
+        clone = onlooker.load_policy("recover-bc")
+        return onlooker.Recovery(reward=ResidualReward(formula, clone, 3.0, -1.0), clone=clone)
+
+
+def write_checked():
+    onlooker.recover("record", "recover-repaired", method=Repaired())
+    onlooker.check("recover-repaired", "record", out="check")
 
 
 def values(path):

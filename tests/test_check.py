@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import onlooker
 from onlooker import Demos, OnlookerError
 from onlooker.features.generic import Term
 from onlooker.irl.checks import fresh_agents
+from onlooker.irl.checks.additions import with_failures_as_pits
 from onlooker.irl.checks.fresh_agents import AGENTS_FILE, FreshAgents
 from onlooker.irl.checks.settings import CheckSettings
 from onlooker.irl.checks.trials import Trials
@@ -160,6 +162,39 @@ def test_an_interrupted_check_keeps_its_finished_agents(log, recovered, tmp_path
     assert recover(log, tmp_path, resume=True)["check"] == recovered["check"]
     assert len(started) == len(recovered["check"]["tried"]) + 2
     assert not (tmp_path / AGENTS_FILE).exists()
+
+
+def test_a_reward_that_fails_its_second_agent_is_repaired_and_tried_again(
+    log, tmp_path, monkeypatch
+):
+    run = Trials.run
+
+    def second_fails(trials, reward, label):
+        trial = run(trials, reward, label)
+        return trial._replace(faults=["It fell."]) if trials.agents.trained == 2 else trial
+
+    monkeypatch.setattr(Trials, "run", second_fails)
+    found = recover(log, tmp_path)
+    tried = found["check"]["tried"]
+    assert found["verdict"] == "supported" and not tried[0]["chosen"]
+    assert found["check"]["simulator_steps"] // 4096 == len(tried) + 2
+
+
+def test_an_ending_that_only_fresh_agents_reach_becomes_a_failure():
+    lengths = np.repeat([100, 40, 10], [10, 25, 100])
+    log = episodes(lengths, lengths < 100, stage=np.repeat([0, 1, 2], [10, 25, 100]).tolist())
+    astray = episodes([5] * 30, True, place=12)
+    hurry = onlooker.Recovery(reward=formula(log, alive=-1), summary={"notes": []})
+    evidence = SimpleNamespace(demos=log, fits=[0], recovery=lambda *_, **__: hurry)
+    evidence.settings = SimpleNamespace(gamma=0.99)
+    trials = SimpleNamespace(seeks_endings=True, scale=SimpleNamespace(last=log.by_stage()[-1]))
+    assert with_failures_as_pits(evidence, trials, [trials.scale.last]) is None
+    endings = with_failures_as_pits(evidence, trials, [astray]).reward.endings
+    assert endings.at(np.array([[0, 0], [12, 12], [-12, 0]])).round(-1).tolist() == [
+        100,
+        -100,
+        -100,
+    ]
 
 
 def test_the_check_can_be_turned_off(log, tmp_path, monkeypatch):

@@ -92,6 +92,8 @@ def test_a_method_learns_without_the_true_reward(name, task, climbing_demos, tmp
     demos, needs = onlooker.load_demos(source), method.needs
     options = {"method": name, "threads": 1, "settings": quick_method(name)}
     options |= {"task": task} if needs.simulator else {}
+    if needs.simulator and method.makes_reward:
+        options["settings"] |= {"check": False}  # the observer below is this test's own check
     options |= {"expert": source} if needs.expert else {}
     if needs.tabular and task == SLOPE:
         with pytest.raises(onlooker.OnlookerError, match="needs Discrete"):

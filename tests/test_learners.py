@@ -83,8 +83,8 @@ def test_divergence_is_named(name, tmp_path):
 @pytest.mark.parametrize(
     ("method", "learner", "advice"),
     [
-        ("natgrad", "double-dqn", "poorly. Use --method trex"),
-        ("natgrad", "td3", "not been measured"),
+        ("natgrad", "double-dqn", None),
+        ("logel", "td3", "not been measured"),
         ("trex", "trpo", "poorly. Use --method natgrad"),
         ("natgrad", "trpo", None),
     ],

@@ -17,6 +17,7 @@ from onlooker.features import Transitions
 from onlooker.features.generic import Term
 from onlooker.features.wide import shortened_distances
 from onlooker.irl.interop.onnx_reward import write_reward_onnx
+from onlooker.irl.methods.ending_kinds import boxes, strays_among
 from onlooker.irl.methods.from_learner.ending_terms import ending_kinds
 from onlooker.irl.methods.from_learner.formulas import Constrained
 from onlooker.irl.methods.from_learner.growth import GrowthPath
@@ -156,6 +157,16 @@ def test_regions_that_lie_apart_are_the_kinds_of_ending():
         stages.append(Demos.from_arrays(paths, actions, terminated=[True] * len(paths)))
     kinds = ending_kinds(stages, [0], 4)
     assert kinds.at(np.array([[-3.1], [2.05], [3.9], [50]])).tolist() == [0, 1, 1, 0]
+
+
+def test_a_beginners_scattered_endings_are_strays():
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, 7, 8)
+    states = np.vstack([rng.uniform(-1, 1, (400, 2)), 3 * np.c_[np.cos(angles), np.sin(angles)]])
+    strays = strays_among(states, np.arange(408) >= 300)
+    assert np.flatnonzero(strays).tolist() == list(range(400, 408))
+    low, high = boxes(states, ~strays, strays)
+    assert np.abs([low, high]).max() < 1.5
 
 
 def acting(policy, space, envs=4):

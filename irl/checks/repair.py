@@ -5,33 +5,26 @@ is fitted so that it did not. If no formula passes, a network supplies what the 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from ...demos.demos import Demos
 from ..methods.base import Recovery
-from ..methods.ending_kinds import boxes, strays_among
-from ..methods.endings import reward_finishing
 from ..methods.from_learner.formulas import Evidence
 from ..methods.stages import sample_of
-from ..models.endings import Endings
-from ..models.linear_reward import LinearReward
-from ..models.normalizer import Normalizer
 from ..models.policy import Policy
 from ..models.residual_reward import ResidualReward
 from ..models.reward import Reward
-from ..scoring.behaviour import horizon, terminated_share
+from ..scoring.behaviour import horizon
+from .additions import with_failures_as_pits, with_network
 from .trials import Trial, Trials
 
 _SAMPLE_STEPS = 20_000
-_MOST_ENDINGS = 2000
 _SAME = 0.98  # the correlation from which two rewards count as one
 _CLEAR_MARGIN = 0.08  # in progress, by which a reward must pass for the search to stop
 _NETWORK_COST = 0.05  # in merit, since a formula can be read and goes further beyond the learner
-_LEAST_NOISE = 0.4  # of an action's half range: a narrower clone would give a new agent no hint
 
 
 class Attempt(NamedTuple):
@@ -78,7 +71,8 @@ class Repair:
         for weight in weights[:networks]:
             if not self._is_settled():
                 name = f"{formula.name}, and a network of weight {weight:.3g}"
-                self._try(name, self._with_network(formula.found, float(weight)))
+                parts = self.clone, self.evidence.demos, self.trials
+                self._try(name, with_network(formula.found, float(weight), *parts))
         return self._best()
 
     def refute(self, attempt: Attempt, trial: Trial) -> None:
@@ -91,6 +85,10 @@ class Repair:
         trial = self.trials.run(found.reward, f"Trying reward {len(self.attempts) + 1}")
         self.attempts.append(Attempt(name, found, trial))
 
+    @property
+    def _failed(self) -> list[Demos]:
+        return [attempt.trial.steps for attempt in self.attempts if attempt.trial.faults]
+
     def _best(self) -> Attempt:
         return max(self.attempts, key=lambda attempt: attempt.merit)
 
@@ -101,21 +99,20 @@ class Repair:
     def _untried_formulas(self) -> Iterator[tuple[str, Recovery]]:
         sample = sample_of(self.evidence.demos, _SAMPLE_STEPS)
         tried = [_values(attempt.found.reward, sample) for attempt in self.attempts]
-        failed = [attempt.trial.steps for attempt in self.attempts if attempt.trial.faults]
         for name, found in self._formulas():
             assert found.reward is not None
             values, scale = _values(found.reward, sample), self.trials.scale
             if scale.progress(found.reward, scale.last) is None:
                 continue
             is_new = all(_cosine(values, each, sample) < _SAME for each in tried)
-            if is_new and all((scale.progress(found.reward, x) or 0) < 0.95 for x in failed):
+            if is_new and all((scale.progress(found.reward, x) or 0) < 0.95 for x in self._failed):
                 yield name, found
 
     def _formulas(self) -> Iterator[tuple[str, Recovery]]:
         evidence = self.evidence
         names = [attempt.name for attempt in self.attempts]
         refit = "a refit to the agents' mistakes"
-        if found := self._with_failures_as_pits():
+        if found := with_failures_as_pits(evidence, self.trials, self._failed):
             yield "the best fit, with the agents' own endings as failures", found
         if names[-1] != refit and (fit := evidence.refit(*self._mistakes())):
             yield refit, evidence.recovery(fit)
@@ -127,32 +124,6 @@ class Repair:
             yield name, evidence.recovery(fit)
         if names[-1] == refit and (fit := evidence.refit(*self._mistakes())):
             yield refit, evidence.recovery(fit)
-
-    def _with_failures_as_pits(self) -> Recovery | None:
-        """Where the learner seeks a goal, and agents found other ways to end their episodes."""
-        demos, last = self.evidence.demos, self.trials.scale.last
-        failed = [each.trial.steps for each in self.attempts if each.trial.faults]
-        if not (self.trials.seeks_endings and failed):
-            return None
-        ends = [x.next_observations[x.terminated][-_MOST_ENDINGS:] for x in (last, *failed)]
-        usual = Normalizer.fit(sample_of(demos, _SAMPLE_STEPS).next_observations)
-        std = np.sqrt(usual.without_constants().variance)
-        states = (np.vstack(ends) - usual.mean) / std
-        is_learners = np.arange(len(states)) < len(ends[0])
-        if not (strays := strays_among(states, ~is_learners)).any():
-            return None
-        low, high = (
-            (x * std + usual.mean).astype(np.float32) for x in boxes(states, ~strays, strays)
-        )
-        found = self.evidence.recovery(self.evidence.fits[0], settle_endings=False)
-        assert found.reward is not None
-        good = Endings(np.arange(len(std)), low, high, np.ones(len(low)))
-        reward_finishing(found.reward, good, demos, last, self.evidence.settings.gamma)
-        note = (
-            "Fresh agents ended their episodes in ways that the learner never did, so those count "
-            "as failures, and the learner's own as reaching a goal. `terms` lacks both values."
-        )
-        return replace(found, summary=found.summary | {"notes": [note, *found.summary["notes"]]})
 
     def _mistakes(self) -> tuple[np.ndarray, np.ndarray]:
         """Each term's gain by the learner, and by each failed agent beyond what it deserves."""
@@ -170,42 +141,6 @@ class Repair:
             if trial.faults
         ]
         return gain, np.reshape(excesses, (-1, len(gain)))
-
-    def _with_network(self, found: Recovery, weight: float) -> Recovery:
-        """The network adds nothing on the learner's last steps, so it favours no ending.
-
-        A beginner then loses by it at every step. So where terminating is only ever a failure, the
-        network is left positive.
-        """
-        formula, last, clone = found.reward, self.trials.scale.last, self.clone.copy()
-        assert isinstance(formula, LinearReward)
-        if isinstance(space := clone.action_space, spaces.Box):
-            half = np.minimum(
-                (space.high / 2 - space.low / 2).ravel(), 2 * last.actions.std(axis=0)
-            )
-            clone.log_std[:] = np.maximum(clone.log_std, np.log(_LEAST_NOISE * half + 1e-30))
-        sample = sample_of(self.evidence.demos, _SAMPLE_STEPS)
-        values = _values(formula, sample)
-        size = values[~sample.terminated].std() if not sample.terminated.all() else 0
-        if sample.terminated.any():  # an ending's value is set against many steps
-            span = min(horizon(last, self.trials.scale.time_limit), 200)
-            size += max(np.ptp(values) / span, np.abs(values).mean() * terminated_share(last))
-        reward = ResidualReward(formula, clone, weight * float(size or 1), 0.0)
-        if self.trials.seeks_endings or not sample.terminated.any():
-            usual = reward.likeness(last.observations, last.actions).mean()
-            reward.shift = -reward.weight * float(usual)
-        note = (
-            "No formula passed the check alone, so a network was added to the terms listed here. "
-            "It rewards the actions that the learner came to prefer. It cannot be read, holds only "
-            "under these dynamics, and takes an agent little beyond the learner. For the formula "
-            "alone, use --set network_weights=[]."
-        )
-        summary = found.summary | {
-            "in_words": f"{found.summary['in_words']} A network adds what no formula explained.",
-            "network_weight": reward.weight,
-            "notes": [note, *found.summary["notes"]],
-        }
-        return replace(found, reward=reward, summary=summary)
 
 
 def _values(reward: Reward | None, steps: Demos) -> np.ndarray:

@@ -21,5 +21,6 @@ def make_pool(task_id: str, count: int, seed: int, **arguments: Any) -> VectorEn
     with warnings.catch_warnings():  # of its own spaces, about which a user can do nothing
         warnings.filterwarnings("ignore", ".*precision lowered by casting")
         pool = envpool.make(task_id, "gymnasium", num_envs=count, seed=seed, **arguments)
-        _ = pool.observation_space, pool.action_space  # which are made on first use
+        for name in ("observation_space", "action_space"):  # which are made on first use
+            getattr(pool, name, None)
     return pool

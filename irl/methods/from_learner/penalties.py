@@ -34,7 +34,7 @@ class RidgePath:
     def __call__(self, regressors: np.ndarray, targets: np.ndarray) -> np.ndarray:
         varies = self.ranges > 0
         units = np.select([varies, self.sizes > 0], [self.ranges, self.sizes], 1)
-        scaled = regressors / units
+        scaled = regressors.astype(float) / units
         typical = float(np.mean((scaled**2).sum(axis=0)[varies | ~varies.any()])) + _TINY
         fits = [ridge_regression(scaled, targets, penalty * typical) for penalty in self.penalties]
         return np.array(fits) / units
