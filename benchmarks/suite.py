@@ -126,7 +126,7 @@ def observed(name, seed, reward, folder):
     task, common = TASKS[name], {"seed": seed, "threads": 1}
     steps, settings = task.get("observer_steps", task["steps"]), SPEC["observer"]["settings"]
     trained = onlooker.train(
-        task["task"], folder, reward=reward, steps=steps, settings=settings, force=True, **common
+        task["task"], folder, reward=reward, steps=steps, settings=settings, resume=True, **common
     )
     played = onlooker.evaluate(
         task["task"], trained["out"], episodes=SPEC["episodes"], stochastic=True, **common

@@ -41,7 +41,9 @@ def save_result(name: str, key: str, value: Any) -> None:
     RUNS.mkdir(exist_ok=True)
     with FileLock(RUNS / ".results.lock"):
         held = json.loads(path.read_text()) if path.exists() else {}
-        path.write_text(json.dumps({**held, key: rounded}, indent=1) + "\n")
+        aside = RUNS / path.name  # so that no reader meets half a file
+        aside.write_text(json.dumps({**held, key: rounded}, indent=1) + "\n")
+        aside.replace(path)
     print(key, json.dumps(rounded), flush=True)
 
 
