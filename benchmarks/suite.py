@@ -269,7 +269,9 @@ def show():
                 print(f"{label}, {agent}: median {np.median(shares):.2f}, {reached}/{len(shares)}")
     cuts = [row["share"] > row["learner"] for key, row in held.items() if key.endswith("/cut")]
     print(f"cut logs: the observer is ahead on {sum(cuts)} of {len(cuts)}")
-    rewards = [row for key, row in held.items() if "verdict" in row and not key.endswith("/cut")]
+    # Only rewards that could have been supported count: held out, uncut, and with a simulator.
+    counted = "|".join([f"({QUICK})[^/]*/./(?!cut).*", *(f"{name}/./natgrad" for name in TASKS)])
+    rewards = [row for key, row in held.items() if "verdict" in row and re.fullmatch(counted, key)]
     shares = np.array([row["share"] for row in rewards])
     supported = np.array([row["verdict"] == "supported" for row in rewards])
     for label, chosen in (("under 0.6", shares < 0.6), ("over 0.9", shares > 0.9)):
