@@ -89,7 +89,7 @@ def test_only_blocks_that_came_together_are_proposed():
 
 def growth(count, **settings):
     nothing = np.zeros(count)
-    progress = Progress(nothing, np.eye(count), nothing, nothing)
+    progress = Progress(nothing, np.eye(count), nothing)
     terms = [Term("square", i) for i in range(count)]
     return GrowthPath(terms, np.ones(count), progress, NatGrad(**settings))
 

@@ -16,6 +16,7 @@ from ..models.linear_reward import LinearReward
 from ..models.normalizer import Normalizer
 from ..models.policy import Policy
 from ..models.residual_reward import ResidualReward
+from ..models.reward import logged_values
 from ..scoring.behaviour import horizon, terminated_share
 from .trials import Trials
 
@@ -64,7 +65,7 @@ def with_network(
         half = np.minimum((space.high / 2 - space.low / 2).ravel(), 2 * last.actions.std(axis=0))
         clone.log_std[:] = np.maximum(clone.log_std, np.log(_LEAST_NOISE * half + 1e-30))
     sample = sample_of(demos, _SAMPLE_STEPS)
-    values = formula.values(sample.transitions(), sample.actions, sample.features)
+    values = logged_values(formula, sample)
     size = values[~sample.terminated].std() if not sample.terminated.all() else 0
     if sample.terminated.any():  # an ending's value is set against many steps
         span = min(horizon(last, trials.scale.time_limit), 200)

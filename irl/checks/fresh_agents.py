@@ -2,7 +2,8 @@
 
 import copy
 from collections import deque
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from ...demos.spaces import width
 from ...errors import OnlookerError
 from ...features import FeatureMap
 from ..envs.actors import random_actor
-from ..envs.rollout import Rollout, Runner, as_demos
+from ..envs.rollout import Rollout, Runner, as_demos, sample_steps
 from ..envs.task import Task
 from ..learners.ppo import PPO
 from ..learners.training import Training
@@ -45,7 +46,6 @@ class FreshAgents:
     runtime: Runtime
     folder: Path | None
     trained: int = 0
-    _kept: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def within_budget(
@@ -79,11 +79,7 @@ class FreshAgents:
         if steps < _FEWEST_STEPS and not settings.check_steps:
             count = 0
         sizes = steps, count, max(random_steps, _ENVS)
-        agents = cls(task.unpaid(), features, learner, *sizes, runtime, folder)
-        if folder and (folder / AGENTS_FILE).exists():
-            with reading(folder / AGENTS_FILE):
-                agents._kept = read_arrays(folder / AGENTS_FILE)[0]
-        return agents
+        return cls(task.unpaid(), features, learner, *sizes, runtime, folder)
 
     @property
     def steps_used(self) -> int:
@@ -105,7 +101,8 @@ class FreshAgents:
         prefix = f"{self.trained}."
         stored = {k.removeprefix(prefix): v for k, v in self._kept.items() if k.startswith(prefix)}
         if stored:
-            return replace(self.random(reward), **stored)  # type: ignore[arg-type]
+            template = self._as_demos(sample_steps(self.task), reward)
+            return replace(template, **stored)  # type: ignore[arg-type]
 
         def objective(rollout: Rollout) -> np.ndarray:
             values = reward.on_steps(rollout.transitions, rollout.sampled_actions)
@@ -119,9 +116,16 @@ class FreshAgents:
         last = deque((stage.rollouts for stage in training.stages(label)), max(stages, 1))
         steps = self._as_demos(Rollout.joined([*chain(*last)]), reward)
         if self.folder:
-            self._kept |= {prefix + name: column for name, column in steps.columns().items()}
+            self._kept.update({prefix + name: column for name, column in steps.columns().items()})
             write_arrays(self.folder / AGENTS_FILE, self._kept, {})
         return steps
+
+    @cached_property
+    def _kept(self) -> dict[str, np.ndarray]:
+        if not (self.folder and (self.folder / AGENTS_FILE).exists()):
+            return {}
+        with reading(self.folder / AGENTS_FILE):
+            return read_arrays(self.folder / AGENTS_FILE)[0]
 
     @property
     def _shown_steps(self) -> int:

@@ -16,7 +16,7 @@ from ..methods.from_learner.formulas import Evidence
 from ..methods.stages import sample_of
 from ..models.policy import Policy
 from ..models.residual_reward import ResidualReward
-from ..models.reward import Reward
+from ..models.reward import logged_values
 from ..scoring.behaviour import horizon
 from .additions import with_failures_as_pits, with_network
 from .trials import Trial, Trials
@@ -98,10 +98,10 @@ class Repair:
 
     def _untried_formulas(self) -> Iterator[tuple[str, Recovery]]:
         sample = sample_of(self.evidence.demos, _SAMPLE_STEPS)
-        tried = [_values(attempt.found.reward, sample) for attempt in self.attempts]
+        tried = [logged_values(x.found.reward, sample) for x in self.attempts if x.found.reward]
         for name, found in self._formulas():
             assert found.reward is not None
-            values, scale = _values(found.reward, sample), self.trials.scale
+            values, scale = logged_values(found.reward, sample), self.trials.scale
             if scale.progress(found.reward, scale.last) is None:
                 continue
             is_new = all(_cosine(values, each, sample) < _SAME for each in tried)
@@ -141,11 +141,6 @@ class Repair:
             if trial.faults
         ]
         return gain, np.reshape(excesses, (-1, len(gain)))
-
-
-def _values(reward: Reward | None, steps: Demos) -> np.ndarray:
-    assert reward is not None
-    return reward.values(steps.transitions(), steps.actions, steps.features)
 
 
 def _cosine(ours: np.ndarray, theirs: np.ndarray, steps: Demos) -> float:

@@ -18,7 +18,7 @@ import numpy as np
 from ...demos.demos import Demos
 from ...errors import unknown
 from ..models.endings import Endings
-from ..models.reward import Reward
+from ..models.reward import Reward, logged_values
 from .ending_kinds import SIGNIFICANT, Evidence, good_endings
 
 # Whether terminations are good or bad. With "auto", the ranking decides for each kind.
@@ -111,7 +111,7 @@ def step_rewards(reward: Reward, demos: Demos, percentiles: Sequence[int] = (1, 
     """Percentiles over the steps that end nothing."""
     rows = np.flatnonzero(~demos.terminated) if not demos.terminated.all() else np.arange(1)
     sample = demos.select(thinned(rows, demos.observations.shape[1]))
-    values = reward.values(sample.transitions(), sample.actions, sample.features)
+    values = logged_values(reward, sample)
     return np.percentile(values, percentiles).tolist()
 
 

@@ -262,6 +262,11 @@ class LogProbabilityReward(Reward):
         return cls(policy_from_contents(arrays, header["policy"]), header["shift"])
 
 
+def logged_values(reward: Reward, steps: Demos) -> np.ndarray:
+    """What `reward` gives these steps, which hold the features that it reads."""
+    return reward.values(steps.transitions(), steps.actions, steps.features)
+
+
 def action_rows(space: spaces.Space, actions: np.ndarray) -> np.ndarray:
     """Flat actions as a network reads them: choices are one-hot, and buttons are 0 or 1."""
     choices = Choices.of_observations(space)

@@ -20,7 +20,7 @@ from ..learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings
 from ..loading import Network, RewardSource, name_of, open_demos, open_reward, open_task, paths_of
 from ..methods.from_expert.bc import BC
 from ..models.policy_files import POLICY_FILE, write_policy
-from ..models.reward import Reward
+from ..models.reward import Reward, logged_values
 from ..reports.report import report_files, write_report
 from ..runtime import Runtime, limit_threads
 from ..scoring.returns import scorer
@@ -165,8 +165,8 @@ def check_offline(
 
 
 def _labelled(demos: Demos, reward: Reward, name: str | None) -> Demos:
-    features = with_features_of(reward, demos, name).features
-    return replace(demos, rewards=reward.values(demos.transitions(), demos.actions, features))
+    steps = with_features_of(reward, demos, name)
+    return replace(demos, rewards=logged_values(reward, steps))
 
 
 def _estimate_notes(estimate: float | None, reward: object) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...demos.demos import Demos
-from ..models.reward import Reward
+from ..models.reward import Reward, logged_values
 from .intervals import significant
 
 SEGMENT = 64
@@ -17,10 +17,7 @@ def reward_agreement(demos: Demos, reward: Reward) -> dict[str, Any]:
     """The segment correlation, and some (true, recovered) segment sums to plot."""
     if demos.rewards is None:
         return {}
-    recovered = [
-        reward.values(stage.transitions(), stage.actions, stage.features)
-        for stage in demos.by_stage()
-    ]
+    recovered = [logged_values(reward, stage) for stage in demos.by_stage()]
     both = np.stack([demos.rewards, np.concatenate(recovered)], axis=1)
     sums = segment_sums(demos, both)
     sums[:, np.abs(sums).max(axis=0, initial=0) <= _ROUNDING * np.abs(both).mean(axis=0)] = 0

@@ -14,7 +14,7 @@ from ...demos.demos import Demos
 from ...features import Transitions
 from ...features.generic import Term, term_values
 from ...features.wide import shortened_distances
-from ..models.reward import Reward
+from ..models.reward import Reward, logged_values
 
 SIGNIFICANT = 2.0  # standard errors
 _LONGEST_HORIZON = 1000
@@ -49,7 +49,7 @@ def worth(reward: Reward, steps: Demos, time_limit: int | None) -> Worth:
 
     Unlike a sum over episodes it needs no whole ones, and a penalty counts less for coming later.
     """
-    values = reward.values(steps.transitions(), steps.actions, steps.features).astype(float)
+    values = logged_values(reward, steps).astype(float)
     span = horizon(steps, time_limit)
     value = float(values.mean() * span)
     parts = np.array_split(values - value * steps.terminated, min(_SEGMENTS, len(values)))

@@ -107,7 +107,7 @@ class NatGrad(GradientMatching):
         if not candidates.generic:
             warn_unused(self, [*_OF_GROWTH, "progress_bonus"], "unless the features are generic")
         narrow = candidates.narrowed(demos)
-        model = self._step_model(narrow, [candidates.narrowed(s) for s in candidates.stages[:4]])
+        model = self._step_model(narrow, [candidates.narrowed(s) for s in candidates.stages[:3]])
         if model.sweeps:
             candidates = replace(candidates, stages=self._split(demos))
         candidates = candidates.widened(demos, self.wide_terms, self.ending_kinds)

@@ -20,8 +20,7 @@ _ALIKE = 0.8  # the correlation from which two terms count as one goal
 class Progress:
     gains: np.ndarray  # (terms,) a step, along a line through all the stages
     covariance: np.ndarray  # of the terms' means over segments of the log
-    first: np.ndarray  # the terms' means in the first stage
-    last: np.ndarray
+    last: np.ndarray  # the terms' means in the last stage
 
     @classmethod
     def of(
@@ -45,7 +44,7 @@ class Progress:
         gains = (time - time.mean()) @ curves / (len(stages) * time.var())
         covariance = covariance + curves.T @ curves / len(stages)
         covariance = covariance + np.diag(_RIDGE * covariance.diagonal() + 1e-12)
-        return cls(gains, covariance, worths[0] / horizons[0], worths[-1] / horizons[-1])
+        return cls(gains, covariance, worths[-1] / horizons[-1])
 
     @property
     def ratios(self) -> np.ndarray:
@@ -57,7 +56,7 @@ class Progress:
 
     def select(self, terms: Sequence[int]) -> "Progress":
         covariance = self.covariance[np.ix_(terms, terms)]
-        return Progress(self.gains[terms], covariance, self.first[terms], self.last[terms])
+        return Progress(self.gains[terms], covariance, self.last[terms])
 
     def goals(self, merits: np.ndarray, count: int) -> list[int]:
         """Up to `count` terms of positive merit, the greatest first, and no two alike."""

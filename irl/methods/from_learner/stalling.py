@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ....demos.demos import Demos
-from ...models.reward import Reward
+from ...models.reward import Reward, logged_values
 from ..ending_kinds import SIGNIFICANT, good_endings
 from ..endings import evidence_of, step_rewards, thinned, value_endings
 
@@ -55,7 +55,7 @@ def _misses_goal(reward: Reward, demos: Demos) -> bool:
         if not rows.any():
             return np.nan
         steps = demos.select(thinned(np.flatnonzero(rows), demos.observations.shape[1]))
-        return float(reward.values(steps.transitions(), steps.actions, steps.features).mean())
+        return float(logged_values(reward, steps).mean())
 
     ends = demos.terminated
     first, last = demos.stage == demos.stage[0], demos.stage == demos.stage[-1]
@@ -81,6 +81,6 @@ def _misses_pit(reward: Reward, demos: Demos) -> bool:
     if not bad.any() or evidence.trend(bad) >= -2 * SIGNIFICANT:
         return False
     ends = demos.select(thinned(np.flatnonzero(demos.terminated), demos.observations.shape[1]))
-    earned = reward.values(ends.transitions(), ends.actions, ends.features)
+    earned = logged_values(reward, ends)
     gap = earned[~bad].mean() - earned[bad].mean() if not bad.all() else 0
     return bool(gap <= _CLEAR_GAP * np.abs(step_rewards(reward, demos, [25, 75])).max())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....demos.demos import Demos
-from ...models.reward import Reward
+from ...models.reward import Reward, logged_values
 
 _HELD_OUT_EVERY = 5  # episodes
 _ROWS_AT_ONCE = 2048
@@ -51,7 +51,7 @@ class Snippets(NamedTuple):
         """The share of `count` pairs that `reward` puts in the right order."""
         rows, place = np.unique(self.pairs(count, rng), return_inverse=True)
         parts = map(demos.select, np.array_split(rows, -(-len(rows) // _ROWS_AT_ONCE)))
-        values = [reward.values(each.transitions(), each.actions, each.features) for each in parts]
+        values = [logged_values(reward, each) for each in parts]
         worse, better = np.concatenate(values)[place].reshape(2, count, self.length).sum(axis=2)
         return float(np.mean(better > worse))
 

@@ -24,7 +24,7 @@ from ...accel.network import Network
 from ...models.modules import FlatAdam, FlatModule
 from ...models.network_reward import NetworkReward
 from ...models.normalizer import Normalizer
-from ...models.reward import Reward, RewardInputs
+from ...models.reward import Reward, RewardInputs, logged_values
 from ...models.user_networks import seeded
 from ...runtime import Runtime, limit_threads, progress
 from ...settings import Count, NonNegative, Positive, UserClass, settings_class
@@ -103,7 +103,7 @@ class TREX:
                 )
         if demos.terminated.any():
             sample = sample_of(demos)
-            unshifted = reward.values(sample.transitions(), sample.actions, sample.features)
+            unshifted = logged_values(reward, sample)
             reward.shift = -float(np.percentile(unshifted, 1))
         summary = value_endings(reward, demos, self.endings, self.ranking)
         summary |= {"notes": notes + summary["notes"], "warnings": warnings}
