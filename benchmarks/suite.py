@@ -1,6 +1,6 @@
 """The figures of docs/suite.md, from the held-out half of suite/suite.toml.
 
-    python benchmarks/suite.py study      natgrad on both seeds, then logel and trex on the first
+    python benchmarks/suite.py study      natgrad on two seeds, then logel and trex on a third
     python benchmarks/suite.py cut        natgrad on each log, cut at half of its progress
     python benchmarks/suite.py verdicts   the check of more rewards, spoiled ones among them
     python benchmarks/suite.py seeds      how far five seeds of `recover` agree
@@ -35,8 +35,8 @@ from onlooker.irl.runtime import limit_threads
 
 SUITE = Path(__file__).parent / "suite" / "suite.toml"
 SCRATCH = RUNS / "suite-rewards"
-# Their seeds 1 and 2 led to changes of the method.
-RETESTED = ("LunarLanderContinuous", "Courier", "InvertedDoublePendulum")
+SEEDS = 5, 6  # some of the seeds 1 to 4 served for tuning
+OTHER_SEEDS = {"LunarLanderContinuous": 3, "InvertedDoublePendulum": 3, "Courier": 5}
 # Their agents train in seconds, so they can carry many rewards.
 QUICK = "Courier|Battery|Cruise|Acrobot|InvertedDoublePendulum"
 OTHER_REWARDS = (
@@ -48,14 +48,18 @@ OTHER_REWARDS = (
     "weights off",
     "constant off",
 )
-
+EXPERT_METHODS, EXPERT_STEPS = ("drex", "airl", "maxent"), 262_144
 
 HEAD, *BLOCKS = SUITE.read_text().split("[[tasks]]\n")
 SPEC = tomllib.loads(SUITE.read_text())
 NAMES = [task["name"] for task in SPEC["tasks"]]
 FIRST_HELD_OUT = next(i + 1 for i, block in enumerate(BLOCKS) if "# The held-out half." in block)
 TASKS = {task["name"]: task for task in SPEC["tasks"][FIRST_HELD_OUT:]}
-SEEDS = {name: (3, 4) if name in RETESTED else (1, 2) for name in TASKS}
+
+
+def other_seed(name):
+    """Of the log from which all but natgrad's repaired rewards come."""
+    return OTHER_SEEDS.get(name, 1)
 
 
 def results():
@@ -65,14 +69,13 @@ def results():
 
 def study():
     """A pattern on the command line chooses among these parts."""
-    usual = [name for name in TASKS if name not in RETESTED]
     parts = {
-        "natgrad": (usual, ["natgrad"], [1, 2]),
-        "natgrad-retested": (RETESTED, ["natgrad"], [3, 4]),
-        "lander": (["LunarLander"], ["natgrad"], [1]),
-        "others": (usual, ["logel", "trex"], [1]),
-        "others-retested": (RETESTED, ["logel", "trex"], [3]),
+        "natgrad": (list(TASKS), ["natgrad"], list(SEEDS)),
+        "lander": (["LunarLander"], ["natgrad"], list(SEEDS)),
     }
+    for seed in sorted(set(map(other_seed, TASKS))):
+        names = [name for name in TASKS if other_seed(name) == seed]
+        parts[f"others-{seed}"] = names, ["logel", "trex"], [seed]
     for part, (names, methods, seeds) in parts.items():
         if not re.fullmatch(sys.argv[2] if sys.argv[2:] else ".*", part):
             continue
@@ -83,7 +86,7 @@ def study():
             text += "[[tasks]]\n" + "settings.check = false\n" * (not is_checked)
             text += BLOCKS[NAMES.index(name)]
         (file := RUNS / f"suite-{part}.toml").write_text(text)
-        out = RUNS / "-".join(["suite", *re.findall("retested|lander", part)])
+        out = RUNS / "suite"
         found = onlooker.study(file, out, workers=int(os.environ.get("WORKERS", 2)))
         for name, group in zip(names, found["groups"], strict=True):
             for agent in group["agents"]:
@@ -107,7 +110,7 @@ def row_of(entry, out):
 
 
 def folder_of(name, seed=None):
-    return RUNS / results()[f"{name}/{seed or SEEDS[name][0]}/learner"]["folder"]
+    return RUNS / results()[f"{name}/{seed or other_seed(name)}/learner"]["folder"]
 
 
 def log_of(name, seed=None):
@@ -184,8 +187,30 @@ def verdict(name, how):
     if method == "natgrad" and how != "log alone":
         reward = spoiled(reward, how, demos)
     found = onlooker.check(reward, demos, task=task, seed=1, threads=1)
-    share = observed(name, SEEDS[name][0], reward, folder.with_name(folder.name + "-agent"))
+    share = observed(name, other_seed(name), reward, folder.with_name(folder.name + "-agent"))
     return {"share": share, "verdict": found["verdict"], "reason": found["reasons"][0]}
+
+
+def expert_verdict(name, method):
+    """The log's last stage serves as the expert's episodes."""
+    demos, task, folder = log_of(name, SEEDS[0]), TASKS[name]["task"], SCRATCH / f"{name}-{method}"
+    steps = {} if method == "drex" else {"steps": EXPERT_STEPS}
+    found = onlooker.recover(
+        demos, folder, method=method, task=task, threads=1, resume=True, **steps
+    )
+    share = observed(name, SEEDS[0], folder, folder.with_name(folder.name + "-agent"))
+    return {"share": share, "verdict": found["verdict"], "reason": found["reasons"][0]}
+
+
+def verdicts():
+    quick = [name for name in TASKS if re.match(QUICK, name)]
+    cells = {
+        f"{name}/{other_seed(name)}/{how}": (verdict, name, how)
+        for how, name in product(OTHER_REWARDS, quick)
+    }
+    for method, name in product(EXPERT_METHODS, QUICK.split("|")):
+        cells[f"{name}/{SEEDS[0]}/{method}"] = expert_verdict, name, method
+    fill(cells)
 
 
 class Rewards:
@@ -247,12 +272,15 @@ def fill(cells):
 def show():
     import matplotlib.pyplot as plt
 
+    def seeds_of(name, agent):
+        return [other_seed(name)] if agent in ("logel", "trex") else SEEDS
+
     held = results()
-    for name in TASKS:
+    for name in (*TASKS, "LunarLander"):
         cells = [
             ", ".join(
                 f"{row['share']:.2f}" + "*" * (row.get("verdict") == "supported")
-                for seed in SEEDS[name]
+                for seed in seeds_of(name, agent)
                 if (row := held.get(f"{name}/{seed}/{agent}"))
             )
             for agent in ("learner", "natgrad", "logel", "trex", "clone")
@@ -263,7 +291,7 @@ def show():
         ("off-policy", [n for n in TASKS if "learner" in TASKS[n]]),
     ):
         for agent in ("learner", "natgrad", "logel", "trex", "clone"):
-            keys = [f"{name}/{seed}/{agent}" for name in names for seed in SEEDS[name]]
+            keys = [f"{name}/{seed}/{agent}" for name in names for seed in seeds_of(name, agent)]
             if shares := np.array([held[key]["share"] for key in keys if key in held]).tolist():
                 reached = sum(share >= 0.8 for share in shares)
                 print(f"{label}, {agent}: median {np.median(shares):.2f}, {reached}/{len(shares)}")
@@ -289,18 +317,10 @@ def show():
 
 
 if __name__ == "__main__":
-    quick = [name for name in TASKS if re.match(QUICK, name)]
     {
         "study": study,
-        "cut": lambda: fill(
-            {f"{n}/{SEEDS[n][i]}/cut": (cut, n, SEEDS[n][i]) for i, n in product((0, 1), TASKS)}
-        ),
-        "verdicts": lambda: fill(
-            {
-                f"{n}/{SEEDS[n][0]}/{how}": (verdict, n, how)
-                for how, n in product(OTHER_REWARDS, quick)
-            }
-        ),
+        "cut": lambda: fill({f"{n}/{s}/cut": (cut, n, s) for s, n in product(SEEDS, TASKS)}),
+        "verdicts": verdicts,
         "seeds": lambda: fill({f"{name}/seeds": (agreement, name) for name in TASKS}),
         "costs": costs,
         "show": show,

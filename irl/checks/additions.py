@@ -11,6 +11,7 @@ from ..methods.ending_kinds import boxes, strays_among
 from ..methods.endings import reward_finishing
 from ..methods.from_learner.formulas import Evidence
 from ..methods.stages import sample_of
+from ..methods.usual_ending import bounds_in_words
 from ..models.endings import Endings
 from ..models.linear_reward import LinearReward
 from ..models.normalizer import Normalizer
@@ -52,13 +53,14 @@ def with_failures_as_pits(
 
 
 def with_network(
-    found: Recovery, weight: float, clone: Policy, demos: Demos, trials: Trials
+    found: Recovery, weight: float, clone: Policy, evidence: Evidence, trials: Trials, to_last: bool
 ) -> Recovery:
     """The network adds nothing on the learner's last steps, so it favours no ending.
 
-    A beginner then loses by it at every step. So where terminating is only ever a failure, the
-    network is left positive.
+    A beginner then loses by it at every step, and a calmer agent gains. So where the goal is known,
+    the endings are valued anew. Where an agent is `to_last`, the network is left positive.
     """
+    demos = evidence.demos
     formula, last, clone = found.reward, trials.scale.last, clone.copy()
     assert isinstance(formula, LinearReward)
     if isinstance(space := clone.action_space, spaces.Box):
@@ -71,7 +73,16 @@ def with_network(
         span = min(horizon(last, trials.scale.time_limit), 200)
         size += max(np.ptp(values) / span, np.abs(values).mean() * terminated_share(last))
     reward = ResidualReward(formula, clone, weight * float(size or 1), 0.0)
-    if trials.seeks_endings or not sample.terminated.any():
+    notes = found.summary["notes"]
+    if trials.goal is not None:
+        reward.endings = None
+        reward_finishing(reward, trials.goal, demos, last, evidence.settings.gamma)
+        notes = [
+            f"A termination with {bounds_in_words(trials.goal)} counts as the goal, and any other "
+            "as a failure. Their values replace those of the endings in `terms`.",
+            *notes,
+        ]
+    elif not to_last:
         usual = reward.likeness(last.observations, last.actions).mean()
         reward.shift = -reward.weight * float(usual)
     note = (
@@ -83,6 +94,6 @@ def with_network(
     summary = found.summary | {
         "in_words": f"{found.summary['in_words']} A network adds what no formula explained.",
         "network_weight": reward.weight,
-        "notes": [note, *found.summary["notes"]],
+        "notes": [note, *notes],
     }
     return replace(found, reward=reward, summary=summary)

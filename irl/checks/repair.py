@@ -25,6 +25,7 @@ _SAMPLE_STEPS = 20_000
 _SAME = 0.98  # the correlation from which two rewards count as one
 _CLEAR_MARGIN = 0.08  # in progress, by which a reward must pass for the search to stop
 _NETWORK_COST = 0.05  # in merit, since a formula can be read and goes further beyond the learner
+_NO_ENDINGS = "no value of the endings"
 
 
 class Attempt(NamedTuple):
@@ -68,10 +69,13 @@ class Repair:
                 break
             self._try(*untried)
         formula = max((x for x in self.attempts if not x.has_network), key=lambda x: x.merit)
+        if self._goal_is_hidden:
+            formula = formula._replace(name=_NO_ENDINGS, found=self.evidence.without_endings)
+        to_last = self.evidence.demos.terminated.any() and not self.trials.seeks_endings
         for weight in weights[:networks]:
             if not self._is_settled():
                 name = f"{formula.name}, and a network of weight {weight:.3g}"
-                parts = self.clone, self.evidence.demos, self.trials
+                parts = self.clone, self.evidence, self.trials, to_last or self._goal_is_hidden
                 self._try(name, with_network(formula.found, float(weight), *parts))
         return self._best()
 
@@ -88,6 +92,13 @@ class Repair:
     @property
     def _failed(self) -> list[Demos]:
         return [attempt.trial.steps for attempt in self.attempts if attempt.trial.faults]
+
+    @property
+    def _goal_is_hidden(self) -> bool:
+        """Nothing that is observed marks the learner's endings, and agents took a short cut."""
+        trials = self.trials
+        quit = any(x.trial.faults and trials.ends_early(x.trial.comparison) for x in self.attempts)
+        return quit and trials.seeks_endings and trials.usual_ending is None
 
     def _best(self) -> Attempt:
         return max(self.attempts, key=lambda attempt: attempt.merit)
@@ -112,6 +123,8 @@ class Repair:
         evidence = self.evidence
         names = [attempt.name for attempt in self.attempts]
         refit = "a refit to the agents' mistakes"
+        if self._goal_is_hidden:
+            yield _NO_ENDINGS, evidence.without_endings
         if found := with_failures_as_pits(evidence, self.trials, self._failed):
             yield "the best fit, with the agents' own endings as failures", found
         if names[-1] != refit and (fit := evidence.refit(*self._mistakes())):

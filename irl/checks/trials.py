@@ -2,15 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...demos.demos import Demos
+from ..methods.usual_ending import bounds_in_words, share_ending_in, usual_ending
+from ..models.endings import Endings
 from ..models.reward import Reward
 from ..scoring.behaviour import Comparison, Scale, mean_length, seeks_endings, terminated_share
 from .fresh_agents import FreshAgents
 from .settings import CheckSettings
 
 _OTHER_ENDINGS = 0.4  # a difference in the share of episodes that terminate
+_FAILURES = 0.25  # the share of random episodes that must terminate otherwise than in a goal
+_EARLY = 0.7  # of the length of the learner's episodes
 _LEEWAY = 0.2  # in likeness
 _AGENT = "A fresh agent trained on this reward"
 
@@ -20,11 +27,13 @@ class Trial(NamedTuple):
     comparison: Comparison
     likeness: float  # as it counts
     faults: list[str]
+    goals_reached: float  # over the learner's, or infinite if no goal is known
 
     @property
     def progress(self) -> float:
         """Likeness stands in where no reward shows the learner's own progress."""
-        return self.likeness if self.comparison.progress is None else self.comparison.progress
+        found = self.likeness if self.comparison.progress is None else self.comparison.progress
+        return min(found, self.goals_reached)
 
     def summary(self) -> dict[str, Any]:
         return {"progress": round(self.progress, 3), "likeness": round(self.likeness, 3)}
@@ -52,6 +61,22 @@ class Trials:
         who = "learner" if demos.stages > 1 else "expert"
         return cls(agents, scale, settings, seeks_endings(demos), who)
 
+    @cached_property
+    def usual_ending(self) -> Endings | None:
+        return usual_ending(self.scale.last) if self.seeks_endings else None
+
+    @cached_property
+    def goal(self) -> Endings | None:
+        """The learner's usual ending, where there are failures to tell it from."""
+        if self.usual_ending is None:
+            return None
+        random = self.scale.random
+        failures = terminated_share(random) - share_ending_in(self.usual_ending, random)
+        return self.usual_ending if failures > _FAILURES else None
+
+    def ends_early(self, found: Comparison) -> bool:
+        return found.terminated > 0.5 and found.length < _EARLY * mean_length(self.scale.last)
+
     def run(self, reward: Reward, label: str) -> Trial:
         steps = self.agents.train(reward, label)
         found = self.scale.compare(steps, reward)
@@ -59,7 +84,20 @@ class Trials:
         likeness = max(found.likeness, found.reach - _LEEWAY) if is_beyond else found.likeness
         if self.seeks_endings or self._survives(found):  # there are many ways to do either
             likeness = min(likeness + _LEEWAY, 1.0)
-        return Trial(steps, found, likeness, self._faults(found, likeness))
+        reached, missed = self._goals(steps)
+        return Trial(steps, found, likeness, [*self._faults(found, likeness), *missed], reached)
+
+    def _goals(self, steps: Demos) -> tuple[float, list[str]]:
+        """How often it reaches the goal, beside the learner. A near miss can earn a formula's."""
+        if self.goal is None:
+            return np.inf, []
+        ours, theirs = (share_ending_in(self.goal, x) for x in (steps, self.scale.last))
+        fault = (
+            f"{_AGENT} ends {ours:.0%} of its episodes as the {self.who} ends {theirs:.0%} of its "
+            f"own, with {bounds_in_words(self.goal)}. If that is the goal, the reward must value "
+            "it above running out the clock and above every other ending."
+        )
+        return ours / theirs, [fault] * (ours < self.settings.min_progress * theirs)
 
     def _survives(self, found: Comparison) -> bool:
         """As well as a learner that came to last several times as long as a random policy."""
@@ -107,9 +145,7 @@ class Trials:
                 f"{who} ended {theirs:.0%} of its own. If those reach a goal, the reward must "
                 "value them: recover it with --set endings=good.",
             )
-        elif (
-            faults and found.terminated > 0.5 and found.length < 0.7 * mean_length(self.scale.last)
-        ):
+        elif faults and self.ends_early(found):
             faults.insert(
                 0,
                 f"{_AGENT} ends its episodes after {found.length:.0f} steps, and the {who} after "

@@ -82,6 +82,15 @@ class Evidence:
         terms = self.candidates.terms
         return self._grown([i for i, term in enumerate(terms) if term.complexity <= _PLAIN])
 
+    @cached_property
+    def without_endings(self) -> Recovery:
+        """Every termination then earns the same, and ends what `alive` earns."""
+        if not self.candidates.generic:
+            return self.recovery(self.fits[0], settle_endings=False)
+        terms = enumerate(self.candidates.terms)
+        ongoing = [i for i, term in terms if term.kind == "alive" or not term.values_ending]
+        return self.recovery(self._grown(ongoing), settle_endings=False)
+
     def plausible_rewards(self) -> list[Reward]:
         """Those by which an agent's progress can be measured."""
         fits = [self.fits[0], self.plain] if self.candidates.generic else self.fits
