@@ -177,7 +177,7 @@ def _show_comparison(console: Console, result: Mapping[str, Any]) -> None:
             f"{row['name']}: {line}"
             for row in group["agents"]
             for line in (row["in_words"], *row["warnings"])
-            if line
+            if line and not any(each.endswith(line) for each in trust)
         ]
         console.print("", *findings, *group["verdict"][len(trust) :], "", sep="\n", soft_wrap=True)
     for failure in result["failures"]:
