@@ -83,6 +83,7 @@ def evaluate(
     return result | {
         "expert_return": theirs["mean_return"],
         "expert_length": theirs["mean_length"],
+        "expert_success_rate": theirs.get("success_rate"),
         "expert_distance": theirs.get("mean_distance"),
         "random_return": floor,
         "normalized_score": score,

@@ -1,4 +1,4 @@
-"""Small tasks that each ask one thing of a learner: sight, memory, graphs or discrete actions."""
+"""Small tasks that each ask one thing of a learner: sight, memory, graphs, or a choice of way."""
 
 from typing import Any
 
@@ -105,6 +105,32 @@ class GraphEnv(gym.Env):
         return self._obs, float(action == self._linked), True, False, {}
 
 
+class DiscEnv(gym.Env):
+    """A point must get round a disc, on either side, to the goal behind it.
+
+    The action is its velocity. The goal earns 10 and the disc −10, and both end the episode. Each
+    step costs 0.1. `info` has `is_success`.
+    """
+
+    RADIUS, GOAL, GOAL_RADIUS, SPEED = 0.4, np.array([0.0, 1.0]), 0.15, 0.1
+
+    def __init__(self) -> None:
+        self.observation_space = spaces.Box(-1.5, 1.5, (2,))
+        self.action_space = spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._position = self.np_random.uniform(-0.05, 0.05, 2) - self.GOAL
+        return self._position.astype(np.float32), {}
+
+    def step(self, action: np.ndarray) -> Outcome:
+        self._position = (self._position + self.SPEED * action).clip(-1.5, 1.5)
+        crashed = bool(np.linalg.norm(self._position) < self.RADIUS)
+        arrived = bool(np.linalg.norm(self._position - self.GOAL) < self.GOAL_RADIUS)
+        reward, obs = 10.0 * arrived - 10.0 * crashed - 0.1, self._position.astype(np.float32)
+        return obs, reward, arrived or crashed, False, {"is_success": arrived}
+
+
 def discrete_pendulum(**arguments: Any) -> gym.Env:
     """Pendulum with the torques −2, −1, 0, 1 and 2."""
     from gymnasium.envs.classic_control import PendulumEnv
@@ -117,4 +143,5 @@ def discrete_pendulum(**arguments: Any) -> gym.Env:
 gym.register("onlooker/Navigation-v0", f"{__name__}:NavigationEnv", max_episode_steps=20)
 gym.register("onlooker/Memory-v0", f"{__name__}:MemoryEnv", max_episode_steps=MemoryEnv.LENGTH)
 gym.register("onlooker/Graph-v0", f"{__name__}:GraphEnv", max_episode_steps=1)
+gym.register("onlooker/Disc-v0", f"{__name__}:DiscEnv", max_episode_steps=100)
 gym.register("onlooker/DiscretePendulum-v0", f"{__name__}:discrete_pendulum", max_episode_steps=200)

@@ -46,9 +46,9 @@ def write_policy_onnx(policy: Policy, path: Path) -> list[str]:
 def policy_outputs(graph: Graph, policy: Policy, observations: str) -> str:
     if not is_mlp(policy):
         raise OnlookerError(
-            "A function, or a built-in policy on images or graphs or with a memory, cannot be "
-            "exported, nor can a reward that rests on a policy other than an MLP. Use it through "
-            "onlooker.load_policy or onlooker.load_reward."
+            "A function, a mixture, a flow, or a built-in policy on images or graphs or with a "
+            "memory, cannot be exported, nor can a reward that rests on a policy other than an "
+            "MLP. Use it through onlooker.load_policy or onlooker.load_reward."
         )
     return graph.network(policy.network, graph.standardize(policy.normalizer, observations))
 

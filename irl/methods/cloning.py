@@ -14,6 +14,7 @@ from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ..accel.likelihood import FusedSteps, censoring
 from ..models.action_units import ActionUnits
+from ..models.generative import GenerativePolicy
 from ..models.normalizer import Normalizer
 from ..models.policy import Policy
 from ..runtime import Runtime
@@ -22,6 +23,7 @@ from ..settings import warn_unused
 # Exactly repeated actions would otherwise drive the standard deviation to zero.
 _LEAST_LOG_STD = -5.0
 _STEPS_PER_ROUND = (40, 256)
+_GENERATIVE_STEPS = 300  # a round: modes part slowly, while the held-out loss hardly falls
 _RATE_CUTS = 4
 
 
@@ -34,7 +36,8 @@ class Examples(NamedTuple):
 class Cloner:
     """One network, with one scaling of observations and actions for all the `demos`.
 
-    It is a built-in one with `hidden` layers, unless a new `TorchPolicy` is given as `own`.
+    It is a built-in one with `hidden` layers, unless a new `TorchPolicy` or `GenerativePolicy` is
+    given as `own`.
     """
 
     def __init__(
@@ -56,7 +59,9 @@ class Cloner:
             fitted = Normalizer.fit(demos.observations, policy.normalizer)
             policy.normalizer = fitted.without_constants()
         self._units = ActionUnits(np.zeros(0), np.ones(0))
-        if not (own or policy.discrete):
+        if isinstance(own, GenerativePolicy):
+            self._units = own.units
+        elif not (own or policy.discrete):
             self._units = ActionUnits.of_data(demos.actions, demos.action_space)
         self.fused = not (own or policy.network.reserved)
         self._steps: Any
@@ -102,7 +107,8 @@ class Cloner:
 
     def policy(self) -> Policy:
         """A copy of the clone as it stands, in the demos' own action units."""
-        return self._units.policy(self._scaled.copy())
+        policy = self._scaled.copy()
+        return policy if isinstance(policy, GenerativePolicy) else self._units.policy(policy)
 
     def fit(
         self, demos: Demos, rate: float = 3e-3, held_out: float = 0.1, max_rounds: int = 300
@@ -116,6 +122,7 @@ class Cloner:
         checks = Examples(*(column[validation] for column in examples))
         batches = self.batches(training)
         steps = int(np.clip(len(training) / self.batch_size, *_STEPS_PER_ROUND))
+        steps = _GENERATIVE_STEPS if isinstance(self._scaled, GenerativePolicy) else steps
         best, kept = self.loss(checks), self._steps.weights()
         if not math.isfinite(best):
             raise OnlookerError(

@@ -308,7 +308,7 @@ def log_softmax_by_choice(logits: np.ndarray, choices: Choices) -> np.ndarray:
 
 def cannot_train() -> OnlookerError:
     return OnlookerError(
-        "A function, another library's own module, or a policy of SAC, TD3, DDPG, DQN or gSDE "
-        "cannot be trained by this learner. Record it with `record --policy`, clone that with "
-        "`recover --method bc`, and start from the clone."
+        "A function, another library's own module, a mixture, a flow, or a policy of SAC, TD3, "
+        "DDPG, DQN or gSDE cannot be trained by this learner. Record it with `record --policy`, "
+        "clone that with `recover --method bc`, and start from the clone."
     )

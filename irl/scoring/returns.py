@@ -24,6 +24,8 @@ class Episodes(NamedTuple):
     lengths: np.ndarray
     distances: np.ndarray  # NaN where the task has none
     distance_kind: str | None
+    terminated: np.ndarray
+    successes: np.ndarray | None  # where the task's info says
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -31,6 +33,7 @@ class Episodes(NamedTuple):
             "mean_return": float(self.returns.mean()),
             "return_interval": mean_interval(self.returns),
             "mean_length": float(self.lengths.mean()),
+            "success_rate": None if self.successes is None else float(self.successes.mean()),
             "mean_distance": float(self.distances.mean()) if self.distance_kind else None,
             "distance_kind": self.distance_kind,
         }
@@ -38,14 +41,27 @@ class Episodes(NamedTuple):
 
 def run_episodes(task: Task, actor: Actor, count: int, runtime: Runtime) -> Episodes:
     returns, lengths, distances = np.zeros(count), np.zeros(count), np.full(count, np.nan)
-    kind = None
+    kind, terminated, successes = None, np.zeros(count, bool), None
     for rollout, wanted in play(task, actor, count, runtime, "Evaluating"):
         returns += np.bincount(rollout.episode[wanted], rollout.true_rewards[wanted], count)
         lengths += np.bincount(rollout.episode[wanted], minlength=count)
+        terminated[rollout.episode[wanted & rollout.transitions.terminated]] = True
+        if (succeeded := succeeding_steps(rollout)) is not None:
+            successes = np.zeros(count, bool) if successes is None else successes
+            successes[rollout.episode[wanted & succeeded]] = True
         if measured := _distance(task, rollout):
             kind, last = measured[0], wanted & rollout.ended
             distances[rollout.episode[last]] = measured[1][last]
-    return Episodes(returns, lengths, distances, kind if np.isfinite(distances).all() else None)
+    kind = kind if np.isfinite(distances).all() else None
+    return Episodes(returns, lengths, distances, kind, terminated, successes)
+
+
+def succeeding_steps(rollout: Rollout) -> np.ndarray | None:
+    """`is_success` counts at an episode's end, as in Stable-Baselines3, and `success` at any step."""
+    info = rollout.transitions.info
+    if "is_success" in info:
+        return (info["is_success"] > 0) & rollout.ended
+    return info["success"] > 0 if "success" in info else None
 
 
 def warn_if_deterministic(policy: Policy) -> None:

@@ -5,12 +5,17 @@ since they show almost the same policy in more states.
 """
 
 from dataclasses import field
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 import numpy as np
 from annotated_types import Ge, Gt, Le
+from gymnasium import spaces
 
 from ....demos.demos import Demos
+from ....demos.spaces import describe
+from ....errors import OnlookerError, unknown
+from ...models.action_units import ActionUnits
+from ...models.generative import HEADS
 from ...models.user_networks import check_network_settings
 from ...runtime import Runtime, limit_threads, progress
 from ...settings import (
@@ -23,6 +28,14 @@ from ...settings import (
 )
 from ..base import Needs, Recovery
 from ..cloning import Cloner
+from ..modes import has_several_modes
+
+Head = Literal["gaussian", "mixture", "flow"]
+
+_SEVERAL_MODES = (
+    "The demos take distinct actions in the same states, and a Gaussian clone averages them into "
+    "one that they never take. Use --set head=mixture or head=flow."
+)
 
 
 @settings_class
@@ -40,8 +53,15 @@ class BC:
     norm_obs: bool = True
     policy_net: UserClass | None = None  # an nn.Module of your own, in place of net_arch's
     policy_net_kwargs: dict[str, Any] = field(default_factory=dict)
+    head: Head = "gaussian"  # over continuous actions. The others can hold several modes
+    n_components: Annotated[int, Ge(1), Le(1024)] = 5  # of a mixture
+    flow_steps: Annotated[int, Ge(1), Le(1024)] = 16  # from noise to an action
 
     def __post_init__(self) -> None:
+        if self.head not in get_args(Head):
+            raise unknown("head", self.head, get_args(Head))
+        if self.head != "gaussian" and self.policy_net is not None:
+            raise OnlookerError("A policy_net returns its own distribution. Drop the setting head.")
         check_network_settings("policy_net", self.policy_net, self.policy_net_kwargs)
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
@@ -52,11 +72,32 @@ class BC:
             warn_unused(self, ["warm_stages"], "when all stages are cloned")
         first = max(len(starts) - self.last_stages, 0) if self.last_stages else 0
         spans = sorted({starts[max(first - self.warm_stages, 0)], starts[first]})
-        cloner = Cloner.for_settings(self, demos, runtime, self.batch_size)
+        cloner = self._cloner(demos, runtime)
         with limit_threads(1), progress("Cloning", len(spans)) as advance:
             for start in spans:
                 chosen = demos.select(slice(start, None))
                 rate = self.learning_rate / (1 if start == spans[0] else 3)
                 cloner.fit(chosen, rate, self.held_out, self.n_epochs)
                 advance(1)
-        return Recovery(clone=cloner.policy(), summary={"cloned_steps": chosen.steps})
+        clone = cloner.policy()
+        warnings = [_SEVERAL_MODES] if clone.gaussian and has_several_modes(chosen, clone) else []
+        return Recovery(clone=clone, summary={"cloned_steps": chosen.steps, "warnings": warnings})
+
+    def _cloner(self, demos: Demos, runtime: Runtime) -> Cloner:
+        sizes = {"mixture": "n_components", "flow": "flow_steps"}
+        idle = [name for head, name in sizes.items() if head != self.head]
+        warn_unused(self, idle, f"with head={self.head}")
+        if self.head == "gaussian":
+            return Cloner.for_settings(self, demos, runtime, self.batch_size)
+        both = demos.observation_space, demos.action_space
+        if not isinstance(both[1], spaces.Box):
+            raise OnlookerError(
+                f"head={self.head} is for continuous actions, and these are {describe(both[1])}. "
+                "Drop it: a categorical clone keeps several modes of a choice apart."
+            )
+        units = ActionUnits.of_data(demos.actions, both[1])
+        own = HEADS[self.head].shaped(both, self.net_arch, units, getattr(self, sizes[self.head]))
+        # Components that start alike would stay alike.
+        own.network.initialize(np.random.default_rng(runtime.seed), output_gain=0.3)
+        parts = self.net_arch, self.batch_size, runtime.device, own, self.norm_obs
+        return Cloner(demos, runtime.seed, *parts)
