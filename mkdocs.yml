@@ -29,6 +29,7 @@ nav:
   - Algorithms:
       - methods.md
       - experts.md
+      - preferences.md
       - offline.md
       - learners.md
       - grid.md

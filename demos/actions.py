@@ -13,6 +13,10 @@ from .rows import as_float32, refuse_outside
 from .spaces import ACTION_SPACES, Choices, action_shape, describe
 
 _MOST_CHOICES = 10_000
+_STATES_ALONE = (
+    "No actions were found, so these are demonstrations of states alone. If they are there under "
+    """another name, give it: --set 'columns={"action": "NAME"}'."""
+)
 
 
 def action_space_of(log: Log, task: TaskLike | None, settings: ReadSettings) -> spaces.Space | None:
@@ -32,6 +36,9 @@ def flat_actions(
         raise OnlookerError(
             f"Its actions are {space}. Flatten them to Box, Discrete, MultiDiscrete or MultiBinary."
         )
+    if not log.has_actions:
+        log.notes.append(_STATES_ALONE)
+        return np.zeros((log.steps, 0), np.float32), space or spaces.Box(0, 0, (0,)), False
     actions = as_float32("actions", log.actions, log.notes).reshape(log.steps, -1)
     clipped = log.clipped if settings.clipped_actions is None else settings.clipped_actions
     if space is None:

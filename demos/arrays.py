@@ -11,7 +11,7 @@ from gymnasium import spaces
 from ..errors import OnlookerError, unknown
 from .assemble import assemble, noting_unused
 from .demos import Demos
-from .log import Log, Nested, as_arrays, length
+from .log import Log, Nested, as_arrays, episode_steps, length
 from .reading import STACKED, KnownTask, ReadSettings
 from .stacks import is_time_first
 
@@ -57,7 +57,7 @@ def _plain(values: Any) -> Any:
 
 def _is_stack(given: Mapping[str, Any], space: spaces.Space | None, settings: ReadSettings) -> bool:
     """Whether the arrays can be taken whole, and their axes left to `assemble`."""
-    observations, actions = given["observations"], given["actions"]
+    observations, actions = given["observations"], given.get("actions", given["observations"])
     if settings.axes == STACKED and "lengths" not in given:
         return isinstance(observations, np.ndarray)
     if settings.axes or "lengths" in given:
@@ -72,7 +72,7 @@ def _is_stack(given: Mapping[str, Any], space: spaces.Space | None, settings: Re
         and all(isinstance(v, np.ndarray) and v.shape == values[0].shape for v in values)
         for values in lists.values()
     )
-    if not is_regular or not _holds_episodes(given, space):
+    if not is_regular or "actions" not in given or not _holds_episodes(given, space):
         return False
     stacks: dict[str, Any] = {name: np.asarray(values) for name, values in lists.items()}
     return is_time_first(Log(**stacks))
@@ -88,10 +88,14 @@ def _arrays(name: str, values: Any, space: spaces.Space | None) -> Nested:
 
 
 def _holds_episodes(given: Mapping[str, Any], space: spaces.Space | None) -> bool:
-    observations, actions = given["observations"], given["actions"]
-    if not _is_list(observations) or not _is_list(actions) or not _is_list(actions[0]):
+    observations, actions = given["observations"], given.get("actions", given["observations"])
+    if not _is_list(observations) or not _is_list(actions):
         return False
     first = observations[0]
+    if isinstance(first, Mapping) and "actions" not in given:
+        return _depth(first) > (1 if space is None else _depth(space.sample()))
+    if not _is_list(actions[0]):
+        return False
     if _is_list(first) and isinstance(first[0], Mapping | tuple):
         return True
     if space is not None:
@@ -103,14 +107,14 @@ def _holds_episodes(given: Mapping[str, Any], space: spaces.Space | None) -> boo
 
 
 def _by_episode(given: Mapping[str, Any], space: spaces.Space | None) -> dict[str, Any]:
-    count = len(given["actions"])
+    count = len(given.get("actions", given["observations"]))
     if "episode" in given:
         raise OnlookerError("The arrays are already split into episodes. Leave out episode=.")
     for name, values in given.items():
         for part in values.values() if isinstance(values, Mapping) else [values]:
             if not _is_list(part) or len(part) != count:
                 raise OnlookerError(
-                    f"actions holds {count} episodes, but {name} does not. Give one entry each."
+                    f"There are {count} episodes, but not in {name}. Give one entry each."
                 )
     episodes = {}
     for index in range(count):
@@ -125,7 +129,7 @@ def _by_episode(given: Mapping[str, Any], space: spaces.Space | None) -> dict[st
                 arrays[name] = _arrays(name, entry, space)
             except OnlookerError as error:
                 raise OnlookerError(f"Episode {index}: {error}") from None
-        steps = length(arrays["actions"])
+        steps = length(arrays["actions"]) if "actions" in arrays else episode_steps(arrays)
         # One value for a whole episode: its stage, or how it ended.
         for name in ("stage", "terminated", "truncated"):
             if name in arrays and not np.ndim(arrays[name]):

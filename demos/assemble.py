@@ -95,6 +95,8 @@ def for_task(demos: Demos, task: TaskLike) -> Demos:
     own, wanted = demos.observation_space, task.observation_space
     if demos.task is None:
         return _adopted(demos, task)
+    if not demos.has_actions:
+        demos = replace(demos, action_space=task.action_space)
     check_spaces("The data", demos, task.name, task)
     notes = differences(demos.origin, own, demos.action_space, task)
     if _shapes(own) != _shapes(wanted):
@@ -121,6 +123,8 @@ def noting_unused(demos: Demos, settings: ReadSettings, used: Collection[str] = 
 def _adopted(demos: Demos, task: TaskLike) -> Demos:
     columns: dict[str, Any] = demos.columns()
     features = dict(zip(demos.feature_names, columns.pop("features", np.empty(0)).T, strict=True))
+    if not demos.has_actions:
+        del columns["actions"]
     # Notes that ask for the task have their answer now.
     notes = [note for note in demos.notes if "--task" not in note]
     columns |= {name: _parts(demos, name, task.observation_space, notes) for name in OBSERVED}
@@ -136,7 +140,8 @@ def _adopted(demos: Demos, task: TaskLike) -> Demos:
         notes=notes,
     )
     if len(notes) == len(demos.notes):  # so its bounds were not inferred
-        log.observation_space, log.action_space = demos.observation_space, demos.action_space
+        log.observation_space = demos.observation_space
+        log.action_space = demos.action_space if demos.has_actions else None
     fitted = assemble(log, task, ReadSettings(max_gigabytes=math.inf))
     return replace(fitted, sources=demos.sources)
 
@@ -170,7 +175,8 @@ def _keep_steps(
     if not settings.rows_are_steps:
         unwrap_ring(log, limit.steps)
     space = action_space_of(log, task, settings)
-    if drop_dummies(log, limit.steps, side, isinstance(space, spaces.Discrete) and not space.start):
+    is_choice = isinstance(space, spaces.Discrete) and not space.start
+    if log.has_actions and drop_dummies(log, limit.steps, side, is_choice):
         used.add("dummy_action")
     if log.steps and not settings.rows_are_steps:
         settle_flags(log)

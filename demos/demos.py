@@ -38,7 +38,7 @@ class Demos:
     """
 
     observations: np.ndarray  # (N, width), as `spaces.flatten` lays them out; images in bytes
-    actions: np.ndarray  # (N, width) floats, or integers: (N,) or (N, choices)
+    actions: np.ndarray  # (N, width) floats, or integers: (N,) or (N, choices); (N, 0) if unknown
     next_observations: np.ndarray  # (N, width); a copy of the observation where it is unknown
     has_next: np.ndarray  # (N,) False where the next observation is unknown
     terminated: np.ndarray  # (N,)
@@ -66,7 +66,7 @@ class Demos:
         row_shapes = {
             "observations": (width(self.observation_space),),
             "next_observations": (width(self.observation_space),),
-            "actions": action_shape(self.action_space),
+            "actions": action_shape(self.action_space) if self.has_actions else (0,),
             "features": (len(self.feature_names),),
         }
         columns = self.columns()
@@ -81,7 +81,7 @@ class Demos:
                     f"{name} holds NaN or infinity at row {row} (episode {self.episode[row]}). "
                     "Fix or remove that episode."
                 )
-        if choices := Choices.of(self.action_space):
+        if self.has_actions and (choices := Choices.of(self.action_space)):
             outside = np.flatnonzero(choices.outside(self.actions))
             if len(outside):
                 raise OnlookerError(
@@ -92,7 +92,7 @@ class Demos:
     @staticmethod
     def from_arrays(
         observations: Any,
-        actions: Any,
+        actions: Any = None,
         *,
         next_observations: Any = None,
         rewards: Any = None,
@@ -111,8 +111,8 @@ class Demos:
         """Demos from arrays with one row a step, or from lists with one such array an episode.
 
         An episode of T actions has T or T + 1 observations, which may be dicts. Actions are
-        continuous unless `task` or `action_space` says otherwise. What had to be inferred from
-        the rest, such as episode ends and clipping, is listed in `notes`.
+        continuous unless `task` or `action_space` says otherwise, and may be left out. What had to
+        be inferred from the rest, such as episode ends and clipping, is listed in `notes`.
         """
         from .arrays import from_arrays  # which imports this module
 
@@ -137,6 +137,11 @@ class Demos:
     @property
     def origin(self) -> Origin:
         return Origin(self.task, self.env_kwargs, self.time_limit, self.true_reward)
+
+    @property
+    def has_actions(self) -> bool:
+        """False for demonstrations of states alone."""
+        return self.actions.shape[1:] != (0,)
 
     @property
     def steps(self) -> int:
@@ -200,7 +205,9 @@ class Demos:
         return [self.select(slice(edges[i], edges[i + 1])) for i in range(len(edges) - 1)]
 
     def transitions(self) -> Transitions:
-        actions = clip_actions(self.action_space, self.actions)
+        actions = (
+            clip_actions(self.action_space, self.actions) if self.has_actions else self.actions
+        )
         return Transitions(self.observations, actions, self.next_observations, self.terminated, {})
 
     def summary(self) -> dict[str, Any]:
@@ -217,6 +224,7 @@ class Demos:
             "observation_space": describe(self.observation_space),
             "action_space": describe(self.action_space),
             "features": list(self.feature_names),
+            "has_actions": self.has_actions,
             "clipped_actions": self.clipped,
             "steps_without_next": int((~self.has_next).sum()),
             "notes": list(self.notes),

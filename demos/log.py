@@ -19,6 +19,7 @@ LABELS = ("episode", "stage", "stream")
 MARKS = ("starts", "step", "valid", "mask")
 PER_STEP = ("rewards", *FLAGS, *LABELS, *MARKS, "breaks", "has_next", "borrowed", "line")
 ROWS = ("observations", "actions", "next_observations", "features", *PER_STEP)
+_ABSENT = np.empty(0)
 
 
 @dataclass(kw_only=True)
@@ -29,7 +30,8 @@ class Log:
     """
 
     observations: Nested  # N rows, or one more for each episode
-    actions: np.ndarray
+    actions: np.ndarray = field(default_factory=lambda: _ABSENT)
+    has_actions: bool = True  # if not, `actions` holds zeros that only count the steps
     next_observations: Nested | None = None
     has_next: np.ndarray | None = None
     borrowed: np.ndarray | None = None  # the next observation is only a copy of the following row
@@ -71,12 +73,22 @@ class Log:
     clipped: bool | None = None
     notes: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        if self.actions is _ABSENT or self.actions is None:
+            self.actions, self.has_actions = np.zeros(step_axes(vars(self))), False
+
     @classmethod
     def of_episodes(cls, episodes: Mapping[str, Mapping[str, Nested]], **known: Any) -> "Log":
         """Join {name for messages: its arrays}. Each holds T or T + 1 observations."""
         parts: dict[str, dict[str, Nested]] = {}
+        if not any(arrays.get("actions") is not None for arrays in episodes.values()):
+            known["has_actions"] = False
         for name, arrays in episodes.items():
             given = {key: value for key, value in arrays.items() if value is not None}
+            if "actions" not in given:
+                if known.get("has_actions", True):
+                    raise OnlookerError(f"{name} has no actions, unlike other episodes. Add them.")
+                given["actions"] = np.zeros(episode_steps(given))
             steps, count = length(given["actions"]), length(given["observations"])
             for key, value in given.items():
                 if length(value) != steps and (key, count) != ("observations", steps + 1):
@@ -137,6 +149,24 @@ class Log:
             self.has_next = self.has_next & ~(self.borrowed & before & ~final[following])
             self.borrowed = self.borrowed & ~before
         self.keep(~rows)
+
+
+def step_axes(arrays: Mapping[str, Nested]) -> tuple[int, ...]:
+    """A shape for the actions that these arrays lack: that of the steps, if any column has it."""
+    count = length(arrays["observations"])
+    for name in ("rewards", *FLAGS, *LABELS):
+        shape = np.shape(values) if isinstance(values := arrays.get(name), np.ndarray) else ()
+        if shape and count / 2 <= shape[0] <= count:
+            return (*shape[:2], 1) if shape[1:2] > (1,) else shape[:1]
+    return (count,)
+
+
+def episode_steps(arrays: Mapping[str, Nested]) -> int:
+    """Of one episode without actions. Its last state is a final one, unless a column has a row."""
+    for name in ("next_observations", "rewards", *FLAGS, "features"):
+        if arrays.get(name) is not None and (steps := length(arrays[name])):
+            return steps
+    return max(length(arrays["observations"]) - 1, 0)
 
 
 def successors(ids: np.ndarray) -> np.ndarray:

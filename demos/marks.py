@@ -22,7 +22,7 @@ from .log import (
 )
 from .reading import FLAT, ReadSettings
 from .rows import check_length, numbers, refuse
-from .stacks import is_stacked, unstack
+from .stacks import is_stacked, stack_if_states_are, unstack
 
 
 def as_steps(
@@ -39,6 +39,9 @@ def as_steps(
     if not length(log.observations) or not sum(map(np.size, arrays_of(log.observations))):
         raise OnlookerError("observations is empty. Give one row a step.")
     may_stack = not (log.is_flat or log.only_steps or settings.axes == FLAT)
+    if may_stack and not log.has_actions:
+        action_space = None
+        stack_if_states_are(log, space, settings.axes)
     if may_stack and (settings.axes or is_stacked(log, space, action_space)):
         unstack(log, settings.axes)
     if log.lengths is not None:

@@ -47,6 +47,19 @@ def is_stacked(log: Log, space: spaces.Space | None, action_space: spaces.Space 
     return space is None and not is_image and max(part.ndim for part in parts) > 2
 
 
+def stack_if_states_are(log: Log, space: spaces.Space | None, axes: str | None) -> None:
+    """Where there are no actions and no other column, the observations show the leading axes."""
+    part = arrays_of(log.observations)[0]
+    if log.actions.ndim > 1 or part.ndim < 3 or len(part) != log.steps:
+        return
+    if space is not None:
+        is_stack = not _fits(log.observations, space, 1)
+    else:
+        is_stack = log.rewards is None and not is_image_shape(part.shape[1:])
+    if axes or is_stack:
+        log.actions = np.zeros((*part.shape[:2], 1))
+
+
 def is_time_first(log: Log) -> bool:
     """Whether stacked arrays are (steps, environments, ...) and not (episodes, steps, ...)."""
     first, second = log.actions.shape[:2]

@@ -146,11 +146,25 @@ def comment(kind: type, name: str) -> str:
     return ""
 
 
+def broken(released: set[str], present: set[str]) -> set[str]:
+    """The promises that no longer hold. To require fewer arguments breaks none."""
+
+    def required(line: str) -> tuple[str, set[str]]:
+        owner, _, names = line.partition(" requires (")
+        return owner, set(names.removesuffix(")").split(", ")) - {""}
+
+    now = dict(required(line) for line in present if " requires (" in line)
+    lost = {line: required(line) for line in released - present}
+    return {
+        line for line, (owner, names) in lost.items() if not (owner in now and now[owner] < names)
+    }
+
+
 def on_page_markdown(markdown: str, page: Any, **_: Any) -> str:
     return "\n\n".join([markdown, *sections()]) if page.file.name == "reference" else markdown
 
 
 if __name__ == "__main__":
-    if lost := promises(LISTING.read_text().splitlines()) - promises(listing()):
+    if lost := broken(promises(LISTING.read_text().splitlines()), promises(listing())):
         raise SystemExit("These were released and must stay:\n" + "\n".join(sorted(lost)))
     LISTING.write_text("".join(f"{line}\n" for line in sorted(listing())))

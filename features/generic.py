@@ -231,6 +231,8 @@ def generic_terms(
 
 
 def _action_terms(actions: np.ndarray, max_unit_ratio: float) -> list[Term]:
+    if not actions.size:
+        return []
     if actions.ndim == 1:
         return [Term("action", int(action)) for action in np.unique(actions)]
     if actions.dtype.kind != "f":

@@ -17,6 +17,7 @@ from .fingerprints import objects_as_given
 from .loading import Network, PolicySource, name_of, open_expert, open_policy, paths_of
 from .models.policy import Policy
 from .runtime import Runtime
+from .scoring.episodes import recorded_success
 from .scoring.returns import DEFAULT_EPISODES, normalized_score, run_episodes, warn_if_deterministic
 from .settings import check_count, configure, warn_unused
 from .transfer import announce_other_limit, announce_transfer
@@ -72,7 +73,11 @@ def evaluate(
     result |= scores["policy"]
     if rival is None:
         return result
-    theirs = rival.summary() if isinstance(rival, Demos) else scores["expert"]
+    theirs: dict[str, Any]
+    if isinstance(rival, Demos):
+        theirs = rival.summary() | {"success_rate": recorded_success(rival.sources)}
+    else:
+        theirs = scores["expert"]
     random = random_actor(played.action_space, runtime.seed)
     floor = float(run_episodes(played, random, count, runtime).returns.mean())
     score = normalized_score(result["mean_return"], floor, theirs["mean_return"])
@@ -83,7 +88,7 @@ def evaluate(
     return result | {
         "expert_return": theirs["mean_return"],
         "expert_length": theirs["mean_length"],
-        "expert_success_rate": theirs.get("success_rate"),
+        "expert_success_rate": theirs["success_rate"],
         "expert_distance": theirs.get("mean_distance"),
         "random_return": floor,
         "normalized_score": score,

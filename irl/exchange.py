@@ -13,6 +13,7 @@ from ..demos.files import PathLike, reading
 from ..demos.folders import claim
 from ..demos.formats import flat, minari, table
 from ..demos.load import ReadSettings
+from ..demos.states import need_actions
 from ..demos.store import stage_folders, writing_stage
 from ..demos.targets import check_not_input
 from ..errors import OnlookerError, unknown
@@ -108,6 +109,8 @@ def export(
         if format in _DEMOS_WRITERS and (is_path or isinstance(path, Demos)):
             demos = open_demos(path, fitted_to, read_settings)
             check_not_input(target, paths_of(demos), "--out")  # a Minari id names no path
+            if format == "minari":
+                need_actions(demos, "A Minari dataset")
             kind, notes = "demos", _DEMOS_WRITERS[format](demos, partial, target)
         elif format == "onnx" and (
             holds_reward(Path(path)) if is_path else isinstance(path, Reward)

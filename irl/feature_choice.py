@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..demos.demos import Demos
 from ..demos.origin import Origin
+from ..demos.states import check_unread, with_any_actions
 from ..errors import OnlookerError
 from ..features import FEATURE_MAPS, GENERIC, TASK_FEATURES, FeatureMap, feature_map
 from .envs.rollout import sample_steps
@@ -42,7 +43,8 @@ def with_features(demos: Demos, features: Features) -> Demos:
             f"The features {chosen.name!r} need the task's info, which demos do not keep. "
             "Record with them, or use --features generic."
         )
-    names, values = chosen(demos.transitions())
+    check_unread(lambda steps: chosen(steps.transitions())[1], demos, f"The map {chosen.name}")
+    names, values = chosen(with_any_actions(demos).transitions())
     return replace(demos, features=values, feature_names=names, feature_map=chosen.name)
 
 
@@ -57,7 +59,9 @@ def with_features_of(reward: Reward, demos: Demos, name: str | None) -> Demos:
             "demos lack. Recover it with --features generic."
         )
     else:
-        values = reward.features_of(demos.transitions())
+        if names:
+            check_unread(lambda x: reward.features_of(x.transitions()), demos, f"The reward {name}")
+        values = reward.features_of(with_any_actions(demos).transitions())
     return replace(demos, features=values, feature_names=names)
 
 

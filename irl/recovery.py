@@ -7,15 +7,15 @@ from typing import Any
 
 from ..demos.demos import Demos
 from ..demos.files import PathLike, write_json
-from ..demos.folders import claim
+from ..demos.folders import OutputFolder, claim
 from ..demos.load import ReadSettings
 from ..errors import OnlookerError
 from ..features import FEATURE_MAPS, GENERIC
 from .checks.fresh_agents import AGENTS_FILE
 from .checks.settings import CheckSettings, split_settings
-from .checks.verdict import Check
+from .checks.verdict import Check, without_a_target
 from .command import command
-from .envs.task import TaskSettings, TaskSource
+from .envs.task import Task, TaskSettings, TaskSource
 from .feature_choice import (
     Features,
     features_in_simulation,
@@ -24,11 +24,12 @@ from .feature_choice import (
     with_features,
 )
 from .fingerprints import code_of, demos_record, model_digest, objects_as_given
+from .labels import PAGE_FILE
 from .later_settings import later_settings
-from .learners.training import LOG_FILE, EvaluationSettings
+from .learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings
 from .loading import Network, PolicySource, name_of, open_demos, open_policy, open_task, paths_of
 from .methods import DEFAULT_METHOD, find_method
-from .methods.base import Method, Recovery, SimulationLog, Simulator, staged
+from .methods.base import Method, Needs, Recovery, SimulationLog, Simulator, staged
 from .methods.from_expert.bc import BC
 from .methods.from_learner.matching import GradientMatching
 from .methods.from_learner.natgrad import NatGrad
@@ -37,6 +38,7 @@ from .models.policy_files import POLICY_FILE, write_policy
 from .models.reward_files import REWARD_FILE, write_reward
 from .runtime import Runtime, limit_threads
 from .scoring.agreement import reward_agreement
+from .scoring.episodes import beside_demos
 from .scoring.heat_map import heat_map
 from .scoring.returns import scorer
 from .settings import as_json, changed, check_count, configure, warn_unused
@@ -78,7 +80,7 @@ def recover(
 
     A reward comes with a `verdict` and `reasons`, as from `check`. With a `task`, fresh agents try
     it, and choose among natgrad's rewards. `resume` keeps a finished recovery, and of an unfinished
-    one those agents.
+    one those agents and the method's own training.
     """
     runtime = Runtime.checked(seed, threads, device)
     if network and expert is None:
@@ -110,16 +112,19 @@ def recover(
             "For a reward, use --method airl with --task."
         )
     needs = chosen.needs
+    plays = played is not None and (needs.simulator or needs.labels)
     needs.check(name, data.stages, data)
-    _warn_of_idle_options(name, chosen, features, runtime, evaluation)
+    _warn_of_idle_options(name, chosen, features, runtime, evaluation, plays)
     makes_reward = getattr(chosen, "makes_reward", True)
-    if not makes_reward or (played is None and checking.check):
-        warn_unused(checking, None, "without --task" if makes_reward else f"on {name}")
+    if not makes_reward or needs.labels or (played is None and checking.check):
+        warn_unused(
+            checking, None, "without --task" if makes_reward and not needs.labels else f"on {name}"
+        )
     data = with_features(data, features)
     if needs.features:
         warn_of_feature_gaps(data)
     asked = computed = None
-    if played is not None and needs.simulator:
+    if played is not None and plays:
         asked = None if expert is None else open_policy(expert, played, trust_pickle, network)
         computed = features_in_simulation(data, features, played) if needs.features else None
     elif played and makes_reward and checking.check and _can_compute(data, features):
@@ -139,7 +144,8 @@ def recover(
         "seed": runtime.seed,
         "code": code_of(played, chosen, features),
     }
-    files = [POLICY_FILE, FIGURES_FILE, *[LOG_FILE] * needs.simulator]
+    scratch = [*[CHECKPOINT_FILE] * (plays or needs.labels), *[PAGE_FILE] * needs.labels]
+    files = [POLICY_FILE, FIGURES_FILE, *[LOG_FILE] * plays, *scratch]
     with claim(
         out,
         "recovery",
@@ -157,24 +163,32 @@ def recover(
             unchecked = _BEFORE_CHECKS if folder.earlier_result.get("has_reward") else {}
             return {**unchecked, **folder.earlier_result, "out": str(out)}
         simulator = []
-        if played is not None and needs.simulator:
+        if played is not None and plays:
             folder.begin()  # so that its log can be read while it trains
             evaluate = scorer(played, evaluation.n_eval_episodes, runtime)
             logger = SimulationLog(folder.path, evaluation.eval_freq, evaluate)
             parts: dict[str, Any] = {"features": computed, "expert": asked, "log": logger}
-            simulator.append(Simulator(task=played.unpaid(), runtime=runtime, **parts))
+            parts |= {"runtime": runtime, "_folder": folder.path}
+            simulator.append(Simulator(task=played.unpaid(), **parts))
         unrewarded = replace(data, rewards=None, sources=())
         matching = chosen if isinstance(chosen, GradientMatching) else GradientMatching()
         with limit_threads(runtime.threads):
             is_natgrad = getattr(type(chosen), "fit", None) is NatGrad.fit
             evidence = chosen.measure(unrewarded, runtime) if is_natgrad else None
-            found = evidence.best() if evidence else chosen.fit(unrewarded, runtime, *simulator)
+            given = [*_labeller(needs, data, played, folder), *simulator]
+            found = evidence.best() if evidence else chosen.fit(unrewarded, runtime, *given)
             found = _with_clone(name, found, unrewarded, runtime)
             if played and found.reward and checking.check:
                 folder.begin()  # so that its fresh agents can be resumed from
             on_cpu = replace(runtime, device="cpu")
             checker = Check(unrewarded, played, computed, checking, on_cpu, folder.path, matching)
-            found, verdict = checker.of_recovery(found, evidence)
+            if needs.labels:
+                verdict = without_a_target(found)
+            else:
+                found, verdict = checker.of_recovery(found, evidence)
+            episodes = {}
+            if played and simulator and found.clone:
+                episodes = beside_demos(played.unpaid(), found.clone, data, runtime)
             agreement = reward_agreement(data, found.reward) if found.reward else {}
             drawn = {
                 "segments": agreement.get("segments"),
@@ -188,6 +202,7 @@ def recover(
             "stages": data.stages,
             "has_reward": found.reward is not None,
             **{key: value for key, value in found.summary.items() if key not in verdict},
+            **episodes,
             "segment_correlation": agreement.get("correlation"),
             "notes": [*data.notes, *found.summary.get("notes", [])],
             "warnings": [*doubts, *learner_warnings(name, data.learner)],
@@ -202,9 +217,20 @@ def recover(
             found.clone, folder.path, played.origin if played and simulator else data.origin
         )
         write_json(folder.path / FIGURES_FILE, drawn)
-        (folder.path / AGENTS_FILE).unlink(missing_ok=True)
+        for name in (AGENTS_FILE, *scratch):
+            (folder.path / name).unlink(missing_ok=True)
         folder.finish(result)
     return {**result, "out": str(out)}
+
+
+def _labeller(needs: Needs, demos: Demos, task: Task | None, folder: OutputFolder) -> list[Any]:
+    """It stands in for a person, and so has the true rewards."""
+    if not needs.labels:
+        return []
+    from .labels.labellers import Labeller  # which imports what draws its page
+
+    folder.begin()
+    return [Labeller(demos, task, folder)]
 
 
 def _can_compute(demos: Demos, features: Features) -> bool:
@@ -221,14 +247,19 @@ def _with_clone(name: str, found: object, demos: Demos, runtime: Runtime) -> Rec
 
 
 def _warn_of_idle_options(
-    name: str, method: Any, features: Features, runtime: Runtime, evaluation: EvaluationSettings
+    name: str,
+    method: Any,
+    features: Features,
+    runtime: Runtime,
+    evaluation: EvaluationSettings,
+    plays: bool,
 ) -> None:
     if runtime.device != "cpu" and not getattr(method, "uses_device", True):
         log.warning("%s runs on the CPU alone, so --device has no effect.", name)
     is_built_in = ":" not in name
     if features not in (None, GENERIC) and is_built_in and not method.needs.features:
         log.warning("%s reads no features, so --features has no effect.", name)
-    if not method.needs.simulator:
+    if not plays:
         warn_unused(evaluation, None, f"on {name}, which plays no task")
     elif not evaluation.eval_freq:
         warn_unused(evaluation, None, "without eval_freq")

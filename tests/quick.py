@@ -34,6 +34,16 @@ METHOD = {
     "snippet_steps": 5,
     "from_clone": False,
 }
+PREFERENCES = {
+    "labeller": "true",
+    "n_comparisons": 60,
+    "rounds": 2,
+    "segment_steps": 3,
+    "gradient_steps": 60,
+    "units": 16,
+    "learning_rate": 0.01,
+    "rollout_steps": 256,
+}
 
 
 def known_to(kind, settings):
@@ -50,6 +60,11 @@ def quick(name, **changes):
 
 def quick_method(name):
     own = known_to(find_method(name)[1], METHOD)
+    if name == "sqil":
+        return {"steps": 2048, "gamma": 0.1, "generator_kwargs": quick("sac")}
+    if name in ("density", "preferences"):
+        own = {"steps": 2048, "generator_kwargs": {**SMALL_PPO, "stage_steps": 512}}
+        return own | (PREFERENCES if name == "preferences" else {})
     return {key: value for key, value in own.items() if key != "n_epochs" or "n_steps" in own}
 
 

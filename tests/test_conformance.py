@@ -91,7 +91,7 @@ def test_a_method_learns_without_the_true_reward(name, task, climbing_demos, tmp
     method, source, out = find_method(name)[1], climbing_demos[task], tmp_path / "found"
     demos, needs = onlooker.load_demos(source), method.needs
     options = {"method": name, "threads": 1, "settings": quick_method(name)}
-    options |= {"task": task} if needs.simulator else {}
+    options |= {"task": task} if needs.simulator or needs.labels else {}
     if needs.simulator and method.makes_reward:
         options["settings"] |= {"check": False}  # the observer below is this test's own check
     options |= {"expert": source} if needs.expert else {}
@@ -112,6 +112,8 @@ def test_a_method_learns_without_the_true_reward(name, task, climbing_demos, tmp
     assert score(task, judged, stochastic=True) > 4  # from 0 by chance to 10
 
     # The same seed gives the same weights, even if the task and the demos pay the opposite.
+    if needs.labels:
+        return  # whose labeller stands in for a person, and has the true reward
     if needs.simulator:
         options["settings"] |= {"env_kwargs": {"pay": -1}}
     onlooker.recover(replace(demos, rewards=-demos.rewards), tmp_path / "opposite", **options)

@@ -28,8 +28,16 @@ STORED = {
 def test_the_public_api_only_grows():
     released = reference.promises(reference.LISTING.read_text().splitlines())
     present = reference.promises(reference.listing())
-    assert not released - present
+    assert not reference.broken(released, present)
     assert not present - released, "List what is new with `python docs/reference.py`."
+
+
+def test_a_new_requirement_breaks_a_promise_and_a_dropped_one_does_not():
+    released = {"python f", "python f requires (a, b)"}
+    assert not reference.broken(released, {"python f", "python f requires (a)"})
+    assert reference.broken(released, {"python f", "python f requires (a, b, c)"})
+    assert reference.broken(released, {"python f", "python f requires (c)"})
+    assert reference.broken(released, {"python f requires (a)"}) == {"python f"}
 
 
 @pytest.mark.parametrize("name", main.commands)

@@ -59,9 +59,14 @@ def find_layout(names: Sequence[str], mapping: Mapping[str, Any]) -> Layout:
             raise OnlookerError(f"The column {name}_{gaps[0]} is missing. Add it, or renumber.")
         if role not in VECTORS and len(numbers) != 1:
             raise OnlookerError(f"{role} is mapped to {len(numbers)} columns. Name one.")
-    if not (found.get("observations") and found.get("actions")):
+    observed = [meaning(names[position]) for position in found["observations"].values()]
+    # Without actions beside it, a lone "state" or "s" may mean anything.
+    is_vague = len(observed) == 1 and observed[0] and observed[0].rank > 1 and not mapping
+    if not observed or (is_vague and not found.get("actions")):
         raise _no_header(names)
-    return {role: [numbers[n] for n in sorted(numbers)] for role, numbers in found.items()}
+    return {
+        role: [numbers[n] for n in sorted(numbers)] for role, numbers in found.items() if numbers
+    }
 
 
 def meaning(name: str) -> Meaning | None:

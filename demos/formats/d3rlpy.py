@@ -16,9 +16,10 @@ _NUMBERED = re.compile(r"(\D+)_(\d+)(?:_(\d+))?")
 
 def recognizes(source: Source) -> bool:
     kinds = {match[1] for name in source.names if (match := _NUMBERED.fullmatch(name))}
-    return "actions" not in source.names and {"observations", "actions"} <= {
-        m.role for kind in kinds if (m := meaning(kind))
-    }
+    roles = {meant.role for kind in kinds if (meant := meaning(kind))}
+    # Beside other arrays of steps, obs_0 and obs_1 are the parts of one observation.
+    is_numbered = "actions" in roles or len(roles) > 1 or "num_episodes" in source.names
+    return "actions" not in source.names and "observations" in roles and is_numbered
 
 
 def read(source: Source) -> Log:

@@ -13,7 +13,6 @@ from gymnasium import spaces
 from ...errors import require
 from ..demos import Demos
 from ..log import OBSERVED, Log
-from ..spaces import clip_actions
 from .header import apply_header, header_of
 from .named import find_roles, read_named
 from .source import Source
@@ -79,7 +78,7 @@ def write_hdf5(demos: Demos, path: Path, target: Path) -> list[str]:
 
 
 def bounds_notes(demos: Demos) -> list[str]:
-    if np.array_equal(clip_actions(demos.action_space, demos.actions), demos.actions):
+    if np.array_equal(demos.transitions().actions, demos.actions):
         return []
     return ["Some actions lie outside their bounds, as they were sampled. The task clipped them."]
 
@@ -97,10 +96,12 @@ def _is_ours(source: Source) -> bool:
     is_marked = _HEADER in source.names or (
         source.hdf5 is not None and _HEADER in source.hdf5.attrs
     )
-    return is_marked and {"observations", "actions", "terminals", "timeouts"} <= source.names
+    return is_marked and {"observations", "terminals", "timeouts"} <= source.names
 
 
 def _arrays(demos: Demos) -> dict[str, Any]:
     columns = demos.columns()
     names = {**_FIELDS, "features": "features"}
-    return {name: columns[field] for name, field in names.items() if field in columns}
+    return {
+        name: columns[field] for name, field in names.items() if np.size(columns.get(field, ()))
+    }

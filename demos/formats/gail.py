@@ -7,13 +7,13 @@ _FIELDS = {"obs_B_T_Do": "observations", "a_B_T_Da": "actions", "r_B_T": "reward
 
 
 def recognizes(source: Source) -> bool:
-    return {"obs_B_T_Do", "a_B_T_Da", "len_B"} <= source.names
+    return {"obs_B_T_Do", "len_B"} <= source.names
 
 
 def read(source: Source) -> Log:
     arrays = source.arrays(*_FIELDS, "len_B")
     lengths = arrays.pop("len_B").ravel().astype(int)
-    count, longest = arrays["a_B_T_Da"].shape[:2]
+    count, longest = arrays.get("a_B_T_Da", arrays["obs_B_T_Do"]).shape[:2]
     if len(lengths) != count or ((lengths < 0) | (lengths > longest)).any():
         raise ValueError(f"len_B does not fit {count} episodes of up to {longest} steps")
     return Log.of_episodes(

@@ -17,14 +17,17 @@ _FIELDS = {"obs": "observations", "acts": "actions", "rews": "rewards"}
 
 def recognizes(source: Source) -> bool:
     is_folder = all((source.path / name).is_file() for name in ("state.json", "dataset_info.json"))
-    return is_folder or {"obs", "acts", "indices"} <= source.names
+    return is_folder or (
+        {"obs", "indices"} <= source.names
+        and ("acts" in source.names or source.names <= {*_FIELDS, "indices", "terminal", "infos"})
+    )
 
 
 def read(source: Source) -> Log:
     episodes = _from_folder(source) if source.path.is_dir() else _from_npz(source)
     for arrays in episodes:
         if "done" in arrays:  # `terminal`, which is set at time-outs too
-            steps = len(arrays["actions"])
+            steps = len(arrays["observations"]) - 1
             arrays["done"] = (np.arange(steps) == steps - 1) & bool(arrays["done"])
     named = {f"Episode {i}": arrays for i, arrays in enumerate(episodes)}
     return Log.of_episodes(named, only_steps=True)
@@ -33,9 +36,10 @@ def read(source: Source) -> Log:
 def _from_npz(source: Source) -> list[dict[str, Nested]]:
     arrays = source.arrays(*_FIELDS, "indices", "terminal")
     cuts = arrays["indices"].astype(np.int64)
-    if (np.diff(cuts, prepend=0, append=len(arrays["acts"])) < 0).any():
+    steps = len(arrays["acts"]) if "acts" in arrays else len(arrays["obs"]) - len(cuts) - 1
+    if (np.diff(cuts, prepend=0, append=steps) < 0).any():
         raise ValueError("its indices do not split its actions")
-    if len(arrays["obs"]) != len(arrays["acts"]) + len(cuts) + 1:
+    if len(arrays["obs"]) != steps + len(cuts) + 1:
         raise ValueError("it lacks one observation a step and one more an episode")
     shifted = cuts + np.arange(1, len(cuts) + 1)
     parts = {
@@ -58,10 +62,10 @@ def _from_folder(source: Source) -> list[dict[str, Nested]]:
         with reading(shard), shard.open("rb") as file:
             table = ipc.open_stream(file).read_all()
             table.validate(full=True)  # Arrow ends the process on an offset that leads nowhere
-        if not {"obs", "acts"} <= set(table.column_names):
+        if "obs" not in table.column_names:
             raise OnlookerError(
-                f"Its columns are {', '.join(table.column_names)}, but imitation's include obs "
-                "and acts. Save the data as a table with one row a step."
+                f"Its columns are {', '.join(table.column_names)}, but imitation's include obs. "
+                "Save the data as a table with one row a step."
             )
         for row in range(len(table)):
             episodes.append(

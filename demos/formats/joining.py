@@ -12,6 +12,7 @@ from ..marks import as_steps
 from .source import Source
 
 _SHARED = (
+    "has_actions",
     "observation_space",
     "action_space",
     "task",
@@ -34,6 +35,9 @@ def join(logs: Mapping[str, Log], source: Source) -> Log:
     parts, notes = {}, []
     streams: list[str] = []
     for name, log in logs.items():
+        if log.has_actions != first.has_actions:
+            having, lacking = (name, first_name) if log.has_actions else (first_name, name)
+            raise OnlookerError(f"{having} has actions, but {lacking} has none. Read them apart.")
         for field in _SHARED:
             if getattr(log, field) != getattr(first, field):
                 raise OnlookerError(

@@ -34,14 +34,15 @@ def read(source: Source) -> Log:
     ]
     notes: list[str] = []
     keys, action = _observation_keys(numeric, source, notes), _column(present, "actions")
-    if action is None:
+    if action is None and any(name.startswith("action") for name in present):
         raise OnlookerError(
             f"It has no column `action`, only {', '.join(present)}. Join the parts of the action "
             "into one."
         )
     optional = {role: name for role in ("rewards", *FLAGS) if (name := _column(present, role))}
+    optional |= {"actions": action} if action else {}
     counters = [name for name in ("episode_index", "frame_index") if name in present]
-    names = list(dict.fromkeys([*keys, action, *counters, *optional.values()]))
+    names = list(dict.fromkeys([*keys, *counters, *optional.values()]))
     source.settings.check_size(array for path in files for array in declared_parquet(path, names))
 
     parts = []
@@ -50,7 +51,7 @@ def read(source: Source) -> Log:
             table = file.read(names)
         parts.append({name: to_numpy(f"{name} in {path.name}", table[name]) for name in names})
     columns = {name: np.concatenate([part[name] for part in parts]) for name in names}
-    file_of = np.repeat(np.arange(len(parts)), [len(part[action]) for part in parts])
+    file_of = np.repeat(np.arange(len(parts)), [len(part[keys[0]]) for part in parts])
     episode, order = _episodes(columns, file_of, notes)
     if len(order) != info.get("total_frames", len(order)):
         notes.append(f"This copy holds {len(order)} of the {info['total_frames']} frames listed.")
@@ -58,7 +59,6 @@ def read(source: Source) -> Log:
     return Log(
         observations=observations if len(keys) > 1 else observations[keys[0]],
         observation_space=dict_space(observations) if len(keys) > 1 else None,
-        actions=columns[action][order],
         episode=episode[order],
         **{role: columns[name][order] for role, name in optional.items()},
         only_steps=True,

@@ -154,7 +154,6 @@ def _metadata(folder: Path) -> dict[str, Any]:
 def _storage(folder: Path, metadata: dict[str, Any]) -> Any:
     require("minari", "minari")
     require("h5py" if (folder / _HDF5_FILE).exists() else "pyarrow", "minari")
-    require("PIL", "minari")
     from minari.dataset._storages import get_minari_storage
     from minari.serialization import deserialize_space
 

@@ -20,7 +20,7 @@ _POSITION, _SIZE = ("pos", "ptr"), ("size", "crt_size")
 
 
 def find_roles(names: Collection[str], source: Source) -> Roles:
-    """Empty unless there are both observations and actions."""
+    """Empty unless there are observations. A single letter names them only beside actions."""
     roles = _mapped(names, source)
     free = sorted(set(names) - {name for name in roles.values() if isinstance(name, str)})
     known = sorted((m.rank, name, m) for name in free if (m := meaning(name)))
@@ -36,7 +36,9 @@ def find_roles(names: Collection[str], source: Source) -> Roles:
     if keys and set(keys) <= set(names):
         source.used.add("observation_keys")
         roles["observations"] = {key: key for key in keys}
-    return roles if {"observations", "actions"} <= roles.keys() else {}
+    observed = roles.get("observations")
+    is_letter = isinstance(observed, str) and len(observed) == 1 and not source.settings.columns
+    return roles if observed and ("actions" in roles or not is_letter) else {}
 
 
 def read_named(names: Collection[str], load: Callable[..., dict[str, Any]], source: Source) -> Log:
@@ -126,7 +128,7 @@ def _unroll_buffer(fields: dict[str, Any], counters: dict[str, Any], notes: list
     numbers = {n: v for n, v in counters.items() if np.asarray(v).dtype.kind in "biuf"}
     values = {name: int(array.item()) for name, array in numbers.items() if array.size == 1}
     position = next((values[name] for name in _POSITION if name in values), None)
-    capacity = length(fields["actions"])
+    capacity = length(fields.get("actions", fields["observations"]))
     if position is None or not 0 <= position <= capacity:
         return False
     size = next((values[name] for name in _SIZE if name in values), None)

@@ -1,5 +1,7 @@
 """The folders of the LfL and LOGEL research code: (T + 1, environments, width) per update."""
 
+from typing import Any
+
 import numpy as np
 
 from ...errors import OnlookerError
@@ -17,9 +19,8 @@ def recognizes(source: Source) -> bool:
 
 def read(source: Source) -> Log:
     updates = _updates(source)
-    kinds = ["states", "actions"]
-    if any(source.path.glob("rew_feat_step_*.npy")):
-        kinds.append("rew_feat")
+    kinds = ["states", "actions", "rew_feat"]
+    kinds = [kind for kind in kinds if any(source.path.glob(f"{kind}_step_*.npy"))]
     paths = {(kind, k): source.path / f"{kind}_step_{k}.npy" for kind in kinds for k in updates}
     declared = {}
     for key, path in paths.items():
@@ -40,7 +41,8 @@ def read(source: Source) -> Log:
         by_env = [np.load(paths[kind, k])[1:].swapaxes(0, 1) for k in updates]
         return np.concatenate([a.reshape(-1, int(np.prod(a.shape[2:]))) for a in by_env])
 
-    log = Log(observations=rows("states"), actions=rows("actions"), only_steps=True)
+    acted: dict[str, Any] = {"actions": rows("actions")} if "actions" in kinds else {}
+    log = Log(observations=rows("states"), **acted, only_steps=True)
     log.notes.append(
         "That research code logs states after VecNormalize has normalised them. If it did so here, "
         "a clone or a reward from them will not fit the task's raw observations."

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from ...errors import OnlookerError, unknown
-from ..log import Log
+from ..log import Log, length
 from ..reading import own_kwargs
 from .source import Source, choose_keys, dict_space, numbered, read_datasets
 
@@ -42,7 +42,8 @@ def read(source: Source) -> Log:
     episodes = read_datasets({name: _datasets(data[name], keys) for name in names}, source.settings)
     for arrays in episodes.values():
         # `dones` marks success, which may last for many steps.
-        dones = arrays.pop("dones", np.zeros(len(arrays["actions"]))).ravel() != 0
+        steps = length(arrays.get("actions", arrays["observations"]))
+        dones = arrays.pop("dones", np.zeros(steps)).ravel() != 0
         arrays["terminated"] = dones & (np.arange(len(dones)) == len(dones) - 1)
     log = Log.of_episodes(episodes, notes=notes, only_steps=True)
     _read_task(json.loads(data.attrs.get("env_args", "{}")), log, source)

@@ -93,7 +93,7 @@ def _read_parquet(source: Source) -> Log:
         used = {p: names[p] for positions in layout.values() for p in positions}
         source.settings.check_size(declared_parquet(source.path, list(used.values())))
         table = file.read(list(used.values()))
-    if _holds_episodes(table[used[layout["actions"][0]]]):
+    if _holds_episodes(table[used[layout.get("actions", layout["observations"])[0]]]):
         indices = range(len(table))
         episodes = [{p: _entry(name, table, row) for p, name in used.items()} for row in indices]
         return join({f"Row {i}": to_log(names, layout, e) for i, e in enumerate(episodes)}, source)

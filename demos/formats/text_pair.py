@@ -31,7 +31,7 @@ _ROLES = ("observations", "actions", "next_observations", "rewards", *_KINDS)
 
 
 def recognizes(source: Source) -> bool:
-    return source.path.is_dir() and {"observations", "actions"} <= _files(source.path).keys()
+    return source.path.is_dir() and "observations" in _files(source.path)
 
 
 def read(source: Source) -> Log:

@@ -26,7 +26,11 @@ NO_PROGRESS = (
 def doubts_of_log(demos: Demos, settings: GradientMatching) -> list[str]:
     """Stages that are shuffled, reversed or mixed, and a policy that never changed."""
     is_plain = Layout.of(demos.observation_space).is_plain
-    if not is_plain or demos.stages < 2 or demos.has_next.sum() < _FEWEST_STEPS:
+    if (
+        not (is_plain and demos.has_actions)
+        or demos.stages < 2
+        or demos.has_next.sum() < _FEWEST_STEPS
+    ):
         return []
     columns = screen(demos, settings)
     stages = comparable_stages(demos, settings.min_stage_steps, settings.min_stages)

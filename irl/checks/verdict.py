@@ -125,7 +125,9 @@ class Check:
     def _generic_evidence(self) -> Evidence | None:
         demos = self.demos
         is_plain = Layout.of(demos.observation_space).is_plain
-        if demos.stages < 2 or demos.has_next.sum() < _FEWEST_STEPS or not is_plain:
+        if demos.stages < 2 or demos.has_next.sum() < _FEWEST_STEPS:
+            return None
+        if not (is_plain and demos.has_actions):
             return None
         bare = replace(demos, features=None, feature_names=(), feature_map=None)
         return NatGrad().measure(bare, self.runtime)
@@ -155,6 +157,14 @@ class Check:
         settings = replace(self.settings, check_agent=of_agent)
         parts = self.task, self.features, self.demos, settings, self.runtime, self.folder
         return FreshAgents.within_budget(*parts, off_policy, fewest)
+
+
+def without_a_target(found: Recovery) -> dict[str, Any]:
+    """The verdict on a reward from comparisons, whose demos need not show good behaviour."""
+    hint = "Run `onlooker check` with demos of the behaviour that you want."
+    if doubts := found.summary["warnings"]:
+        return _verdict(doubts, hint)
+    return _verdict([], "") | {"reasons": [f"Comparisons show nothing to match. {hint}"]}
 
 
 def _verdict_of(trial: Trial, trials: Trials) -> dict[str, Any]:

@@ -113,10 +113,12 @@ class ReplayAgent:
 
     If the objective has a method `relabel(transitions, sampled_actions)`, as one that changes
     during training does, it gives the rewards of each sampled batch in place of the stored ones.
+    If `demonstrations` are set, they fill half of each batch.
     """
 
     exploration: Exploration
     networks: Networks
+    demonstrations: Batch[np.ndarray] | None = None
     warms_up: ClassVar[bool] = True  # if not, the agent explores from the first step
 
     def __init__(
@@ -176,7 +178,15 @@ class ReplayAgent:
         self.networks.train(rng, rate)
 
     def sample(self, rng: np.random.Generator) -> Batch[Tensor]:
-        return self.on_device(self.scaled(self.replay.sample(rng, self.settings.batch_size)))
+        shown = 0 if self.demonstrations is None else self.settings.batch_size // 2
+        batch = self.replay.sample(rng, self.settings.batch_size - shown)
+        if self.demonstrations is not None:
+            rows = rng.integers(len(self.demonstrations.rewards), size=shown)
+            pairs = zip(batch, self.demonstrations, strict=True)
+            batch = Batch(
+                *(np.concatenate([own, theirs[rows]], dtype=own.dtype) for own, theirs in pairs)
+            )
+        return self.on_device(self.scaled(batch))
 
     def scaled(self, batch: Batch[np.ndarray]) -> Batch[np.ndarray]:
         """Network inputs in place of observations; scaled rewards and flags as one column."""

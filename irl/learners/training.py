@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +21,7 @@ from .base import Learner, Objective, whole_stages
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 LOG_FILE = "log.csv"
+_OTHERS = "others:"
 _MOST_ROWS = 16  # of the log, for one stage
 _EPISODE_METRICS = ("true_return", "length", "recovered_return")
 
@@ -70,7 +71,7 @@ class Training:
     def stages_done(self) -> int:
         return self.steps_done // self.learner.steps_per_stage
 
-    def stages(self, label: str) -> Iterator[Stage]:
+    def stages(self, label: str) -> Generator[Stage, None, None]:
         """Train the stages that remain. After a restore, the environments start new episodes."""
         learner, runtime = self.learner, self.runtime
         seed = np.random.SeedSequence(runtime.seed, spawn_key=(self.steps_done,))
@@ -90,15 +91,21 @@ class Training:
                     advance(len(rollout))
                 yield stage
 
-    def write_checkpoint(self, folder: Path) -> None:
+    def write_checkpoint(self, folder: Path, others: dict[str, np.ndarray] | None = None) -> None:
+        """With the state of `others` that change in the training, such as a discriminator."""
         header = {"log": self.log, "next_episode": self._next_episode}
-        write_arrays(folder / CHECKPOINT_FILE, self.agent.state(), header)
+        beside = {_OTHERS + name: array for name, array in (others or {}).items()}
+        write_arrays(folder / CHECKPOINT_FILE, self.agent.state() | beside, header)
 
-    def restore(self, folder: Path) -> None:
+    def restore(self, folder: Path) -> dict[str, np.ndarray]:
+        """Returns the state of the others."""
         with reading(folder / CHECKPOINT_FILE):
             state, header = read_arrays(folder / CHECKPOINT_FILE)
+            names = [name for name in state if name.startswith(_OTHERS)]
+            others = {name.removeprefix(_OTHERS): state.pop(name) for name in names}
             self.agent.restore(state)
             self.log, self._next_episode = header["log"], header["next_episode"]
+        return others
 
     def write_log(self, folder: Path) -> None:
         write_log(folder, self.log)

@@ -23,6 +23,11 @@ METHODS = {
     "maxent": Entry(
         "from_expert.maxent:MaxEnt", "a linear reward that matches an expert's features"
     ),
+    "sqil": Entry("from_expert.sqil:SQIL", "Q-learning that rewards the expert's steps; no reward"),
+    "density": Entry("from_expert.density:Density", "the log-density of an expert's steps"),
+    "preferences": Entry(
+        "from_rankings.preferences:Preferences", "a reward from comparisons of segments"
+    ),
     "drex": Entry(
         "from_rankings.drex:DREX", "trex, on rollouts of the clone ranked by their noise"
     ),

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from ...demos.demos import Demos
 from ...demos.layout import Layout
 from ...demos.spaces import describe
+from ...demos.states import need_actions
 from ...errors import OnlookerError
 from ..learners.base import STAGE_STEPS
 from ..models.policy import Policy
@@ -31,8 +32,10 @@ class Needs:
     features: bool = False  # the reward is built from the demos' features, or from generic ones
     tabular: bool = False  # finitely many observations and actions
     vectors: bool = False  # no images or graphs
+    actions: bool = True  # if not, it takes demonstrations of states alone too
     simulator: bool = False  # `fit` takes a `Simulator` too
     expert: bool = False  # which has a policy to ask
+    labels: bool = False  # `preferences` alone: it asks for comparisons, and may have a simulator
 
     def check_access(self, method: str, task: object, expert: object, steps: object) -> None:
         """Whether the method is given a simulator and an expert just where it uses them."""
@@ -48,11 +51,13 @@ class Needs:
             )
         if expert is not None and not self.expert:
             raise OnlookerError(f"{method} asks no expert. Drop --expert, or use --method dagger.")
-        if steps is not None and not self.simulator:
+        if steps is not None and not (self.simulator or self.labels):
             raise OnlookerError(f"{method} takes no steps in a simulator. Drop --steps.")
 
     def check(self, method: str, stages: int, source: Any) -> None:
         """`source` is the demos, or the task that they will come from."""
+        if self.actions and isinstance(source, Demos):
+            need_actions(source, method)
         both = source.observation_space, source.action_space
         if self.tabular and not all(isinstance(space, spaces.Discrete) for space in both):
             raise OnlookerError(

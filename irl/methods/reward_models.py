@@ -38,6 +38,11 @@ class RewardModel(Protocol):
     def reward(self) -> Reward:
         """The network as it is now, with no shift. It shares the weights."""
 
+    def state(self) -> dict[str, np.ndarray]:
+        """All but what its optimiser holds."""
+
+    def restore(self, state: dict[str, np.ndarray]) -> None: ...
+
 
 class BuiltInModel:
     """Two ReLU layers over the standardised next observation, and perhaps the action."""
@@ -70,6 +75,12 @@ class BuiltInModel:
         )
         reward.set_endings(Endings.everywhere(0.0))
         return reward
+
+    def state(self) -> dict[str, np.ndarray]:
+        return self.normalizer.arrays("rows")
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.normalizer = Normalizer.from_arrays(state, "rows")
 
     def _raw(self, steps: Transitions) -> np.ndarray:
         return NetworkReward.rows(self.inputs, steps, None, self.state_only)
@@ -112,6 +123,16 @@ class UserModel:
 
     def reward(self) -> Reward:
         return copy.copy(self._reward)
+
+    def state(self) -> dict[str, np.ndarray]:
+        tensors = {f"buffer.{name}": each for name, each in self.module.named_buffers()}
+        tensors["input_std"] = torch.as_tensor(self.input_std)
+        return {name: np.atleast_1d(each.cpu().numpy()) for name, each in tensors.items()}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        for name, each in self.module.named_buffers():
+            each.copy_(torch.tensor(state[f"buffer.{name}"]).reshape(each.shape))
+        self.input_std = torch.tensor(state["input_std"]).to(self.optimizer.flat.device)
 
 
 def relu_network(inputs: int, units: int, rng: np.random.Generator) -> Network:

@@ -1,6 +1,7 @@
 """What a method that needs the environment is handed. It never gives the task's reward."""
 
 import copy
+import csv
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...demos.demos import Demos
+from ...demos.files import reading
 from ...demos.spaces import check_spaces
 from ...errors import OnlookerError
 from ...features import FeatureMap
@@ -18,7 +20,7 @@ from ..envs.rollout import Rollout, as_demos, play, sample_steps
 from ..envs.task import Task
 from ..interop.sb3_live import is_sb3_model, policy_of
 from ..learners import find_learner
-from ..learners.training import Training, write_log
+from ..learners.training import CHECKPOINT_FILE, LOG_FILE, Training, write_log
 from ..models.function_policy import FunctionPolicy
 from ..models.function_reward import FunctionReward
 from ..models.policy import Policy
@@ -50,6 +52,7 @@ class Simulator:
     expert: Policy | None
     log: Callable[[dict[str, Any], Policy], None]
     runtime: Runtime = field(default_factory=Runtime)
+    _folder: Path | None = None  # where our own methods keep what they resume from
     _calls: Iterator[int] = field(default_factory=count, init=False)
 
     def __repr__(self) -> str:
@@ -142,9 +145,20 @@ class SimulationLog:
     evaluate: Callable[[Policy], float]
     rows: list[dict[str, Any]] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        """A resumed training goes on with its log."""
+        self._earlier = all((self.folder / name).exists() for name in (CHECKPOINT_FILE, LOG_FILE))
+        if self._earlier:
+            with reading(self.folder / LOG_FILE):
+                rows = csv.DictReader((self.folder / LOG_FILE).read_text("utf-8").splitlines())
+                self.rows = [row | {"steps": int(row["steps"])} for row in rows]
+
     def __call__(self, row: dict[str, Any], policy: Policy) -> None:
         if "steps" not in row:
             raise OnlookerError(f'A row of the log needs "steps", and {row} has none. Add it.')
+        while self._earlier and self.rows and self.rows[-1]["steps"] >= row["steps"]:
+            self.rows.pop()  # it was logged after the checkpoint
+        self._earlier = False
         if self.eval_freq:
             before = self.rows[-1]["steps"] if self.rows else 0
             due = row["steps"] // self.eval_freq > before // self.eval_freq

@@ -17,6 +17,7 @@ from ...demos.spaces import (
     space_from_json,
     space_to_json,
 )
+from ...demos.states import check_unread, with_any_actions
 from ...errors import OnlookerError
 from ...features import FEATURE_MAPS, FeatureMap, Transitions
 from .endings import Endings
@@ -264,7 +265,12 @@ class LogProbabilityReward(Reward):
 
 def logged_values(reward: Reward, steps: Demos) -> np.ndarray:
     """What `reward` gives these steps, which hold the features that it reads."""
-    return reward.values(steps.transitions(), steps.actions, steps.features)
+
+    def values(known: Demos) -> np.ndarray:
+        return reward.values(known.transitions(), known.actions, known.features)
+
+    check_unread(values, steps, "This reward")
+    return values(with_any_actions(steps))
 
 
 def action_rows(space: spaces.Space, actions: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from ...demos.files import read_arrays, reading, write_arrays
 from ...demos.origin import Origin
 from ...demos.spaces import width
 from ...errors import OnlookerError
+from .density_reward import DensityReward
 from .endings import Endings
 from .linear_reward import LinearReward
 from .network_reward import NetworkReward
@@ -22,7 +23,14 @@ from .user_networks import warn_unless_rebuilt
 REWARD_FILE = "reward.safetensors"
 _BUILT_IN = {
     cls.model: cls
-    for cls in (LinearReward, NetworkReward, ResidualReward, LogProbabilityReward, TabularReward)
+    for cls in (
+        LinearReward,
+        NetworkReward,
+        DensityReward,
+        ResidualReward,
+        LogProbabilityReward,
+        TabularReward,
+    )
 }
 
 

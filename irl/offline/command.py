@@ -10,6 +10,7 @@ from ...demos.files import PathLike
 from ...demos.folders import claim, versions
 from ...demos.layout import Layout
 from ...demos.load import ReadSettings
+from ...demos.states import need_actions
 from ...errors import OnlookerError
 from ..command import command
 from ..envs.task import Task, TaskSettings, TaskSource
@@ -65,6 +66,7 @@ def offline(
     )
     played = open_task(task, task_settings)
     data = logged = open_demos(demos, played, reading)
+    need_actions(data, name)
     checksum = None
     if reward is not None:
         opened = open_reward(reward, logged, features, network)

@@ -14,6 +14,7 @@ from ..learners.training import CHECKPOINT_FILE, Training
 from ..models.policy import Policy
 from ..models.policy_files import write_policy
 from ..runtime import Runtime
+from ..scoring.returns import succeeding_steps
 
 
 def record_learner(
@@ -53,7 +54,7 @@ def record_policy(
 ) -> dict[str, Any]:
     actor = policy.actor(stochastic, runtime.seed)
     rollouts = [rollout for rollout, _ in play(task, actor, episodes, runtime, "Recording")]
-    demos = as_demos(Rollout.joined(rollouts), task, features)
+    demos = as_demos(joined := Rollout.joined(rollouts), task, features)
     rows = np.argsort(demos.episode, kind="stable")
     demos = demos.select(rows[demos.episode[rows] < episodes])
     demos = replace(demos, learner="finished policy")
@@ -61,4 +62,7 @@ def record_policy(
     with writing_stage(folder.path, 0, demos) as partial:
         if policy.storable:
             write_policy(policy, partial)
-    return demos.summary()
+    if (succeeded := succeeding_steps(joined)) is None:
+        return demos.summary()
+    successes = np.unique(joined.episode[succeeded]) < episodes
+    return demos.summary() | {"success_rate": float(successes.sum() / episodes)}

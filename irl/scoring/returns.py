@@ -57,7 +57,7 @@ def run_episodes(task: Task, actor: Actor, count: int, runtime: Runtime) -> Epis
 
 
 def succeeding_steps(rollout: Rollout) -> np.ndarray | None:
-    """`is_success` counts at an episode's end, as in Stable-Baselines3, and `success` at any step."""
+    """`is_success` counts at an episode's end, as in Stable-Baselines3; `success` at any step."""
     info = rollout.transitions.info
     if "is_success" in info:
         return (info["is_success"] > 0) & rollout.ended

@@ -12,6 +12,7 @@ from ...demos.demos import Demos
 from ...demos.layout import Layout
 from ...demos.load import ReadSettings
 from ...demos.spaces import check_spaces
+from ...demos.states import need_actions
 from ...errors import OnlookerError
 from ...features import GENERIC
 from ..checks.settings import CheckSettings, split_settings
@@ -216,6 +217,8 @@ class Group:
 
     def _check_log(self, demos: Demos, path: Path, has_policy: bool) -> None:
         announce_transfer(f"The log {path}", demos, self.task)
+        if self.plan.spec.offline:
+            need_actions(demos, "An offline method")
         for name in self.plan.recovering:
             needs = self.plan.methods[name].needs
             needs.check(name, staged(demos, needs).stages, demos)

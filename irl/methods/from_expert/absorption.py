@@ -58,7 +58,6 @@ class Absorption:
         states = steps.next_observations[steps.terminated]
         self._ends.add(states=states, lengths=lengths[steps.terminated[steps.ended]])
         self._steps.add(**steps.columns())
-        self._newest = steps
         self._absorbed.append(absorbed_share(steps.terminated, self.gamma))
         # The evidence changes ever more slowly, so it is weighed whenever it has doubled.
         if len(self._absorbed).bit_count() == 1:
@@ -84,7 +83,19 @@ class Absorption:
     def past_steps(self) -> Demos:
         """A sample of all the policies' steps, in no order."""
         columns: dict[str, Any] = self._steps.columns()
-        return replace(self._newest, **columns)
+        if "features" not in columns:
+            columns |= {"features": None, "feature_names": ()}
+        return replace(self.expert, **columns)
+
+    def state(self) -> dict[str, np.ndarray]:
+        good = {} if self.good is None else self.good.arrays()
+        kept = self._steps.state("steps") | self._ends.state("ends")
+        return good | kept | {"absorbed": np.array(self._absorbed)}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._steps.restore(state, "steps")
+        self._ends.restore(state, "ends")
+        self._absorbed, self.good = state["absorbed"].tolist(), Endings.from_arrays(state)
 
     def value_endings(self, reward: Reward) -> dict[str, Any]:
         """As `endings.value_endings`. A saved reward must hold for agents that outdo the expert."""

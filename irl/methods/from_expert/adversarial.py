@@ -10,6 +10,7 @@ from annotated_types import Ge, Le
 from gymnasium import spaces
 
 from ....demos.demos import Demos
+from ....demos.states import need_actions
 from ....errors import OnlookerError
 from ....features import Transitions
 from ...envs.rollout import Rollout, as_demos
@@ -32,6 +33,7 @@ from ...settings import (
 )
 from ..base import Needs, Simulator
 from ..endings import EndingsChoice, check_endings
+from ..resumable import train_resumably
 from ..reward_models import changed_settings
 from .absorption import Absorption, with_absorption
 from .bc import BC
@@ -48,7 +50,7 @@ log = logging.getLogger(__name__)
 class Adversarial:
     """PPO's settings are the generator's. Another generator is given those that were changed."""
 
-    needs: ClassVar[Needs] = Needs(simulator=True, vectors=True)
+    needs: ClassVar[Needs] = Needs(simulator=True, vectors=True, actions=False)
 
     steps: Count = 1_000_000
     from_clone: bool = False  # start from `bc`'s policy, with log_std set to log_std_init
@@ -94,6 +96,7 @@ class Adversarial:
 
     def clone(self, demos: Demos, runtime: Runtime) -> Policy:
         """`bc`'s policy, shaped as the generator's would be."""
+        need_actions(demos, "The setting from_clone")
         given = self._given()
         shape = ["policy_net", "policy_net_kwargs"] if given.get("policy_net") else ["net_arch"]
         cloning = {name: given[name] for name in (*shape, "norm_obs") if name in given}
@@ -126,6 +129,11 @@ class Adversary(Protocol):
         """From the newest steps of `policy`. Returns metrics for the log."""
 
     def rewards(self, steps: Transitions) -> np.ndarray: ...
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All but its absorption's."""
+
+    def restore(self, state: dict[str, np.ndarray]) -> None: ...
 
 
 class AdversarialObjective:
@@ -162,6 +170,23 @@ class AdversarialObjective:
             )
         return self._centred(transitions)
 
+    def state(self) -> dict[str, np.ndarray]:
+        metrics = {
+            f"metrics.{k}": np.array([row[k] for row in self.metrics]) for k in self.metrics[0]
+        }
+        state = self.adversary.state() | self.adversary.absorption.state()
+        return state | metrics | {"mean": np.array([self._mean])}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.adversary.restore(state)
+        self.adversary.absorption.restore(state)
+        names = sorted(name for name in state if name.startswith("metrics."))
+        self.metrics = [
+            {name.removeprefix("metrics."): value for name, value in zip(names, row, strict=True)}
+            for row in zip(*(state[name].tolist() for name in names), strict=True)
+        ]
+        self._mean = state["mean"].item()
+
     def _centred(self, steps: Transitions, rewards: np.ndarray | None = None) -> np.ndarray:
         """So that the generator's critic need not follow the adversary's drifting mean."""
         if not self.metrics:
@@ -190,9 +215,7 @@ def train_against(
             log.warning("This generator cannot start from the clone, so it starts from scratch.")
             training = Training(simulator.task, learner, runtime, objective, settings.steps)
         objective.current_policy = lambda: training.agent.policy
-        for _ in training.stages(f"Training {type(settings).__name__.lower()}"):
-            row = {name: value for name, value in training.log[-1].items() if "return" not in name}
-            simulator.log(row | (objective.metrics or [{}])[-1], training.agent.policy)
+        train_resumably(training, simulator, type(settings).__name__.lower(), objective)
     last = objective.metrics[-len(objective.metrics) // 10 :]
     means = {name: float(np.mean([row[name] for row in last])) for name in last[0]}
     return training.agent.policy, {"simulator_steps": training.steps, **means}

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from ....demos.demos import Demos
 from ....demos.spaces import width
+from ....demos.states import need_actions
 from ....errors import OnlookerError
 from ...learners import find_learner
 from ...learners.base import fields_from
@@ -75,6 +76,11 @@ class ShapedDiscriminator(Discriminator):
         self.normalizer = Normalizer.for_space(space)
         self.alpha = settings.alpha
         self.notes: list[str] = []
+        if self.alpha and not demos.has_actions:
+            if "alpha" in changed_settings(settings):
+                need_actions(demos, "The setting alpha")
+            self.alpha = 0.0
+            self.notes.append("The demos have no actions to give a log-probability, so alpha is 0.")
 
     def logits(self, table: Tensor) -> Tensor:
         rows, obs, next_obs, discounts, log_probs = self._columns(table)
@@ -102,6 +108,13 @@ class ShapedDiscriminator(Discriminator):
             level = self.rewards(self.absorption.past_steps().transitions()).mean()
         reward.shift = -float(level)
         return reward
+
+    def state(self) -> dict[str, np.ndarray]:
+        return super().state() | self.normalizer.arrays("states")
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        super().restore(state)
+        self.normalizer = Normalizer.from_arrays(state, "states")
 
     def standardize(self, sides: list[Demos]) -> None:
         super().standardize(sides)

@@ -11,11 +11,19 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ....demos.demos import Demos
+from ....demos.states import need_actions
 from ....features import Transitions
 from ...models.policy import Policy
 from ...runtime import Runtime
 from ...settings import Count, NonNegative, Positive, Share, UserClass, settings_class
-from ..reward_models import BuiltInModel, RewardModel, UserModel, check_finite, check_reward_net
+from ..reward_models import (
+    BuiltInModel,
+    RewardModel,
+    UserModel,
+    changed_settings,
+    check_finite,
+    check_reward_net,
+)
 from .absorption import Absorption
 from .adversarial import expert_steps
 from .reservoir import Reservoir
@@ -94,9 +102,12 @@ class Discriminator:
         self.absorbing = np.zeros(2)
         self.model: RewardModel
         if settings.reward_net is None:
-            shape = settings.disc_units, settings.state_only
+            if "state_only" in changed_settings(settings) and not settings.state_only:
+                need_actions(demos, "The setting state_only=false")
+            shape = settings.disc_units, settings.state_only or not demos.has_actions
             self.model = BuiltInModel(self.expert, *shape, self.rng, self.device)
         else:
+            need_actions(demos, "A reward_net, which is given the action,")
             network = settings.reward_net, settings.reward_net_kwargs
             self.model = UserModel(*network, self.expert, runtime.seed, self.device)
         self.optimizers = [self.model.optimizer]
@@ -156,6 +167,19 @@ class Discriminator:
 
     def rewards(self, steps: Transitions) -> np.ndarray:
         return self._reward.values(steps, steps.actions, None)
+
+    def state(self) -> dict[str, np.ndarray]:
+        state = self.model.state() | self._earlier.state("earlier") | {"absorbing": self.absorbing}
+        for index, optimizer in enumerate(self.optimizers):
+            state |= optimizer.state(f"optimizer.{index}")
+        return state
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.model.restore(state)
+        self._earlier.restore(state, "earlier")
+        for index, optimizer in enumerate(self.optimizers):
+            optimizer.restore(state, f"optimizer.{index}")
+        self.absorbing, self._reward = state["absorbing"], self.model.reward()
 
     def _paired_tables(self, sides: tuple[Demos, Demos], policy: Policy) -> np.ndarray:
         """Shape (steps, 2, columns). It is filled in parts, since a wide table is large."""

@@ -41,7 +41,7 @@ def matching_loss(weights: Tensor, own: Tensor, expert: Tensor, ridge: float) ->
 
 @settings_class
 class MaxEnt(Adversarial):
-    needs: ClassVar[Needs] = Needs(simulator=True, features=True, vectors=True)
+    needs: ClassVar[Needs] = Needs(simulator=True, features=True, vectors=True, actions=False)
     makes_reward: ClassVar[bool] = True
 
     steps: Count = 500_000
@@ -50,7 +50,7 @@ class MaxEnt(Adversarial):
     shrinkage: Share = 0.02  # of the weights at each update, so that they cannot grow without end
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
-        if listed := listed_dynamics(simulator.task):
+        if demos.has_actions and (listed := listed_dynamics(simulator.task)):
             found = fit_exactly(expert_steps(demos), listed, self.gamma, runtime.device)
             found.summary["warnings"] = self._unused_when_exact(demos)
             return found
@@ -132,6 +132,14 @@ class FeatureMatcher:
     def reward(self) -> LinearReward:
         """With the mean weights."""
         return self._linear(self._sum / self._updates)
+
+    def state(self) -> dict[str, np.ndarray]:
+        arrays = {"weights": self.weights, "sum": self._sum, "scale": self._scale}
+        return arrays | {"updates": np.array([self._updates])}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.weights, self._sum, self._scale = state["weights"], state["sum"].copy(), state["scale"]
+        self._updates = state["updates"].item()
 
     def shares(self) -> np.ndarray:
         """Each term's part in the reward's variation."""

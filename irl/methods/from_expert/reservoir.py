@@ -27,5 +27,16 @@ class Reservoir:
         self.offered += len(numbers)
         self.held = min(self.offered, self._room)
 
+    def state(self, name: str) -> dict[str, np.ndarray]:
+        held = {f"{name}/{key}": column for key, column in self.columns().items()}
+        return held | {name: np.array([self.offered])}
+
+    def restore(self, state: dict[str, np.ndarray], name: str) -> None:
+        """Into an empty one."""
+        own = {k.removeprefix(f"{name}/"): v for k, v in state.items() if k.startswith(f"{name}/")}
+        if own:
+            self.add(**own)
+        self.offered = state[name].item()
+
     def columns(self) -> dict[str, np.ndarray]:
         return {name: column[: self.held] for name, column in self._columns.items()}

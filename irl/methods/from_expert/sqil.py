@@ -1,0 +1,68 @@
+"""Soft Q imitation learning (Reddy, Dragan and Levine, 2020).
+
+An off-policy learner draws half of each batch from the expert's steps, with a reward of 1, and half
+from its own, with 0. So it imitates where the expert was, and returns there from elsewhere.
+
+Departures: DQN in place of soft Q-learning on discrete actions; and an expert's terminating step
+earns 1 for ever, as otherwise lingering in the expert's states would beat finishing.
+"""
+
+from dataclasses import field
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+
+from ....demos.demos import Demos
+from ....errors import OnlookerError
+from ...learners import find_learner
+from ...learners.off_policy import ReplayAgent
+from ...learners.replay_buffer import Batch
+from ...learners.training import Training
+from ...models.user_networks import seeded
+from ...runtime import Runtime
+from ...settings import Count, Discount, configure, settings_class
+from ..base import Needs, Recovery, Simulator
+from ..resumable import train_resumably
+from .absorption import with_absorption
+from .adversarial import expert_steps
+
+_GENERATORS = ("sac", "td3", "ddpg", "dqn", "double-dqn")
+
+
+@settings_class
+class SQIL:
+    needs: ClassVar[Needs] = Needs(simulator=True)
+    makes_reward: ClassVar[bool] = False
+
+    steps: Count = 100_000
+    gamma: Discount = 0.95
+    generator: str | None = None  # by default sac, or dqn on discrete actions
+    generator_kwargs: dict[str, Any] = field(default_factory=dict)  # its own settings
+
+    def __post_init__(self) -> None:
+        if self.generator not in (None, *_GENERATORS):
+            raise OnlookerError(
+                f"sqil puts the demos into its generator's replay buffer, which {self.generator} "
+                f"does not allow. Choose from {', '.join(_GENERATORS)}."
+            )
+
+    def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
+        expert, learner = expert_steps(demos), self._learner(demos.action_space)
+        with seeded(runtime.seed, runtime.device):
+            training = Training(
+                simulator.task, learner, runtime, lambda own: np.zeros(len(own)), self.steps
+            )
+            agent = training.agent
+            assert isinstance(agent, ReplayAgent)
+            obs, actions, next_obs, terminated, _ = expert.transitions()
+            rewards = with_absorption(np.ones(expert.steps), 1.0, terminated, learner.gamma)
+            codes = agent.exploration.encode(actions)
+            agent.demonstrations = Batch(obs, codes, rewards, next_obs, terminated)
+            train_resumably(training, simulator, "sqil")
+        return Recovery(clone=agent.policy, summary={"simulator_steps": training.steps})
+
+    def _learner(self, actions: spaces.Space) -> Any:
+        name = self.generator or ("sac" if isinstance(actions, spaces.Box) else "dqn")
+        usual = {"gamma": self.gamma, "norm_reward": False}
+        return configure(usual | self.generator_kwargs, find_learner(name)[1])[0]
