@@ -103,7 +103,7 @@ def test_a_file_reads_however_it_was_saved(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (f"{HEADER}\n0,1,2,3,4,1", "Line 2: The preference '1' could mean either side"),
+        (f"{HEADER}\n0,1,2,3,4,1", "Line 2: The preference '1' names no side"),
         (f"{HEADER}\n0,1,20,3,4,first", "There is no episode 20"),
         (f"{HEADER}\n0,7,2,3,4,first", "no segment of 4 starts at its step 7"),
         (f"{HEADER}\n0,-1,2,3,4,first", "first_step is '-1'"),

@@ -76,8 +76,7 @@ def _comparison(row: Row, names: list[str], pool: Pool) -> tuple[Pair, float | N
         word = _ALIASES.get(word, word)
         if word not in (*PREFERENCES, "skip", ""):
             raise OnlookerError(
-                f"The preference {word!r} could mean either side. Write first, second, equal or "
-                "skip."
+                f"The preference {word!r} names no side. Write first, second, equal or skip."
             )
     except OnlookerError as error:
         raise OnlookerError(f"Line {row.line}: {error}") from error
