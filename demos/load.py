@@ -27,7 +27,7 @@ from .formats import (
     table,
     text_pair,
 )
-from .formats.source import Source, refuse_pointer
+from .formats.source import Source, Unnamed, refuse_pointer
 from .log import Log
 from .reading import ReadSettings, TaskLike
 from .store import read_store
@@ -108,13 +108,33 @@ def read_with_format(
 def _read(
     path: Path, task: TaskLike | None, settings: ReadSettings, used: set[str]
 ) -> tuple[str, Log]:
+    """States alone are a last resort: many a file beside the steps is named like observations."""
+    try:
+        return _first_reading(path, task, settings, used, states_alone=False)
+    except OnlookerError as error:
+        if not _lacks_names(error):
+            raise
+        try:
+            return _first_reading(path, task, settings, used, states_alone=True)
+        except OnlookerError as other:
+            raise (error if _lacks_names(other) else other) from None
+
+
+def _lacks_names(error: BaseException | None) -> bool:
+    return error is not None and (isinstance(error, Unnamed) or _lacks_names(error.__cause__))
+
+
+def _first_reading(
+    path: Path, task: TaskLike | None, settings: ReadSettings, used: set[str], states_alone: bool
+) -> tuple[str, Log]:
+    rest = task, settings, used, states_alone
     with reading(path), ExitStack() as stack:
-        source = Source(path, settings, task, stack, used)
+        source = Source(path, settings, task, stack, used, states_alone)
         for name, (reader, _) in _READERS.items():
             if not reader.recognizes(source):
                 continue
             if reader is episode_files:
-                return name, reader.read(source, lambda file: _read(file, task, settings, used)[1])
+                return name, reader.read(source, lambda file: _first_reading(file, *rest)[1])
             return name, reader.read(source)
         raise _unrecognized(source)
 

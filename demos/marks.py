@@ -124,6 +124,8 @@ def _apply_lengths(log: Log) -> None:
     lengths, log.lengths = numbers("lengths", log.lengths, np.float64).ravel(), None
     refuse("lengths", lengths, (lengths < 0) | (lengths != lengths.round()), "Give whole numbers.")
     lengths, count = lengths.astype(np.int64), len(lengths)
+    if not log.has_actions and lengths.sum() + count == log.steps:
+        lengths = lengths + 1  # each episode has its final state too
     if log.stream is not None:
         sizes = np.bincount(_numbered("The environment", log.stream))
         if count != len(sizes) or (lengths > sizes).any():

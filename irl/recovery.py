@@ -24,7 +24,7 @@ from .feature_choice import (
     with_features,
 )
 from .fingerprints import code_of, demos_record, model_digest, objects_as_given
-from .labels import PAGE_FILE
+from .labels import PAGE_FILE, SEGMENTS_FILE
 from .later_settings import later_settings
 from .learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings
 from .loading import Network, PolicySource, name_of, open_demos, open_policy, open_task, paths_of
@@ -144,8 +144,11 @@ def recover(
         "seed": runtime.seed,
         "code": code_of(played, chosen, features),
     }
+    if needs.labels:
+        made_by["comparisons_checksum"] = chosen.input_digest
     scratch = [*[CHECKPOINT_FILE] * (plays or needs.labels), *[PAGE_FILE] * needs.labels]
     files = [POLICY_FILE, FIGURES_FILE, *[LOG_FILE] * plays, *scratch]
+    files += [SEGMENTS_FILE] * needs.labels
     with claim(
         out,
         "recovery",

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import operator
+import os
 import re
 import types
 from collections.abc import Iterable, Iterator, Mapping
@@ -198,7 +199,7 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
 def convert(name: str, value: Any, kind: Any) -> Any:
     """`value` as the annotated type `kind`. Text is read as the user would type it after `=`."""
     try:
-        return _convert(value, kind)
+        return _convert(os.fspath(value) if isinstance(value, os.PathLike) else value, kind)
     except (ValueError, TypeError, OverflowError, RecursionError):
         raise OnlookerError(f"{name} must be {_in_words(kind)}, not {value!r}.") from None
 

@@ -1,7 +1,9 @@
 """Rewards from comparisons: the loss, the file, the rounds, and the page in a real browser."""
 
 import csv
+import json
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -133,7 +135,7 @@ def test_interrupted_rounds_go_on_without_asking_again(climbing_demos, tmp_path)
     with pytest.raises(KeyboardInterrupt):
         onlooker.recover(first, tmp_path, **options)
     assert onlooker.recover(first, tmp_path, resume=True, **options)["comparisons"] == 60
-    assert len(asked) == 45 + 20
+    assert len(asked) == 60 + 1
     assert score(SLOPE, tmp_path) > (first.mean_return + last.mean_return) / 2
     rows = csv.DictReader((tmp_path / "log.csv").read_text().splitlines())
     assert list(dict.fromkeys(row["comparisons"] for row in rows)) == ["20", "40", "60"]
@@ -167,6 +169,28 @@ def test_a_person_labels_two_rounds_in_a_browser(browser, tmp_path):  # noqa: F8
     assert [label for _, label in read_comparisons(saved, POOL)] == [1, 0, 0.5, None] * 2
     assert recover(tmp_path, resume=True, **settings)["comparisons"] == 6
     assert saved.exists() and not (tmp_path / "label.html").exists()
+
+
+def test_a_persons_labels_of_rollouts_can_be_used_again(climbing_demos, tmp_path):
+    demos, out = onlooker.load_demos(climbing_demos[SLOPE]).by_stage()[0], tmp_path / "first"
+    settings = quick_method("preferences") | {"labeller": "person", "n_comparisons": 8}
+    options = {"method": "preferences", "task": SLOPE, "threads": 1, "settings": settings}
+    for resume in (False, True):
+        with pytest.raises(OnlookerError, match="waits for 4"):
+            onlooker.recover(demos, out, resume=resume, **options)
+        page = json.loads(re.search(r"clips} = (.*);", (out / "label.html").read_text())[1])
+        rows = [page["columns"], *page["earlier"], *page["pairs"]]
+        text = "\n".join(",".join(map(str, row)) for row in rows)
+        (out / "comparisons.csv").write_text(text.replace("skip", "first"))
+    onlooker.recover(demos, out, resume=True, **options)
+    with pytest.raises(OnlookerError, match="--force would lose"):
+        onlooker.recover(demos, out, force=True, **options)
+    assert onlooker.load_reward(out)
+    file = out / "comparisons.csv"
+    assert recover(tmp_path / "again", demos, comparisons=file)["comparisons"] == 8
+    file.write_text(file.read_text().rpartition("\n")[0])
+    with pytest.raises(OnlookerError, match="comparisons"):
+        recover(tmp_path / "again", demos, resume=True, comparisons=file)
 
 
 def test_clips_play_side_by_side(browser, tmp_path):  # noqa: F811

@@ -54,6 +54,7 @@ def arrow(name, episode):
 LEROBOT = {"data_path": "data/{i}.parquet", "features": {"observation.state": {"dtype": "float32"}}}
 WRITERS = {
     "npz": lambda path: npz(path, observations=FLAT, episode=IDS),
+    "lengths": lambda path: npz(path, observations=FLAT, lengths=[ROWS - 1] * EPISODES),
     "stacked": lambda path: npz(path, states=STATES),
     "imitation": lambda path: npz(path, obs=FLAT, indices=[ROWS - 1, 2 * ROWS - 2]),
     "stable-baselines": lambda path: npz(path, obs=FLAT, episode_starts=np.diff(IDS, prepend=-1)),
@@ -117,6 +118,15 @@ def test_episodes_with_and_without_actions_are_not_mixed(tmp_path):
     arrays = {"run_0/obs": STATES[0], "run_0/actions": ANGLES[0], "run_1/obs": STATES[1]}
     with pytest.raises(OnlookerError, match="run_0 has actions, but run_1 has none"):
         onlooker.load_demos(hdf5(tmp_path, arrays))
+
+
+@pytest.mark.parametrize("beside", ["states.npy", "obs_mean.npy", "states.csv"])
+def test_a_file_beside_the_episodes_is_not_taken_for_states(beside, tmp_path):
+    for index, states in enumerate(STATES):
+        np.savez(tmp_path / f"run_{index}.npz", obs=states, actions=ANGLES[index])
+    files(tmp_path, {beside: FLAT[:3] if beside.endswith("npy") else "1,2,3\n4,5,6"})
+    demos = onlooker.load_demos(tmp_path)
+    assert demos.has_actions and demos.episodes == EPISODES
 
 
 def effort(observations, actions, next_observations, terminated, info):

@@ -11,6 +11,7 @@ import numpy as np
 from ...errors import OnlookerError, unknown
 from ..log import Log, every, is_nan
 from . import names as usual
+from .source import Unnamed
 
 FEATURE = "feature_"
 VECTORS = ("observations", "actions", "next_observations")
@@ -28,7 +29,7 @@ class Meaning(NamedTuple):
     is_terse: bool = False
 
 
-def find_layout(names: Sequence[str], mapping: Mapping[str, Any]) -> Layout:
+def find_layout(names: Sequence[str], mapping: Mapping[str, Any], states_alone: bool) -> Layout:
     """`mapping` gives, for one of our names, a name, a pattern or a position, or a list of them."""
     found: dict[str, dict[int, int]] = defaultdict(dict)
     mapped = set()
@@ -62,7 +63,7 @@ def find_layout(names: Sequence[str], mapping: Mapping[str, Any]) -> Layout:
     observed = [meaning(names[position]) for position in found["observations"].values()]
     # Without actions beside it, a lone "state" or "s" may mean anything.
     is_vague = len(observed) == 1 and observed[0] and observed[0].rank > 1 and not mapping
-    if not observed or (is_vague and not found.get("actions")):
+    if not observed or ((is_vague or not states_alone) and not found.get("actions")):
         raise _no_header(names)
     return {
         role: [numbers[n] for n in sorted(numbers)] for role, numbers in found.items() if numbers
@@ -106,7 +107,7 @@ def _no_header(names: Sequence[str]) -> OnlookerError:
             "This is a Stable-Baselines3 monitor.csv, with one row an episode and no observations "
             "or actions. Record steps with onlooker.RecordingCallback."
         )
-    return OnlookerError(
+    return Unnamed(
         f"No header names both obs_0… and action_0…; it has {', '.join(names[:8])[:80]!r}. "
         """Rename the columns, or map them: --set 'columns={"obs": ["x", "y"], "action": "u"}'."""
     )

@@ -18,7 +18,8 @@ def recognizes(source: Source) -> bool:
     kinds = {match[1] for name in source.names if (match := _NUMBERED.fullmatch(name))}
     roles = {meant.role for kind in kinds if (meant := meaning(kind))}
     # Beside other arrays of steps, obs_0 and obs_1 are the parts of one observation.
-    is_numbered = "actions" in roles or len(roles) > 1 or "num_episodes" in source.names
+    is_whole = len(roles) > 1 or "observations" in kinds
+    is_numbered = "actions" in roles or (source.states_alone and is_whole)
     return "actions" not in source.names and "observations" in roles and is_numbered
 
 

@@ -32,10 +32,6 @@ def read(source: Source, read_file: Callable[[Path], Log]) -> Log:
             continue
         source.counted((log.observations, log.actions))
     # A file that is named unlike the episodes, such as summary.csv, need not be one.
-    if acted := {_pattern(name) for name, log in logs.items() if log.has_actions}:
-        logs = {
-            name: log for name, log in logs.items() if log.has_actions or _pattern(name) in acted
-        }
     patterns = {_pattern(name) for name in logs}
     for name, problem in errors.items():
         if not logs or _pattern(name) in patterns or not _is_no_episode(problem):

@@ -10,17 +10,18 @@ import numpy as np
 from ...errors import OnlookerError, unknown
 from ..log import OBSERVED, Log, each, length
 from .names import HINTS, meaning, to_log
-from .source import Pickled, Source, choose_keys, dict_space
+from .source import Pickled, Source, Unnamed, choose_keys, dict_space
 
 # A role's array, or by key the arrays of a dict observation.
 Roles = dict[str, str | dict[str, str]]
 
 _IGNORED = ("infos", "metadata")
+_STATISTICS = {"mean", "std", "var", "count", "dim"}
 _POSITION, _SIZE = ("pos", "ptr"), ("size", "crt_size")
 
 
 def find_roles(names: Collection[str], source: Source) -> Roles:
-    """Empty unless there are observations. A single letter names them only beside actions."""
+    """Empty unless there are observations, and actions too if their names leave a doubt."""
     roles = _mapped(names, source)
     free = sorted(set(names) - {name for name in roles.values() if isinstance(name, str)})
     known = sorted((m.rank, name, m) for name in free if (m := meaning(name)))
@@ -37,8 +38,10 @@ def find_roles(names: Collection[str], source: Source) -> Roles:
         source.used.add("observation_keys")
         roles["observations"] = {key: key for key in keys}
     observed = roles.get("observations")
-    is_letter = isinstance(observed, str) and len(observed) == 1 and not source.settings.columns
-    return roles if observed and ("actions" in roles or not is_letter) else {}
+    if not observed or "actions" in roles:
+        return roles if observed else {}
+    is_vague = len(observed) == 1 if isinstance(observed, str) else _STATISTICS & observed.keys()
+    return roles if source.states_alone and (source.settings.columns or not is_vague) else {}
 
 
 def read_named(names: Collection[str], load: Callable[..., dict[str, Any]], source: Source) -> Log:
@@ -73,7 +76,7 @@ def lacking(names: Iterable[str]) -> OnlookerError:
     names = sorted(names)
     found = {meant.role for name in names if (meant := meaning(name))}
     missing = " or ".join(role for role in ("observations", "actions") if role not in found)
-    return OnlookerError(
+    return Unnamed(
         f"It holds {', '.join(names[:12])}, which fit no known format: none is a name for "
         f"""{missing}. Rename them, or map them: --set 'columns={{"obs": "x", "action": "y"}}'."""
     )

@@ -19,6 +19,10 @@ _ZIP = b"PK"
 _POINTER = b"version https://git-lfs"
 
 
+class Unnamed(OnlookerError):
+    """No name stands for the observations, or none for the actions."""
+
+
 class Source:
     """The content decides what a file is, since suffixes are often wrong."""
 
@@ -29,7 +33,9 @@ class Source:
         task: TaskLike | None,
         stack: ExitStack,
         used: set[str],
+        states_alone: bool = False,
     ) -> None:
+        self.states_alone = states_alone  # whether names of observations are enough to go by
         self.path, self.settings, self.task = path, settings, task
         self.used = used  # the names of the settings that had a say
         self.time_limit = settings.episode_steps or (task.time_limit if task else None)

@@ -89,7 +89,7 @@ def write_csv(demos: Demos, path: Path, target: Path) -> list[str]:
 def _read_parquet(source: Source) -> Log:
     with parquet_file(source.path) as file:
         names = file.schema_arrow.names
-        layout = find_layout(names, source.setting("columns"))
+        layout = find_layout(names, source.setting("columns"), source.states_alone)
         used = {p: names[p] for positions in layout.values() for p in positions}
         source.settings.check_size(declared_parquet(source.path, list(used.values())))
         table = file.read(list(used.values()))
@@ -139,7 +139,7 @@ def _columns(names: list[str], layout: Layout) -> dict[int, Column]:
 def _read_text(source: Source) -> Log:
     settings = source.settings
     settings.check_size([Declared("its text", (source.path.stat().st_size // 4,), 4)])
-    delimiter, header, layout = _find_header(source.path, source.setting("columns"))
+    delimiter, header, layout = _find_header(source)
     names = header.cells
     # Logs that were appended to repeat their header.
     body = (
@@ -161,9 +161,10 @@ def _read_text(source: Source) -> Log:
     return log
 
 
-def _find_header(path: Path, mapping: dict[str, Any]) -> tuple[str, Row, Layout]:
+def _find_header(source: Source) -> tuple[str, Row, Layout]:
     """The delimiter and the line that give the most names we know. Titles come before it."""
-    head = list(islice(lines(path), _LINES_BEFORE_HEADER))
+    head = list(islice(lines(source.path), _LINES_BEFORE_HEADER))
+    mapping: dict[str, Any] = source.setting("columns")
     candidates = [(d, row) for d in DELIMITERS for row in rows(head, d)]
     if not candidates:
         raise OnlookerError("It is empty. Give a header and one row a step.")
@@ -191,4 +192,4 @@ def _find_header(path: Path, mapping: dict[str, Any]) -> tuple[str, Row, Layout]
     header.cells[0] = header.cells[0].lstrip("# ")  # as numpy.savetxt writes it
     if delimiter == " " and not header.cells[0]:
         del header.cells[0]
-    return delimiter, header, find_layout(header.cells, mapping)
+    return delimiter, header, find_layout(header.cells, mapping, source.states_alone)

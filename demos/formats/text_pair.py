@@ -31,7 +31,8 @@ _ROLES = ("observations", "actions", "next_observations", "rewards", *_KINDS)
 
 
 def recognizes(source: Source) -> bool:
-    return source.path.is_dir() and "observations" in _files(source.path)
+    needed = {"observations"} if source.states_alone else {"observations", "actions"}
+    return source.path.is_dir() and needed <= _files(source.path).keys()
 
 
 def read(source: Source) -> Log:

@@ -9,7 +9,10 @@ _NUMBER = (int, float, np.number, np.bool_)
 
 
 def numbers_in(info: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in info.items() if isinstance(value, _NUMBER)}
+    single = {
+        k: v.item() if isinstance(v, np.ndarray) and v.size == 1 else v for k, v in info.items()
+    }
+    return {key: value for key, value in single.items() if isinstance(value, _NUMBER)}
 
 
 def stack_numbers(steps: Sequence[Mapping[str, Any]]) -> dict[str, np.ndarray]:

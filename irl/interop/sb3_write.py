@@ -35,7 +35,7 @@ def write_sb3(policy: Policy, path: Path) -> list[str]:
         raise OnlookerError(
             "Only a Gaussian or categorical MLP policy is a plain PPO policy. One of SAC, TD3, "
             "DDPG, DQN or gSDE, a function, or one with an encoder, a memory or a network of your "
-            "own cannot be exported so. Use --format onnx, or onlooker.load_policy."
+            "own cannot be exported so. Use onlooker.load_policy, or for most --format onnx."
         )
     _check_known(policy.observation_space)
     _check_known(policy.action_space)

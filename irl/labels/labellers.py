@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ...demos.demos import Demos
-from ...demos.files import write_bytes
+from ...demos.files import read_arrays, reading, write_arrays, write_bytes
 from ...demos.folders import OutputFolder
 from ...errors import OnlookerError
 from ..envs.rollout import Runner, as_demos
@@ -16,10 +17,10 @@ from ..envs.task import Task
 from ..models.policy import Policy
 from ..models.user_networks import user_code
 from ..runtime import Runtime, limit_threads
-from . import PAGE_FILE
+from . import PAGE_FILE, SEGMENTS_FILE
 from .page import Draw, labelling_page
 from .segments import Pair, Pool
-from .table import PREFERENCES, Labelled, read_comparisons
+from .table import Labelled, label_of, read_comparisons
 
 SAVED_FILE = "comparisons.csv"  # which is the person's, and so is never removed
 
@@ -71,13 +72,29 @@ class Labeller:
                 "them with rewards, or name a function or a person as the labeller."
             )
 
-    def by_true_return(self, pairs: Sequence[Pair]) -> Labelled:
-        return self.by_function(_greater_return, pairs)
+    def by_true_return(self, pair: Pair) -> float:
+        first, second = (np.sum(each.rewards) for each in self._pool.segments(pair))
+        return 0.5 if np.isclose(first, second, rtol=1e-9, atol=0) else float(first > second)
 
-    def by_function(self, prefer: Callable[..., Any], pairs: Sequence[Pair]) -> Labelled:
+    def by_function(self, prefer: Callable[..., Any], pair: Pair) -> float | None:
         with user_code("The labeller"):
-            answers = [prefer(*self._pool.segments(pair)) for pair in pairs]
-        return list(zip(pairs, map(_as_label, answers), strict=True))
+            answer = prefer(*self._pool.segments(pair))
+        answer = answer.item() if getattr(answer, "shape", None) == () else answer
+        if answer is None or isinstance(answer, str):
+            return label_of(answer or "")
+        if isinstance(answer, Real) and 0 <= float(answer) <= 1:
+            return float(answer)
+        raise OnlookerError(
+            f'The labeller returned {answer!r}. Return "first", "second", "equal", None to skip '
+            "the pair, or the probability that the first is better."
+        )
+
+    def from_file(self, path: Path) -> Labelled:
+        """With the rollouts that a person was shown, if they lie beside it."""
+        if (shown := path.with_name(SEGMENTS_FILE)).is_file():
+            with reading(shown):
+                self.restore(read_arrays(shown)[0])
+        return read_comparisons(path, self._pool)
 
     def by_person(
         self, pairs: Sequence[Pair], earlier: Labelled, title: str, draw: Draw | None
@@ -87,6 +104,8 @@ class Labeller:
         known = dict(earlier) | dict(read_comparisons(saved, self._pool) if saved.exists() else [])
         if not (waiting := [pair for pair in pairs if pair not in known]):
             return list(known.items())
+        if self.rollouts is not None:
+            write_arrays(self.folder.out / SEGMENTS_FILE, self.state(), {})
         write_bytes(page, labelling_page(self._pool, waiting, list(known.items()), title, draw))
         raise OnlookerError(
             f"{title} waits for {len(waiting)} comparisons. Open {page} in a browser, save its "
@@ -95,20 +114,3 @@ class Labeller:
 
     def _keep(self, rollouts: Demos) -> None:
         self.rollouts, self._pool = rollouts, Pool(self.demos.followed_by(rollouts))
-
-
-def _greater_return(first: Demos, second: Demos) -> float:
-    assert first.rewards is not None and second.rewards is not None
-    ours, theirs = first.rewards.sum(), second.rewards.sum()
-    return 0.5 if np.isclose(ours, theirs, rtol=1e-9, atol=0) else float(ours > theirs)
-
-
-def _as_label(answer: Any) -> float | None:
-    if answer is None or (isinstance(answer, str) and answer in (*PREFERENCES, "skip")):
-        return PREFERENCES.get(answer or "")
-    if isinstance(answer, Real | np.bool_) and 0 <= float(answer) <= 1:
-        return float(answer)
-    raise OnlookerError(
-        f'The labeller returned {answer!r}. Return "first", "second", "equal", None to skip the '
-        "pair, or the probability that the first is better."
-    )

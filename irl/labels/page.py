@@ -98,6 +98,8 @@ def _picture(frame: np.ndarray) -> np.ndarray:
         frame = np.moveaxis(frame, 0, -1)
     if frame.ndim == 3 and frame.shape[2] != 3:  # grey, RGBA, or a stack of frames
         frame = frame.mean(axis=2)
+    if frame.dtype.kind in "bf" and frame.max() <= 1:
+        frame = frame * 255
     picture = Image.fromarray(frame.clip(0, 255).astype(np.uint8)).convert("RGB")
     picture.thumbnail(_LARGEST_FRAME)
     return np.asarray(picture)

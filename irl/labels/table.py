@@ -38,6 +38,15 @@ def read_comparisons(path: Path, pool: Pool) -> Labelled:
         raise OnlookerError(f"{path}: {error}") from error
 
 
+def label_of(preference: str) -> float | None:
+    word = _ALIASES.get(preference.casefold(), preference.casefold())
+    if word not in (*PREFERENCES, "skip", ""):
+        raise OnlookerError(
+            f"The preference {preference!r} names no side. Write first, second, equal or skip."
+        )
+    return PREFERENCES.get(word)
+
+
 def as_row(pair: Pair, label: float | None, pool: Pool) -> list[int | str]:
     word = next((word for word, value in PREFERENCES.items() if value == label), "skip")
     return [*pair, word, pool.checksum(pair)]
@@ -72,15 +81,9 @@ def _comparison(row: Row, names: list[str], pool: Pool) -> tuple[Pair, float | N
                 "These are not the segments that were labelled. Use the demos, the seed and the "
                 "folder that the page was made from."
             )
-        word = cells.get("preference", "").casefold()
-        word = _ALIASES.get(word, word)
-        if word not in (*PREFERENCES, "skip", ""):
-            raise OnlookerError(
-                f"The preference {word!r} names no side. Write first, second, equal or skip."
-            )
+        return pair, label_of(cells.get("preference", ""))
     except OnlookerError as error:
         raise OnlookerError(f"Line {row.line}: {error}") from error
-    return pair, PREFERENCES.get(word)
 
 
 def _whole(name: str, cell: str) -> int:

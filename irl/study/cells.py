@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
+from ...errors import OnlookerError
 from ...features import GENERIC
 from ..envs.actors import idle_actor
 from ..later_settings import deciding_settings
@@ -89,10 +90,17 @@ class _Cell:
             source_digest(method, also=settings),
             source_digest(features),
         ]
+        if settings.needs.labels:
+            if settings.source == "person":
+                raise OnlookerError(
+                    "A study cannot wait for a person. Give preferences a labeller or comparisons, "
+                    "or use `onlooker recover`."
+                )
+            decides.append(settings.input_digest)
         job = self._add(
             name,
             jobs.recover,
-            decides + self._task_code() * settings.needs.simulator,
+            decides + self._task_code() * (settings.needs.simulator or settings.needs.labels),
             demos=self.demos,
             method=plan.asked.get(method, method),
             features=features,

@@ -7,6 +7,7 @@ Departures: the three take turns; the ensemble is fitted afresh in each round; a
 in a termination, after which it earns 0, so that the comparisons also settle what an ending costs.
 """
 
+import hashlib
 from dataclasses import field
 from itertools import islice
 from pathlib import Path
@@ -21,7 +22,7 @@ from ....errors import OnlookerError, import_named
 from ...envs.rollout import Rollout
 from ...labels.labellers import Labeller
 from ...labels.segments import Pair, Pool
-from ...labels.table import Labelled, read_comparisons
+from ...labels.table import Labelled
 from ...learners import find_learner
 from ...learners.training import CHECKPOINT_FILE, Training
 from ...models.reward import Reward
@@ -92,6 +93,14 @@ class Preferences:
             return None if self.comparisons else "person"
         return "true" if self.labeller is True else _imported(self.labeller)
 
+    @property
+    def input_digest(self) -> str | None:
+        """So that a resume notices a file of comparisons that has changed."""
+        if not (self.comparisons and Path(self.comparisons).is_file()):
+            return None
+        with Path(self.comparisons).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
     def fit(
         self, demos: Demos, runtime: Runtime, labeller: Labeller, simulator: Simulator | None = None
     ) -> Recovery:
@@ -101,6 +110,11 @@ class Preferences:
             warn_unused(self, _OF_ASKING, "without a labeller")
         if self.source != "person":
             warn_unused(self, ["draw"], "unless a person labels")
+        elif labeller.folder.is_replacing:
+            raise OnlookerError(
+                "--force would lose the segments that a person's comparisons are about. Choose "
+                "another --out, and to use those comparisons again, name their file as comparisons."
+            )
         if self.source == "true":
             labeller.need_rewards()
         if self.reward_net is not None:  # a faulty one is refused before anyone labels
@@ -109,7 +123,7 @@ class Preferences:
 
 
 class _Rounds:
-    """The checkpoint is that of a round whose pairs are chosen, and not yet labelled."""
+    """The checkpoint is that of a round whose pairs are chosen, and whose training is to come."""
 
     def __init__(
         self,
@@ -126,7 +140,7 @@ class _Rounds:
         self.reward: Reward | None = None
         self.training: Training | None = None
         if settings.comparisons:
-            self.labelled = read_comparisons(Path(settings.comparisons), labeller.pool)
+            self.labelled = labeller.from_file(Path(settings.comparisons))
         if simulator:
             (learner,) = configure(settings.generator_kwargs, find_learner(settings.generator)[1])
             self.training = Training(
@@ -179,19 +193,27 @@ class _Rounds:
     def _ask(self) -> None:
         settings, labeller, source = self.settings, self.labeller, self.settings.source
         if source == "person":
-            labeller.folder.keep()  # or its page would vanish with this process
             title = f"Round {self.round + 1} of {self.count}"
             draw = _imported(settings.draw)
             self.labelled = labeller.by_person(self.pending, self.labelled, title, draw)
-        elif source == "true":
-            rng = np.random.default_rng([self.runtime.seed, self.round, 1])
-            for pair, label in labeller.by_true_return(self.pending):
-                flips = label is not None and rng.random() < settings.flipped_labels
-                self.labelled.append((pair, 1 - (label or 0) if flips else label))
         elif source is not None:
-            self.labelled += labeller.by_function(source, self.pending)
+            try:
+                while self.pending:
+                    self.labelled.append((self.pending[0], self._label(self.pending[0])))
+                    del self.pending[0]
+            finally:
+                self._save()  # an answer may have been costly
         if all(label is None for _, label in self.labelled):
             raise OnlookerError("No pair has a preference. Label some as first, second or equal.")
+
+    def _label(self, pair: Pair) -> float | None:
+        if self.settings.source != "true":
+            return self.labeller.by_function(self.settings.source, pair)
+        label, rng = (
+            self.labeller.by_true_return(pair),
+            np.random.default_rng([self.runtime.seed, *pair]),
+        )
+        return 1 - label if rng.random() < self.settings.flipped_labels else label
 
     def _train(self, ensemble: Ensemble) -> None:
         if not (self.training and self.simulator):
