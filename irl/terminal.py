@@ -1,6 +1,7 @@
 """What the command line shows: progress on standard error, results on standard output."""
 
 import logging
+import re
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
@@ -177,7 +178,7 @@ def _show_comparison(console: Console, result: Mapping[str, Any]) -> None:
             f"{row['name']}: {line}"
             for row in group["agents"]
             for line in (row["in_words"], *row["warnings"])
-            if line and not any(each.endswith(line) for each in trust)
+            if line and not any(each.endswith(re.sub(r"^Seed \d+: ", "", line)) for each in trust)
         ]
         console.print("", *findings, *group["verdict"][len(trust) :], "", sep="\n", soft_wrap=True)
     for failure in result["failures"]:
