@@ -87,7 +87,7 @@ def outcome(name: str, out: Path) -> object:
         return onlooker.report(out)["groups"]
     if name == "import":
         return onlooker.load_demos(out).checksum()
-    if name in ("recover", "offline"):
+    if name == "offline":
         return onlooker.load_policy(out).network.parameters.tobytes()
     logged = [line.partition(",")[0] for line in (out / "log.csv").read_text().splitlines()]
     return logged, onlooker.inspect(out)["steps"]

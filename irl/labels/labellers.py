@@ -73,7 +73,7 @@ class Labeller:
             )
 
     def by_true_return(self, pair: Pair) -> float:
-        first, second = (np.sum(each.rewards) for each in self._pool.segments(pair))
+        first, second = (np.asarray(each.rewards).sum() for each in self._pool.segments(pair))
         return 0.5 if np.isclose(first, second, rtol=1e-9, atol=0) else float(first > second)
 
     def by_function(self, prefer: Callable[..., Any], pair: Pair) -> float | None:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Normal
 
-from ..models.generative import LOG_STD_RANGE, FlowPolicy, GenerativePolicy
+from ..models.generative import LOG_STD_RANGE, GenerativePolicy
 from ..models.modules import FlatModule
 from ..models.policy import Policy
 from ..models.trainable import Trainable
@@ -50,7 +50,7 @@ class AutogradSteps:
         self._loss: Callable[..., Tensor] = cloning_loss
         if isinstance(policy, GenerativePolicy):
             self.actor = Trainable.of_network(policy.network, device)
-            self._loss = flow_loss if isinstance(policy, FlowPolicy) else mixture_loss
+            self._loss = flow_loss if policy.model == "flow" else mixture_loss
         else:
             self.actor = Trainable.of_policy(policy, device)
         self._rng, self._least_log_std = np.random.default_rng([seed, 1]), least_log_std

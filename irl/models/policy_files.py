@@ -11,7 +11,7 @@ from ...demos.files import read_arrays, reading, write_arrays
 from ...demos.origin import Origin
 from ...demos.spaces import action_width, describe, space_from_json
 from ..accel.network import Network
-from .generative import HEADS
+from .generative import HEADS, GenerativePolicy
 from .networks import network_for
 from .normalizer import Normalizer
 from .policy import Head, HeadedPolicy, Policy
@@ -69,7 +69,7 @@ def policy_from_contents(
         return SB3Policy.from_contents(arrays, header, network)
     if header["model"] in HEADS:
         both = [space_from_json(header[name]) for name in _SPACES]
-        return HEADS[header["model"]].from_contents(arrays, header, both)
+        return GenerativePolicy.from_contents(arrays, header, both)
     return _built_in_policy(arrays, header)
 
 

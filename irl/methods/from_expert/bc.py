@@ -15,7 +15,7 @@ from ....demos.demos import Demos
 from ....demos.spaces import describe
 from ....errors import OnlookerError, unknown
 from ...models.action_units import ActionUnits
-from ...models.generative import HEADS
+from ...models.generative import GenerativePolicy
 from ...models.user_networks import check_network_settings
 from ...runtime import Runtime, limit_threads, progress
 from ...settings import (
@@ -96,7 +96,9 @@ class BC:
                 "Drop it: a categorical clone keeps several modes of a choice apart."
             )
         units = ActionUnits.of_data(demos.actions, both[1])
-        own = HEADS[self.head].shaped(both, self.net_arch, units, getattr(self, sizes[self.head]))
+        own = GenerativePolicy(
+            both, self.net_arch, units, self.head, getattr(self, sizes[self.head])
+        )
         # Components that start alike would stay alike.
         own.network.initialize(np.random.default_rng(runtime.seed), output_gain=0.3)
         parts = self.net_arch, self.batch_size, runtime.device, own, self.norm_obs
