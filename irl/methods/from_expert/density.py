@@ -34,7 +34,7 @@ class Density:
     needs: ClassVar[Needs] = Needs(simulator=True, vectors=True, actions=False)
     makes_reward: ClassVar[bool] = True
 
-    steps: Count = 300_000
+    steps: Count = 1_000_000
     bandwidth: Positive = 0.5  # of the Gaussian kernel, in standard deviations
     state_only: bool = False
     max_points: Count = 1000  # a sample of so many steps is kept. Each costs time in training
