@@ -2,7 +2,9 @@
 
 import difflib
 import importlib
+import re
 from collections.abc import Iterable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -42,3 +44,9 @@ def import_named(name: str) -> Any:
         raise OnlookerError(
             f"Cannot import {name}: {error}. Check the name, and that the module is on PYTHONPATH."
         ) from error
+
+
+def resolved(source: Any) -> Any:
+    """The object that `module:name` stands for, unless a file has that name."""
+    is_named = isinstance(source, str) and re.fullmatch(r"[A-Za-z_][\w.]*:\w+", source)
+    return import_named(source) if is_named and not Path(source).exists() else source

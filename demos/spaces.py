@@ -174,6 +174,15 @@ def unflatten(space: spaces.Space, rows: np.ndarray) -> Any:
     return rows.reshape(len(rows), *space.shape or ()).astype(space.dtype)
 
 
+def item_of(batch: Any, index: int) -> Any:
+    """One observation of a batch that `unflatten` gave."""
+    if isinstance(batch, dict):
+        return {key: item_of(part, index) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(item_of(part, index) for part in batch)
+    return batch[index]
+
+
 def column_order(wanted: spaces.Space, given: spaces.Space) -> np.ndarray | None:
     """The index that lays rows of `given` out as those of `wanted`, matching Dict keys by name.
 

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
@@ -18,7 +17,7 @@ from ..demos.load import ReadSettings, noting_unused, read_demos
 from ..demos.origin import Origin
 from ..demos.spaces import check_spaces
 from ..demos.store import stage_folders
-from ..errors import OnlookerError, import_named
+from ..errors import OnlookerError, resolved
 from ..features import GENERIC, feature_map
 from .envs.rollout import as_demos, sample_steps
 from .envs.task import Task, TaskSettings, TaskSource
@@ -227,12 +226,6 @@ def open_expert(
     if isinstance(given, Demos) or (isinstance(given, str | FilePath) and not holds_policy(given)):
         return open_demos(source, task, reading)
     return open_policy(source, task, trust_pickle, network)
-
-
-def resolved(source: Any) -> Any:
-    """The object that `module:name` stands for, unless a file has that name."""
-    is_named = isinstance(source, str) and re.fullmatch(r"[A-Za-z_][\w.]*:\w+", source)
-    return import_named(source) if is_named and not Path(source).exists() else source
 
 
 def networks_in(network: Network) -> list[Any]:

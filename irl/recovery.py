@@ -246,7 +246,7 @@ def _with_clone(name: str, found: object, demos: Demos, runtime: Runtime) -> Rec
         raise OnlookerError(f"{name}.fit returned {name_of(found)}. Return an onlooker.Recovery.")
     if found.clone is not None:
         return found
-    return replace(found, clone=BC().fit(demos, replace(runtime, device="cpu")).clone)
+    return replace(found, clone=BC().clone(demos, replace(runtime, device="cpu")))
 
 
 def _warn_of_idle_options(

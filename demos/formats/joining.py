@@ -12,7 +12,6 @@ from ..marks import as_steps
 from .source import Source
 
 _SHARED = (
-    "has_actions",
     "observation_space",
     "action_space",
     "task",
@@ -60,7 +59,8 @@ def join(logs: Mapping[str, Log], source: Source) -> Log:
         }
         streams += [name] * (int(log.streams.max()) + 1)
         notes += log.notes
-    joined = Log.of_episodes(parts, **{field: getattr(first, field) for field in _SHARED})
+    shared = {field: getattr(first, field) for field in ("has_actions", *_SHARED)}
+    joined = Log.of_episodes(parts, **shared)
     read = [logs[name] for name in parts]
     if all(log.episode is None for log in read):
         joined.episode = None

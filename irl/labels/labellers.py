@@ -35,15 +35,12 @@ class Labeller:
     task: Task | None
     folder: OutputFolder
     rollouts: Demos | None = None
+    pool: Pool = field(init=False)  # without rewards
     _pool: Pool = field(init=False)
 
     def __post_init__(self) -> None:
         self.demos = replace(self.demos, features=None, feature_names=(), feature_map=None)
-        self._pool = Pool(self.demos)
-
-    @property
-    def pool(self) -> Pool:
-        return Pool(replace(self._pool.demos, rewards=None))
+        self._offer(self.demos)
 
     def roll_out(self, policy: Policy, steps: int, runtime: Runtime) -> None:
         """Add about so many `steps` with sampled actions."""
@@ -113,4 +110,9 @@ class Labeller:
         )
 
     def _keep(self, rollouts: Demos) -> None:
-        self.rollouts, self._pool = rollouts, Pool(self.demos.followed_by(rollouts))
+        self.rollouts = rollouts
+        self._offer(self.demos.followed_by(rollouts))
+
+    def _offer(self, steps: Demos) -> None:
+        self._pool = Pool(steps)
+        self.pool = Pool(replace(self._pool.demos, rewards=None))

@@ -12,7 +12,7 @@ from PIL import Image
 
 from ...demos.demos import Demos
 from ...demos.layout import Layout
-from ...demos.spaces import unflatten
+from ...demos.spaces import item_of, unflatten
 from ...errors import OnlookerError
 from ..models.user_networks import user_code
 from ..scoring.intervals import significant
@@ -71,7 +71,8 @@ def _film(segment: Demos, draw: Draw | None) -> dict[str, Any]:
     rows = segment.next_observations[:: -(-segment.steps // _MOST_FRAMES)]
     if draw is not None:
         with user_code("The setting draw"):
-            frames = [np.asarray(draw(_first(unflatten(space, row[None])))) for row in rows]
+            batch = unflatten(space, rows)
+            frames = [np.asarray(draw(item_of(batch, index))) for index in range(len(rows))]
     elif images:
         frames = [row[images[0].columns].reshape(images[0].shape) for row in rows]
     else:
@@ -80,12 +81,6 @@ def _film(segment: Demos, draw: Draw | None) -> dict[str, Any]:
     Image.fromarray(strip).save(file, "PNG")
     encoded = base64.b64encode(file.getvalue()).decode()
     return {"film": f"data:image/png;base64,{encoded}", "frames": len(frames)}
-
-
-def _first(batch: Any) -> Any:
-    if isinstance(batch, dict):
-        return {key: _first(part) for key, part in batch.items()}
-    return tuple(map(_first, batch)) if isinstance(batch, tuple) else batch[0]
 
 
 def _picture(frame: np.ndarray) -> np.ndarray:

@@ -19,7 +19,12 @@ def train_resumably(
             objective.restore(state)
     for _ in training.stages(f"Training {name}"):
         metrics = objective.metrics[-1] if objective and objective.metrics else {}
-        row = {key: value for key, value in training.log[-1].items() if "return" not in key}
-        simulator.log(row | metrics, training.agent.policy)
+        log_stage(training, simulator, metrics)
         if folder and (stages - training.stages_done) % -(-stages // _CHECKPOINTS) == 0:
             training.write_checkpoint(folder, objective.state() if metrics else None)
+
+
+def log_stage(training: Training, simulator: Simulator, metrics: dict[str, Any]) -> None:
+    """Without the returns, which mean nothing while the reward changes."""
+    row = {key: value for key, value in training.log[-1].items() if "return" not in key}
+    simulator.log(row | metrics, training.agent.policy)

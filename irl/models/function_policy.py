@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ...demos.spaces import action_shape, column_order, describe, unflatten
+from ...demos.spaces import action_shape, column_order, describe, item_of, unflatten
 from ...errors import OnlookerError
 from ..settings import qualified_name
 from .policy import Policy, cannot_train
@@ -50,7 +50,7 @@ class FunctionPolicy(Policy):
         batch = unflatten(space, observations if order is None else observations[:, order])
         if not hasattr(self.function, "predict"):
             with user_code(f"The policy {self.name}"):
-                actions = [self.function(_item(batch, index)) for index in range(count)]
+                actions = [self.function(item_of(batch, index)) for index in range(count)]
             return self._checked([self._numbers(action, 1) for action in actions]), state
         options = {"state": state, "episode_start": starts, "deterministic": noise is None}
         sampling = noise is not None and "torch" in sys.modules
@@ -108,11 +108,3 @@ class FunctionPolicy(Policy):
                 f"{self.action_space}. Return one that is."
             )
         return actions.astype(np.int64)
-
-
-def _item(batch: Any, index: int) -> Any:
-    if isinstance(batch, dict):
-        return {key: _item(part, index) for key, part in batch.items()}
-    if isinstance(batch, tuple):
-        return tuple(_item(part, index) for part in batch)
-    return batch[index]

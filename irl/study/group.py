@@ -13,7 +13,7 @@ from ...demos.layout import Layout
 from ...demos.load import ReadSettings
 from ...demos.spaces import check_spaces
 from ...demos.states import need_actions
-from ...errors import OnlookerError
+from ...errors import OnlookerError, resolved
 from ...features import GENERIC
 from ..checks.settings import CheckSettings, split_settings
 from ..envs.rollout import as_demos, sample_steps
@@ -24,7 +24,7 @@ from ..later_settings import deciding_settings
 from ..learners import find_learner
 from ..learners.base import starts_from_clone, whole_stages
 from ..learners.training import EvaluationSettings
-from ..loading import open_demos, open_policy, own_networks, resolved
+from ..loading import open_demos, open_policy, own_networks
 from ..methods.base import staged
 from ..offline.command import check_offline
 from ..pipeline import DEFAULT_STAGES

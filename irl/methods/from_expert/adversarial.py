@@ -100,7 +100,7 @@ class Adversarial:
         given = self._given()
         shape = ["policy_net", "policy_net_kwargs"] if given.get("policy_net") else ["net_arch"]
         cloning = {name: given[name] for name in (*shape, "norm_obs") if name in given}
-        clone = configure(cloning, BC)[0].fit(demos, runtime).clone
+        clone = configure(cloning, BC)[0].clone(demos, runtime)
         if type(clone) is Policy and not clone.discrete:
             scale = ActionUnits.of(clone.action_space, clone).scale
             clone.log_std[:] = given.get("log_std_init", self.log_std_init) + np.log(scale)

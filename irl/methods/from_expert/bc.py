@@ -16,6 +16,7 @@ from ....demos.spaces import describe
 from ....errors import OnlookerError, unknown
 from ...models.action_units import ActionUnits
 from ...models.generative import GenerativePolicy
+from ...models.policy import Policy
 from ...models.user_networks import check_network_settings
 from ...runtime import Runtime, limit_threads, progress
 from ...settings import (
@@ -65,6 +66,16 @@ class BC:
         check_network_settings("policy_net", self.policy_net, self.policy_net_kwargs)
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
+        clone, cloned = self._clone_of(demos, runtime)
+        warnings = [_SEVERAL_MODES] if clone.gaussian and has_several_modes(cloned, clone) else []
+        return Recovery(clone=clone, summary={"cloned_steps": cloned.steps, "warnings": warnings})
+
+    def clone(self, demos: Demos, runtime: Runtime) -> Policy:
+        """The policy alone, for the methods that need one."""
+        return self._clone_of(demos, runtime)[0]
+
+    def _clone_of(self, demos: Demos, runtime: Runtime) -> tuple[Policy, Demos]:
+        """With the steps that it imitates."""
         starts = np.unique(demos.stage, return_index=True)[1]
         if len(starts) == 1:
             warn_unused(self, ["last_stages", "warm_stages"], "on demos of one stage")
@@ -79,9 +90,7 @@ class BC:
                 rate = self.learning_rate / (1 if start == spans[0] else 3)
                 cloner.fit(chosen, rate, self.held_out, self.n_epochs)
                 advance(1)
-        clone = cloner.policy()
-        warnings = [_SEVERAL_MODES] if clone.gaussian and has_several_modes(chosen, clone) else []
-        return Recovery(clone=clone, summary={"cloned_steps": chosen.steps, "warnings": warnings})
+        return cloner.policy(), chosen
 
     def _cloner(self, demos: Demos, runtime: Runtime) -> Cloner:
         sizes = {"mixture": "n_components", "flow": "flow_steps"}

@@ -90,8 +90,7 @@ class LfL:
             raise OnlookerError("lfl needs next observations, and a stage has none. Log them.")
         if len(stages) < self.last_stages:
             warn_unused(self, ["last_stages"], f"beyond the {len(stages)} stages of the demos")
-        clone = BC().fit(narrow, runtime).clone
-        assert clone is not None
+        clone = BC().clone(narrow, runtime)
         units = _standard_units(demos)
         with limit_threads(1):
             cloner = Cloner(narrow, runtime.seed)

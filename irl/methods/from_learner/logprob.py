@@ -23,8 +23,7 @@ class LogProbability:
         check_endings(self.endings)
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
-        clone = BC().fit(demos, runtime).clone
-        assert clone is not None
+        clone = BC().clone(demos, runtime)
         last = demos.by_stage()[-1]
         reward = LogProbabilityReward.shifted(clone, last.observations, last.actions)
         summary = value_endings(reward, demos, self.endings)

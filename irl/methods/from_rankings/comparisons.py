@@ -79,7 +79,8 @@ class Ensemble(NamedTuple):
         """The variance of the members' probabilities that the first is better."""
         rows, mask = padded_rows(pool, pairs)
         used, places = np.unique(rows, return_inverse=True)
-        values = np.array([logged_values(each, pool.demos.select(used)) for each in self.members])
+        steps = pool.demos.select(used)
+        values = np.array([logged_values(each, steps) for each in self.members])
         returns = (values[:, places.reshape(mask.shape)] * mask).sum(axis=3)
         return np.tanh((returns[..., 0] - returns[..., 1]) / 2).var(axis=0) / 4
 

@@ -47,8 +47,7 @@ class DREX(TREX):
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:  # type: ignore[override]
         if self.reward_net is not None:  # a faulty one is refused before the rollouts
             UserModel(self.reward_net, self.reward_net_kwargs, demos, runtime.seed, "cpu")
-        clone = BC().fit(demos, runtime).clone
-        assert clone is not None
+        clone = BC().clone(demos, runtime)
         levels = []
         with limit_threads(1), progress("Rolling out noisy clones", self.noise_levels) as advance:
             episodes = 0

@@ -18,7 +18,7 @@ from annotated_types import Gt, Le, Lt
 
 from ....demos.demos import Demos
 from ....demos.files import read_arrays, reading, write_arrays
-from ....errors import OnlookerError, import_named
+from ....errors import OnlookerError, resolved
 from ...envs.rollout import Rollout
 from ...labels.labellers import Labeller
 from ...labels.segments import Pair, Pool
@@ -37,6 +37,7 @@ from ...settings import (
     warn_unused,
 )
 from ..base import Needs, Recovery, Simulator
+from ..resumable import log_stage
 from ..reward_models import UserModel, check_reward_net
 from .comparisons import Ensemble
 
@@ -81,7 +82,7 @@ class Preferences:
             raise OnlookerError(
                 f"The setting labeller is person, true, or module:function, not {self.labeller!r}."
             )
-        if not (self.draw is None or callable(_imported(self.draw))):
+        if not (self.draw is None or callable(resolved(self.draw))):
             raise OnlookerError(f"The setting draw is module:function, not {self.draw!r}.")
         if self.flipped_labels < 0 or (self.flipped_labels and self.source != "true"):
             raise OnlookerError("flipped_labels is a share, and goes with labeller=true.")
@@ -91,7 +92,7 @@ class Preferences:
         """Of new labels, if any are asked for."""
         if self.labeller is None:
             return None if self.comparisons else "person"
-        return "true" if self.labeller is True else _imported(self.labeller)
+        return "true" if self.labeller is True else resolved(self.labeller)
 
     @property
     def input_digest(self) -> str | None:
@@ -194,7 +195,7 @@ class _Rounds:
         settings, labeller, source = self.settings, self.labeller, self.settings.source
         if source == "person":
             title = f"Round {self.round + 1} of {self.count}"
-            draw = _imported(settings.draw)
+            draw = resolved(settings.draw)
             self.labelled = labeller.by_person(self.pending, self.labelled, title, draw)
         elif source is not None:
             try:
@@ -224,8 +225,7 @@ class _Rounds:
         metrics = {"comparisons": len(self.labelled), "held_out_accuracy": ensemble.accuracy}
         running = training.stages(f"Training in round {self.round}")
         for _ in islice(running, due):
-            row = {key: value for key, value in training.log[-1].items() if "return" not in key}
-            self.simulator.log(row | metrics, training.agent.policy)
+            log_stage(training, self.simulator, metrics)
         running.close()
 
     def _recovery(self, ensemble: Ensemble) -> Recovery:
@@ -288,7 +288,3 @@ def _random_pairs(
     others = np.where(rng.random(count) < 0.5, rng.choice(new, count), rng.choice(starts, count))
     rows = rng.permuted(np.column_stack([rng.choice(new, count), others]), axis=1)
     return [pool.pair(first, second, length) for first, second in rows.tolist() if first != second]
-
-
-def _imported(given: Any) -> Any:
-    return import_named(given) if isinstance(given, str) and ":" in given else given
