@@ -184,7 +184,10 @@ def recover(
             if played and found.reward and checking.check:
                 folder.begin()  # so that its fresh agents can be resumed from
             on_cpu = replace(runtime, device="cpu")
-            checker = Check(unrewarded, played, computed, checking, on_cpu, folder.path, matching)
+            taken = getattr(chosen, "steps", 0) if simulator and ":" not in name else 0
+            checker = Check(
+                unrewarded, played, computed, checking, on_cpu, folder.path, matching, taken
+            )
             if needs.labels:
                 verdict = without_a_target(found)
             else:

@@ -45,6 +45,9 @@ _BOUNDS = {
     Lt: ("lt", "below"),
     Le: ("le", "at most"),
 }
+# A key of a field's metadata. None is stored as this, the default of an earlier release.
+STORED_DEFAULT = "stored_default"
+
 _UNIONS = (types.UnionType, Union)
 _used_elsewhere: ContextVar[tuple[str, ...]] = ContextVar("used_elsewhere", default=())
 
@@ -140,9 +143,10 @@ def names(target: Any) -> list[str]:
 
 
 def as_json(settings: Any) -> dict[str, Any]:
-    values = (
-        {} if isinstance(settings, type) else {n: getattr(settings, n) for n in names(settings)}
-    )
+    values = {}
+    for each in fields(settings) if names(settings) and not isinstance(settings, type) else ():
+        value = getattr(settings, each.name)
+        values[each.name] = each.metadata.get(STORED_DEFAULT) if value is None else value
     return json.loads(json.dumps(values, default=as_text))
 
 

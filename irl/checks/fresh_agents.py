@@ -14,7 +14,7 @@ from ...demos.files import read_arrays, reading, write_arrays
 from ...demos.spaces import width
 from ...errors import OnlookerError
 from ...features import FeatureMap
-from ..envs.actors import random_actor
+from ..envs.actors import Actor, random_actor
 from ..envs.rollout import Rollout, Runner, as_demos, sample_steps
 from ..envs.task import Task
 from ..learners.ppo import PPO
@@ -45,6 +45,7 @@ class FreshAgents:
     random_steps: int
     runtime: Runtime
     folder: Path | None
+    deterministic: bool = False  # as an expert's episodes mostly are
     trained: int = 0
 
     @classmethod
@@ -58,16 +59,21 @@ class FreshAgents:
         folder: Path | None,
         off_policy: bool,
         fewest: int,
+        method_steps: int = 0,
     ) -> "FreshAgents":
         """As long as the learner took, or longer where PPO needs it, while `fewest` agents fit.
 
-        An expert's episodes say nothing of that, so there one agent gets the whole budget.
+        An expert's episodes say nothing of that, so there one agent gets the whole budget. It is
+        measured against the `method_steps` that a method took in the simulator, if they are more.
         """
         budget = int(settings.check_budget * demos.steps)
+        if demos.stages == 1:
+            usual_share = settings.check_budget / CheckSettings.check_budget
+            budget = max(budget, int(usual_share * method_steps))
         random_steps = (
             min(_ENVS * min(task.time_limit or 1000, 1000), budget // 24) // _ENVS * _ENVS
         )
-        budget -= random_steps
+        budget -= random_steps * (1 + (demos.stages == 1))
         wanted = max(demos.steps * (1 + off_policy), _USUAL_STEPS) if demos.stages > 1 else budget
         steps = min(wanted, max(budget // fewest, min(demos.steps, budget)))
         steps = settings.check_steps or steps
@@ -79,23 +85,23 @@ class FreshAgents:
         if steps < _FEWEST_STEPS and not settings.check_steps:
             count = 0
         sizes = steps, count, max(random_steps, _ENVS)
-        return cls(task.unpaid(), features, learner, *sizes, runtime, folder)
+        return cls(task.unpaid(), features, learner, *sizes, runtime, folder, demos.stages == 1)
 
     @property
     def steps_used(self) -> int:
-        return self.random_steps + self.trained * self.steps
+        return self.random_steps + self.trained * self._cost
+
+    @property
+    def _cost(self) -> int:
+        return self.steps + self.deterministic * self.random_steps
 
     def random(self, reward: Reward) -> Demos:
         """The steps of a random policy, with the features that `reward` reads."""
         seed = self._runtime(0).seed
-        actor = random_actor(self.task.action_space, seed)
-        with Runner(self.task, _ENVS, seed, self.runtime.threads) as runner:
-            length = min(self.random_steps, self._shown_steps) // _ENVS
-            rollout = runner.collect(lambda obs, _: actor(obs, runner.starts), max(length, 1))
-        return self._as_demos(rollout, reward)
+        return self._as_demos(self._play(random_actor(self.task.action_space, seed), seed), reward)
 
     def train(self, reward: Reward, label: str) -> Demos:
-        """The last steps of the next agent's training."""
+        """The last steps of the next agent's training, or those of its likeliest actions after."""
         self.trained += 1
         reward = self._with_features(reward)
         prefix = f"{self.trained}."
@@ -114,11 +120,19 @@ class FreshAgents:
         training = Training(self.task, self.learner, runtime, objective, self.steps)
         stages = min(self._shown_steps, self.steps // 6) // self.learner.steps_per_stage
         last = deque((stage.rollouts for stage in training.stages(label)), max(stages, 1))
-        steps = self._as_demos(Rollout.joined([*chain(*last)]), reward)
+        shown = Rollout.joined([*chain(*last)])
+        if self.deterministic:
+            shown = self._play(training.agent.policy.actor(), runtime.seed)
+        steps = self._as_demos(shown, reward)
         if self.folder:
             self._kept.update({prefix + name: column for name, column in steps.columns().items()})
             write_arrays(self.folder / AGENTS_FILE, self._kept, {})
         return steps
+
+    def _play(self, actor: Actor, seed: int) -> Rollout:
+        with Runner(self.task, _ENVS, seed, self.runtime.threads) as runner:
+            length = min(self.random_steps, self._shown_steps) // _ENVS
+            return runner.collect(lambda obs, _: actor(obs, runner.starts), max(length, 1))
 
     @cached_property
     def _kept(self) -> dict[str, np.ndarray]:

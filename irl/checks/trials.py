@@ -1,7 +1,7 @@
 """A reward put to the test: what a fresh agent came to do on it, and what is wrong with that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -58,8 +58,18 @@ class Trials:
     ) -> "Trials":
         """`others` are rewards that the log speaks for."""
         scale = Scale.of(demos, agents.random(reward), others, agents.task.time_limit)
-        who = "learner" if demos.stages > 1 else "expert"
-        return cls(agents, scale, settings, seeks_endings(demos), who)
+        if demos.stages > 1:
+            return cls(agents, scale, settings, seeks_endings(demos), "learner")
+        return cls(agents, scale, settings, False, "expert").for_reward(reward)
+
+    def for_reward(self, reward: Reward) -> "Trials":
+        """An expert seeks its endings if it is quicker than chance, or `reward` favours them."""
+        expert, endings = self.scale.last, reward.endings
+        ends = expert.next_observations[expert.terminated]
+        favoured = bool(len(ends) and endings and endings.at(ends).mean() > endings.other)
+        is_quick = mean_length(expert) < _EARLY * mean_length(self.scale.random)
+        seeks = terminated_share(expert) > 0.5 and (favoured or is_quick)
+        return replace(self, seeks_endings=seeks)
 
     @cached_property
     def usual_ending(self) -> Endings | None:

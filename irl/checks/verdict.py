@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ...demos.demos import Demos
 from ...demos.layout import Layout
 from ...errors import OnlookerError
@@ -20,7 +22,7 @@ from ..models.reward import Reward
 from ..runtime import Runtime
 from .fresh_agents import FreshAgents
 from .log_checks import doubts_of_log, doubts_of_reward
-from .repair import Repair
+from .repair import Attempt, Repair
 from .settings import CheckSettings
 from .trials import Trial, Trials
 
@@ -46,6 +48,7 @@ class Check:
     runtime: Runtime
     folder: Path | None = None  # where finished agents are kept, to resume from
     matching: GradientMatching = field(default_factory=GradientMatching)
+    method_steps: int = 0  # that the method itself was given in the simulator
 
     def of_recovery(
         self, found: Recovery, evidence: Evidence | None
@@ -55,6 +58,8 @@ class Check:
             return found, {}
         doubts = found.summary.get("warnings", [])
         try:
+            if self._may_retry(found):
+                return self._with_retry(found)
             if evidence is None or self._doubts_of_log or self._obstacle(found.reward):
                 return found, self.of_reward(found.reward, doubts)
             return self._with_repair(found, evidence)
@@ -87,6 +92,29 @@ class Check:
         trials = Trials.of(self.demos, agents, reward, others, self.settings)
         return _verdict_of(trials.run(reward, _CHECKING), trials)
 
+    def _may_retry(self, found: Recovery) -> bool:
+        assert found.reward is not None
+        offered = found._repair is not None and self.settings.repair and self.demos.stages == 1
+        return offered and not (found.summary["warnings"] or self._obstacle(found.reward))
+
+    def _with_retry(self, found: Recovery) -> tuple[Recovery, dict[str, Any]]:
+        """An expert's reward, or else the method's repair of it, if that does better."""
+        assert found.reward is not None and found._repair is not None
+        agents = self._agents(None, 1)
+        trials = Trials.of(self.demos, agents, found.reward, [], self.settings)
+        attempts = [Attempt("the method's reward", found, trials.run(found.reward, _CHECKING))]
+        judges = [trials]
+        if attempts[0].trial.faults:
+            repaired = found._repair(attempts[0].trial.steps)
+            assert repaired.reward is not None
+            judges.append(trials.for_reward(repaired.reward))
+            trial = judges[1].run(repaired.reward, "Checking the repaired reward")
+            attempts.append(Attempt("its repair", repaired, trial))
+        best = int(np.argmax([attempt.merit for attempt in attempts]))
+        result = _verdict_of(attempts[best].trial, judges[best])
+        result["check"]["tried"] = _tried(attempts, attempts[best])
+        return attempts[best].found, result
+
     def _with_repair(self, found: Recovery, evidence: Evidence) -> tuple[Recovery, dict[str, Any]]:
         """The best of natgrad's rewards, and the verdict of an agent that had no part in that."""
         assert found.reward is not None and found.clone is not None
@@ -104,10 +132,7 @@ class Check:
             chosen = repair.choose(found, agents.count - agents.trained - 1)
             if chosen.trial is not trial:
                 result, _ = self._conclude(chosen.found, trials)
-        tried = [
-            {"reward": each.name, **each.trial.summary(), "chosen": each is chosen}
-            for each in repair.attempts
-        ]
+        tried = _tried(repair.attempts, chosen)
         result["check"] |= {"simulator_steps": agents.steps_used, "tried": tried}
         return replace(chosen.found, clone=found.clone), result
 
@@ -156,7 +181,7 @@ class Check:
         of_agent = {"gamma": self.matching.gamma} | self.settings.check_agent
         settings = replace(self.settings, check_agent=of_agent)
         parts = self.task, self.features, self.demos, settings, self.runtime, self.folder
-        return FreshAgents.within_budget(*parts, off_policy, fewest)
+        return FreshAgents.within_budget(*parts, off_policy, fewest, self.method_steps)
 
 
 def without_a_target(found: Recovery) -> dict[str, Any]:
@@ -165,6 +190,10 @@ def without_a_target(found: Recovery) -> dict[str, Any]:
     if doubts := found.summary["warnings"]:
         return _verdict(doubts, hint)
     return _verdict([], "") | {"reasons": [f"Comparisons show nothing to match. {hint}"]}
+
+
+def _tried(attempts: Sequence[Attempt], chosen: Attempt) -> list[dict[str, Any]]:
+    return [{"reward": x.name, **x.trial.summary(), "chosen": x is chosen} for x in attempts]
 
 
 def _verdict_of(trial: Trial, trials: Trials) -> dict[str, Any]:

@@ -14,8 +14,10 @@ from ...errors import OnlookerError
 from ...features import rbf
 from ...features.generic import Term
 from ..models.endings import Endings
+from ..models.guided_reward import GuidedReward
 from ..models.linear_reward import LinearReward
 from ..models.network_reward import NetworkReward
+from ..models.policy import Policy
 from ..models.residual_reward import ResidualReward
 from ..models.reward import LogProbabilityReward, ReorderedReward, Reward
 from ..models.tabular import TabularReward
@@ -150,8 +152,25 @@ def _linear(graph: Graph, reward: LinearReward, inputs: Inputs) -> str:
 
 
 def _residual(graph: Graph, reward: ResidualReward, inputs: Inputs) -> str:
-    policy = reward.policy
-    outputs = policy_outputs(graph, policy, inputs.observations)
+    outputs = policy_outputs(graph, reward.policy, inputs.observations)
+    likeness = _likeness(graph, reward.policy, outputs, inputs)
+    residue = graph("Add", graph("Mul", likeness, float(reward.weight)), float(reward.shift))
+    return graph("Add", _linear(graph, reward.formula, inputs), residue)
+
+
+def _guided(graph: Graph, reward: GuidedReward, inputs: Inputs) -> str:
+    never = graph("And", inputs.terminated, graph("Not", inputs.terminated))
+    base = _REWARDS[type(reward.base)](graph, reward.base, inputs._replace(terminated=never))
+    x = graph("Div", graph("Sub", base, float(reward.low)), float(reward.high - reward.low))
+    outputs = policy_outputs(graph, reward.guide, inputs.observations)
+    if isinstance(space := reward.action_space, spaces.Box):
+        outputs = graph.clip(outputs, space.low.ravel(), space.high.ravel())
+    gated = graph("Mul", graph.clip(x, 0.0, 1.0), _likeness(graph, reward.guide, outputs, inputs))
+    guidance = graph("Mul", gated, float(reward.weight))
+    return graph("Add", graph("Add", x, guidance), float(reward.shift))
+
+
+def _likeness(graph: Graph, policy: Policy, outputs: str, inputs: Inputs) -> str:
     if choices := policy.choices:
         parts = [graph("Slice", outputs, [at.start], [at.stop], [1]) for at in choices.columns]
         most = graph("Concat", *(graph("ReduceMax", each, axes=[1]) for each in parts), axis=1)
@@ -163,9 +182,7 @@ def _residual(graph: Graph, reward: ResidualReward, inputs: Inputs) -> str:
     else:
         z = graph("Mul", graph("Sub", inputs.actions, outputs), np.exp(-policy.log_std))
         terms, count = graph("Mul", graph("Mul", z, z), -0.5), len(policy.log_std)
-    likeness = graph("Exp", graph("Div", graph.row_sums(terms), float(count)))
-    residue = graph("Add", graph("Mul", likeness, float(reward.weight)), float(reward.shift))
-    return graph("Add", _linear(graph, reward.formula, inputs), residue)
+    return graph("Exp", graph("Div", graph.row_sums(terms), float(count)))
 
 
 def _term(graph: Graph, reward: Reward, term: Term, inputs: Inputs) -> str:
@@ -258,6 +275,7 @@ def _tabular(graph: Graph, reward: TabularReward, inputs: Inputs) -> str:
 
 
 _REWARDS: dict[type, Callable[[Graph, Any, Inputs], str]] = {
+    GuidedReward: _guided,
     LinearReward: _linear,
     LogProbabilityReward: _log_probability,
     NetworkReward: _network,

@@ -91,6 +91,10 @@ class Training:
                     advance(len(rollout))
                 yield stage
 
+    def follow(self, earlier: "Training") -> None:
+        """Go on with the steps that remain after `earlier`, with this training's own agent."""
+        self.log, self._next_episode = [*earlier.log], earlier._next_episode
+
     def write_checkpoint(self, folder: Path, others: dict[str, np.ndarray] | None = None) -> None:
         """With the state of `others` that change in the training, such as a discriminator."""
         header = {"log": self.log, "next_episode": self._next_episode}

@@ -39,6 +39,7 @@ class Evidence(NamedTuple):
     levels: np.ndarray  # each rank that there is
     steps: np.ndarray  # how many steps were taken at it
     ongoing: np.ndarray  # a sample of the states that end nothing
+    of_expert: int = 0  # so many of the last terminal states are an expert's
 
     def hazard_growth(self, chosen: np.ndarray | slice = slice(None)) -> tuple[float, float]:
         """The rise with rank of ln(such endings a step), to first order, and its standard error."""
@@ -75,6 +76,8 @@ def good_endings(evidence: Evidence, imitating: bool = False) -> Endings | None:
     else:
         rival = max(mask[evidence.ranks >= _BEST].sum() for mask in masks)
         chosen = [mask for mask in masks if _is_goal(evidence, mask, rival, imitating)]
+    if lie_apart and evidence.of_expert:  # a policy that imitates may fail in a place of its own
+        chosen = [mask for mask in chosen if mask[-evidence.of_expert :].any()]
     if not chosen:
         return None
     good = np.any(chosen, axis=0)

@@ -6,7 +6,8 @@ from ...demos.demos import Demos
 from ..models.endings import Endings
 from .endings import thinned
 
-_FEWEST = 20  # terminations
+_FEWEST, _FEWEST_EXACT = 20, 3  # terminations
+_MOSTLY = 0.8  # of them
 _WIDTH = 8.0  # median absolute deviations to either side, which is over five standard ones
 _TELLING = 0.5  # the greatest share of ordinary steps within a bound, over that of terminations
 _ROOMY = 0.93  # the least share of terminations within a bound, over that of the roomiest
@@ -35,6 +36,19 @@ def usual_ending(steps: Demos) -> Endings | None:
     low, high = ((middle + sign * margin)[None, columns] for sign in (-1, 1))
     box = Endings(columns, low, high, np.ones(1))
     return box if box.at(ends).mean() > 0.5 else None
+
+
+def exact_ending(steps: Demos) -> Endings | None:
+    """A box with the value 1 about what a few different terminal states have exactly in common."""
+    ends = steps.next_observations[steps.terminated].astype(np.float32)
+    if len(np.unique(ends, axis=0)) < _FEWEST_EXACT:
+        return None
+    middle = np.median(ends, axis=0)
+    others = steps.observations[thinned(np.arange(steps.steps), len(middle))].astype(np.float32)
+    shares = [(x == middle).mean(axis=0) for x in (ends, others)]
+    columns = np.flatnonzero((shares[0] >= _MOSTLY) & (shares[1] < _TELLING * shares[0]))
+    box = Endings(columns, middle[None, columns], middle[None, columns], np.ones(1))
+    return box if len(columns) and box.at(ends).mean() >= _MOSTLY else None
 
 
 def share_ending_in(box: Endings, steps: Demos) -> float:

@@ -11,6 +11,16 @@ from .policy_files import policy_from_contents
 from .reward import Contents, Reward
 
 
+def action_likeness(
+    policy: Policy, observations: np.ndarray, actions: np.ndarray, best: np.ndarray
+) -> np.ndarray:
+    """(π(a|s) / π(best|s))^(1/d) for an action of d parts. A Gaussian is centred on `best`."""
+    if policy.choices:
+        taken, most = (policy.log_probability(observations, each) for each in (actions, best))
+        return np.exp((taken - most) / len(policy.choices.counts))
+    return np.exp(-0.5 * np.square((actions - best) * np.exp(-policy.log_std)).mean(axis=1))
+
+
 class ResidualReward(Reward):
     """formula + weight · (π(a|s) / max π(·|s))^(1/d) + shift, for an action of d parts.
 
@@ -35,12 +45,7 @@ class ResidualReward(Reward):
 
     def likeness(self, observations: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Of sampled actions. Clipped, they would earn most wherever π is at a bound."""
-        policy = self.policy
-        if policy.choices:
-            best = policy.act(observations)
-            taken, most = (policy.log_probability(observations, each) for each in (actions, best))
-            return np.exp((taken - most) / len(policy.choices.counts))
-        return np.exp(-0.5 * np.square(policy.residuals(observations, actions)).mean(axis=1))
+        return action_likeness(self.policy, observations, actions, self.policy.act(observations))
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"network_weight": self.weight}

@@ -12,6 +12,7 @@ from ...demos.spaces import width
 from ...errors import OnlookerError
 from .density_reward import DensityReward
 from .endings import Endings
+from .guided_reward import GuidedReward
 from .linear_reward import LinearReward
 from .network_reward import NetworkReward
 from .residual_reward import ResidualReward
@@ -28,6 +29,7 @@ _BUILT_IN = {
         NetworkReward,
         DensityReward,
         ResidualReward,
+        GuidedReward,
         LogProbabilityReward,
         TabularReward,
     )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from ...demos.demos import Demos
 from ...features import Transitions
@@ -22,6 +23,7 @@ _SEGMENTS = 32  # from which a standard error comes
 _LAST_STEPS = 16_384, 65_536  # a tenth of the log, within these limits, is the learner's end
 _MOST_NUMBERS, _MOST_ROWS, _MOST_COLUMNS = 2**22, 8192, 64
 _QUANTILES = np.linspace(0.05, 0.95, 10)
+_BLUR = 0.1  # standard deviations
 _EXTRAPOLATION = 3  # times the change over the log's second half, by which an agent may go on
 
 
@@ -92,6 +94,7 @@ class Scale:
     time_limit: int | None
     signals: list[Term]
     knots: np.ndarray  # (quantiles, signals)
+    blur: np.ndarray  # (signals,): within so much of a knot, a value counts on both sides
     start: np.ndarray  # (quantiles, signals): the share of a random policy's steps above each
     middle: np.ndarray
     end: np.ndarray
@@ -105,8 +108,10 @@ class Scale:
         signals = _signals(samples[0], samples[-1])
         values = [term_values(signals, sample, None) for sample in samples]
         knots = np.quantile(np.vstack(values), _QUANTILES, axis=0)
-        shares = (_shares_above(values[at], knots) for at in (0, 5, -1))
-        return cls(random, parts[-1], rewards, time_limit, signals, knots, *shares)
+        # An expert can hold a state so exactly that any other agent would lie wholly to one side.
+        blur = _BLUR * np.vstack([values[0], values[-1]]).std(axis=0) * (demos.stages == 1)
+        shares = (_shares_above(values[at], knots, blur) for at in (0, 5, -1))
+        return cls(random, parts[-1], rewards, time_limit, signals, knots, blur, *shares)
 
     def progress(self, reward: Reward, agent: Demos) -> float | None:
         """None where this reward does not put the learner above a random policy."""
@@ -118,8 +123,7 @@ class Scale:
     def compare(self, agent: Demos, reward: Reward) -> Comparison:
         own = self.progress(reward, agent)
         known = [own, *(self.progress(each, agent) for each in self.rewards)]
-        values = term_values(self.signals, _sample(agent), None)
-        deviation, way = _shares_above(values, self.knots) - self.end, self.end - self.start
+        deviation, way = self._deviation(agent), self.end - self.start
         onward = _EXTRAPOLATION * (self.end - self.middle)
         excess = deviation - deviation.clip(np.minimum(onward, 0), np.maximum(onward, 0))
         distance = max(np.square(way).sum(), 1e-9)
@@ -132,6 +136,15 @@ class Scale:
             terminated_share(agent),
             mean_length(agent),
         )
+
+    def likeness(self, agent: Demos) -> float:
+        """To the end itself, with no allowance for going beyond it."""
+        distance = max(np.square(self.end - self.start).sum(), 1e-9)
+        return float(1 - np.sqrt(np.square(self._deviation(agent)).sum() / distance))
+
+    def _deviation(self, agent: Demos) -> np.ndarray:
+        values = term_values(self.signals, _sample(agent), None)
+        return _shares_above(values, self.knots, self.blur) - self.end
 
     def _in_words(self, signal: int, agent: Demos) -> str:
         term = self.signals[signal]
@@ -164,5 +177,7 @@ def _sample(steps: Demos) -> Transitions:
     return steps.select(np.sort(rows)).transitions()
 
 
-def _shares_above(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+def _shares_above(values: np.ndarray, knots: np.ndarray, blur: np.ndarray) -> np.ndarray:
+    if blur.any():
+        return np.array([expit((values - row) / (blur + 1e-30)).mean(axis=0) for row in knots])
     return np.array([(values > row).mean(axis=0) for row in knots])

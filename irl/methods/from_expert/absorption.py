@@ -18,9 +18,11 @@ from ...models.endings import Endings
 from ...models.reward import Reward
 from ..ending_kinds import Evidence
 from ..endings import chosen_endings, describe_endings, evidence_of, reward_finishing, step_rewards
+from ..usual_ending import exact_ending
 from .reservoir import Reservoir
 
 _MOST_ROWS, _MOST_BYTES = 8192, 2**25
+_OTHER_ENDINGS = 0.1  # the share that shows an exact ending to be more than the mark of any
 
 
 def absorbed_share(terminated: np.ndarray, gamma: float) -> float:
@@ -61,7 +63,7 @@ class Absorption:
         self._absorbed.append(absorbed_share(steps.terminated, self.gamma))
         # The evidence changes ever more slowly, so it is weighed whenever it has doubled.
         if len(self._absorbed).bit_count() == 1:
-            self.good = self._weigh(imitating=True)
+            self.good = self.weigh(imitating=True)
 
     def kind(self, steps: Transitions) -> np.ndarray:
         """(N,) 1 for a good ending, and 0 for any other step."""
@@ -99,7 +101,7 @@ class Absorption:
 
     def value_endings(self, reward: Reward) -> dict[str, Any]:
         """As `endings.value_endings`. A saved reward must hold for agents that outdo the expert."""
-        good = self._weigh(imitating=False)
+        good = self.weigh(imitating=False)
         if good is not None:
             reward_finishing(reward, good, self.past_steps(), self.expert)
         elif self.choice == "bad":  # although an expert may fail more often than the policies
@@ -110,10 +112,18 @@ class Absorption:
             summary["notes"] = []  # an expert that never terminates seeks no ending
         return summary
 
-    def _weigh(self, imitating: bool) -> Endings | None:
+    def weigh(self, imitating: bool, better: Evidence | None = None) -> Endings | None:
+        """The good endings, by the `better` evidence if it shows any, or else by that so far."""
         if self.choice == "auto" and not self.expert.terminated.any():
             return None
-        return chosen_endings(self.choice, self._evidence(), imitating)
+        good = better and chosen_endings(self.choice, better)
+        good = good or chosen_endings(self.choice, self._evidence(), imitating)
+        # A landing at rest lies among gentle crashes, but only it repeats exactly.
+        if self.choice == "auto" and (exact := exact_ending(self.expert)):
+            ends = self._ends.columns()["states"]
+            if good or (1 - exact.at(ends)).sum() > _OTHER_ENDINGS * len(ends):
+                return exact
+        return good
 
     def _split(self, states: np.ndarray) -> np.ndarray:
         good = self.good.at(states).mean() if self.good is not None and len(states) else 0.0
@@ -134,4 +144,5 @@ class Absorption:
             np.array([0.0, 1.0]),
             np.array(steps),
             np.vstack([self._steps.columns()["observations"], expert.ongoing]),
+            len(expert.states),
         )

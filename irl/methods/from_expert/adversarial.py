@@ -15,7 +15,7 @@ from ....errors import OnlookerError
 from ....features import Transitions
 from ...envs.rollout import Rollout, as_demos
 from ...learners import find_learner
-from ...learners.base import Learner, fields_from
+from ...learners.base import Learner, fields_from, whole_stages
 from ...learners.outside import InitRefused
 from ...learners.ppo import PPO
 from ...learners.training import Training
@@ -41,6 +41,7 @@ from .bc import BC
 LogStd = Annotated[float, Ge(-20), Le(20)]
 
 _LEAST_INTERVAL = 512  # steps, for a generator that acts in shorter turns than PPO
+_RESTART_LOG_STD = -1.0  # beside that from scratch, whose noise would undo what a clone can do
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ class Adversarial:
                 f"The generator {name} cannot take these settings. {error}"
             ) from error
 
-    def clone(self, demos: Demos, runtime: Runtime) -> Policy:
+    def clone(self, demos: Demos, runtime: Runtime, log_std_change: float = 0.0) -> Policy:
         """`bc`'s policy, shaped as the generator's would be."""
         need_actions(demos, "The setting from_clone")
         given = self._given()
@@ -103,7 +104,8 @@ class Adversarial:
         clone = configure(cloning, BC)[0].clone(demos, runtime)
         if type(clone) is Policy and not clone.discrete:
             scale = ActionUnits.of(clone.action_space, clone).scale
-            clone.log_std[:] = given.get("log_std_init", self.log_std_init) + np.log(scale)
+            log_std = given.get("log_std_init", self.log_std_init) + log_std_change
+            clone.log_std[:] = log_std + np.log(scale)
         else:
             warn_unused(self, ["log_std_init"], "on discrete actions or a policy_net")
         return clone
@@ -203,22 +205,35 @@ def train_against(
     demos: Demos,
     runtime: Runtime,
     simulator: Simulator,
-) -> tuple[Policy, dict[str, float]]:
-    """The last policy, and the adversary's metrics averaged over the last tenth of the training."""
+    restart: float = 0.0,
+) -> tuple[list[Policy], dict[str, float]]:
+    """The last policies, and the adversary's metrics averaged over the last tenth of the training.
+
+    With `restart`, a second policy starts from the clone, and takes that last share of the steps.
+    """
     init = settings.clone(demos, runtime) if settings.from_clone else None
     objective = AdversarialObjective(adversary, settings, simulator)
-    learner = settings.learner(continuous=isinstance(demos.action_space, spaces.Box))
+    learner = settings.learner(continuous := isinstance(demos.action_space, spaces.Box))
+    stages = whole_stages(settings.steps, learner) // learner.steps_per_stage
+    first_steps, earlier = round((1 - restart) * stages) * learner.steps_per_stage, None
     with seeded(runtime.seed, runtime.device):
+        if restart and 0 < first_steps < settings.steps:
+            earlier = Training(simulator.task, learner, runtime, objective, first_steps)
+            init = settings.clone(demos, runtime, _RESTART_LOG_STD)
+            learner = replace(settings, from_clone=True).learner(continuous)
         try:
             training = Training(simulator.task, learner, runtime, objective, settings.steps, init)
         except InitRefused:
             log.warning("This generator cannot start from the clone, so it starts from scratch.")
             training = Training(simulator.task, learner, runtime, objective, settings.steps)
-        objective.current_policy = lambda: training.agent.policy
-        train_resumably(training, simulator, type(settings).__name__.lower(), objective)
+        objective.current_policy = lambda: (
+            (earlier if earlier and not training.log else training).agent.policy
+        )
+        train_resumably(training, simulator, type(settings).__name__.lower(), objective, earlier)
     last = objective.metrics[-len(objective.metrics) // 10 :]
     means = {name: float(np.mean([row[name] for row in last])) for name in last[0]}
-    return training.agent.policy, {"simulator_steps": training.steps, **means}
+    policies = [each.agent.policy for each in (training, earlier) if each]
+    return policies, {"simulator_steps": training.steps, **means}
 
 
 def expert_steps(demos: Demos) -> Demos:

@@ -1,16 +1,20 @@
 """Adversarial inverse reinforcement learning (Fu, Luo and Levine, 2018).
 
 GAIL with the logit g + γ h(s′) − h(s) − α ln π(a|s). The potential h takes up what only shapes the
-reward, and g alone is trained on and kept.
+reward, and g alone is trained on.
 
 Departures: the discriminator learns against all earlier policies and not only the last, so that g
 still knows the way that a fresh agent must take; α is a setting, where the paper has 1; g reads the
 state after the step; absorbing states; a penalty that makes g smooth and dependent on few inputs.
+For a fresh agent's sake the policy is restarted once, and g is then fitted anew (`refit`) and given
+guidance (`retraining`).
 """
 
-from typing import Any, ClassVar
+from dataclasses import field, replace
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from annotated_types import Ge, Lt
 from torch import Tensor
 
 from ....demos.demos import Demos
@@ -25,7 +29,7 @@ from ...models.normalizer import Normalizer
 from ...models.policy import Policy
 from ...models.reward import Reward
 from ...runtime import Runtime
-from ...settings import NonNegative, Share, settings_class
+from ...settings import STORED_DEFAULT, NonNegative, Share, names, settings_class, warn_unused
 from ..base import Recovery, Simulator
 from ..reward_models import changed_settings, fitted_normalizer
 from .adversarial import Adversarial, train_against
@@ -37,16 +41,23 @@ from .discriminator import (
     gradient_penalties,
     logistic_loss,
 )
+from .refit import RefitSettings, refitted
+from .retraining import GuidanceSettings, Retraining
 
 
 @settings_class
+@fields_from(RefitSettings)
+@fields_from(GuidanceSettings)
 @fields_from(DiscriminatorSettings)
 class AIRL(Adversarial):
     makes_reward: ClassVar[bool] = True
 
     alpha: NonNegative = 0.01  # the expert's entropy weight; with more, ln π does g's work
     replay: Share = 0.5  # share of the discriminator's batch that comes from earlier updates
-    state_only: bool = True
+    # True keeps the action out of the saved reward, and false lets g read it. By default g does
+    # not, but the guidance does.
+    state_only: bool | None = field(default=None, metadata={STORED_DEFAULT: True})
+    restart_share: Annotated[float, Ge(0), Lt(1)] = 0.75  # of the steps, from the clone
     gradient_penalty: NonNegative = 0.0
     sparsity: NonNegative = 5.0
 
@@ -56,12 +67,43 @@ class AIRL(Adversarial):
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         discriminator = ShapedDiscriminator(self, demos, runtime)
-        policy, metrics = train_against(discriminator, self, demos, runtime, simulator)
-        reward = discriminator.reward()
-        summary: dict[str, Any] = metrics | discriminator.absorption.value_endings(reward)
-        summary["notes"] += discriminator.notes
-        summary["warnings"] = convergence_warnings(metrics)
-        return Recovery(reward=reward, clone=policy, summary=summary)
+        refits = self.refit and self.reward_net is None
+        can_restart = refits and demos.has_actions and self.generator_is_ppo and not self.from_clone
+        self._warn_unused(refits, can_restart, demos)
+        policies, metrics = train_against(
+            discriminator, self, demos, runtime, simulator, self.restart_share * can_restart
+        )
+
+        def recovery(reward: Reward, policy: Policy, of_endings: dict[str, Any]) -> Recovery:
+            summary = metrics | of_endings | {"warnings": convergence_warnings(metrics)}
+            summary["notes"] += discriminator.notes
+            return Recovery(reward=reward, clone=policy, summary=summary)
+
+        absorption = discriminator.absorption
+        if not refits:
+            g = discriminator.reward()
+            return recovery(g, policies[0], absorption.value_endings(g))
+        retraining = Retraining(self, absorption, policies, simulator, runtime)
+        metrics["simulator_steps"] += retraining.ranked.steps
+
+        def against(*failed: Demos) -> Recovery:
+            others = [absorption.past_steps(), retraining.ranked, *failed]
+            reward: Reward = refitted(self, absorption.expert, others, retraining.goal, runtime)
+            if retraining.can_guide and not self.state_only:
+                reward = retraining.guided(reward)
+            return recovery(reward, retraining.policy, retraining.settle(reward))
+
+        return replace(against(), _repair=against)
+
+    def _warn_unused(self, refits: bool, can_restart: bool, demos: Demos) -> None:
+        of_guidance, of_refit = names(GuidanceSettings), names(RefitSettings)[1:]
+        if not refits:
+            warn_unused(self, of_guidance + of_refit, "with a reward_net or refit=false")
+        elif self.state_only or not demos.has_actions:
+            warn_unused(self, of_guidance, "with state_only=true, or on states alone")
+        if not can_restart:
+            reason = "unless our PPO starts from scratch, on demos with actions, before a refit"
+            warn_unused(self, ["restart_share"], reason)
 
 
 class ShapedDiscriminator(Discriminator):
@@ -90,11 +132,11 @@ class ShapedDiscriminator(Discriminator):
 
     def loss(self, table: Tensor) -> Tensor:
         rows, obs, *_ = self._columns(table)
-        g, h, settings = self.model, self.potential, self.settings
+        g, h = self.model, self.potential
         return (
             logistic_loss(self.logits(table))
-            + gradient_penalties(g, rows, self.mix(table), settings, g.input_std)
-            + gradient_penalties(h, obs, self.mix(table), settings)
+            + gradient_penalties(g, rows, self.mix(table), *self.penalties, g.input_std)
+            + gradient_penalties(h, obs, self.mix(table), *self.penalties)
         )
 
     def reward(self) -> Reward:

@@ -59,6 +59,11 @@ def allow_reward_net(settings: Any, built_in_only: list[str]) -> None:
         object.__setattr__(settings, "needs", replace(settings.needs, vectors=False))
 
 
+def ignores_actions(settings: Any, demos: Demos) -> bool:
+    """Whether the built-in network does."""
+    return settings.state_only is not False or not demos.has_actions
+
+
 def logistic_loss(logits: Tensor) -> Tensor:
     """The mean cross-entropy, where the first half of the logits are of the expert's steps."""
     is_expert = torch.arange(len(logits), device=logits.device) < len(logits) // 2
@@ -69,14 +74,15 @@ def gradient_penalties(
     network: Callable[[Tensor], Tensor],
     rows: Tensor,
     mix: Tensor,
-    settings: DiscriminatorSettings,
+    smoothness: float,
+    sparsity: float,
     input_std: Tensor | float = 1.0,
 ) -> Tensor | float:
     """On ∇f at points between the expert's rows and the policy's, in standardised units.
 
-    They are `gradient_penalty` · mean ‖∇f‖² and `sparsity` · (Σᵢ rms ∂f/∂xᵢ)².
+    They are `smoothness` · mean ‖∇f‖² and `sparsity` · (Σᵢ rms ∂f/∂xᵢ)².
     """
-    if not (settings.gradient_penalty or settings.sparsity):
+    if not (smoothness or sparsity):
         return 0.0
     expert, own = rows.chunk(2)
     between = own.lerp(expert, mix).requires_grad_()
@@ -85,10 +91,10 @@ def gradient_penalties(
     if isinstance(input_std, Tensor):
         gradient = gradient * input_std
     penalty: Tensor | float = 0.0
-    if settings.gradient_penalty:
-        penalty = settings.gradient_penalty / len(gradient) * gradient.square().sum()
-    if settings.sparsity:
-        penalty = penalty + settings.sparsity / len(gradient) * gradient.norm(dim=0).sum().square()
+    if smoothness:
+        penalty = smoothness / len(gradient) * gradient.square().sum()
+    if sparsity:
+        penalty = penalty + sparsity / len(gradient) * gradient.norm(dim=0).sum().square()
     return penalty
 
 
@@ -99,12 +105,12 @@ class Discriminator:
         self.settings, self.device = settings, runtime.device
         self.rng, self.expert = np.random.default_rng(runtime.seed), expert_steps(demos)
         self.absorption = Absorption(self.expert, settings.discount, settings.endings, runtime.seed)
-        self.absorbing = np.zeros(2)
+        self.absorbing, self.penalties = np.zeros(2), (settings.gradient_penalty, settings.sparsity)
         self.model: RewardModel
         if settings.reward_net is None:
-            if "state_only" in changed_settings(settings) and not settings.state_only:
+            if changed_settings(settings).get("state_only") is False:
                 need_actions(demos, "The setting state_only=false")
-            shape = settings.disc_units, settings.state_only or not demos.has_actions
+            shape = settings.disc_units, ignores_actions(settings, demos)
             self.model = BuiltInModel(self.expert, *shape, self.rng, self.device)
         else:
             need_actions(demos, "A reward_net, which is given the action,")
@@ -127,7 +133,7 @@ class Discriminator:
     def loss(self, table: Tensor) -> Tensor:
         """The first half of the rows are the expert's."""
         penalty = gradient_penalties(
-            self.model, table, self.mix(table), self.settings, self.model.input_std
+            self.model, table, self.mix(table), *self.penalties, self.model.input_std
         )
         return logistic_loss(self.logits(table)) + penalty
 

@@ -41,7 +41,7 @@ class GAIL(Adversarial):
         if self.from_clone and not demos.has_actions:
             return self._from_scratch().fit(demos, runtime, simulator)
         discriminator = Discriminator(self, demos, runtime)
-        policy, metrics = train_against(discriminator, self, demos, runtime, simulator)
+        (policy,), metrics = train_against(discriminator, self, demos, runtime, simulator)
         summary = {**metrics, "warnings": convergence_warnings(metrics)}
         return Recovery(clone=policy, summary=summary)
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from ....demos.demos import Demos
 from ....features import Transitions
 from ....features.generic import Term, generic_terms, term_values
+from ...learners.base import fields_from
 from ...models.endings import Endings
 from ...models.linear_reward import LinearReward
 from ...models.normalizer import Normalizer
@@ -28,7 +29,9 @@ from ..reward_models import changed_settings
 from ..stages import sample_of
 from .absorption import Absorption
 from .adversarial import Adversarial, expert_steps, train_against
+from .bc import BC
 from .maxent_exact import fit_exactly, listed_dynamics
+from .retraining import GuidanceSettings, Retraining
 
 _NUMBERS_AT_ONCE = 2**22
 _ROUNDING = 1e-6  # a term that varies by less of its size is constant
@@ -40,6 +43,7 @@ def matching_loss(weights: Tensor, own: Tensor, expert: Tensor, ridge: float) ->
 
 
 @settings_class
+@fields_from(GuidanceSettings)
 class MaxEnt(Adversarial):
     needs: ClassVar[Needs] = Needs(simulator=True, features=True, vectors=True, actions=False)
     makes_reward: ClassVar[bool] = True
@@ -55,19 +59,13 @@ class MaxEnt(Adversarial):
             found.summary["warnings"] = self._unused_when_exact(demos)
             return found
         matcher = FeatureMatcher(self, expert_steps(demos), runtime, simulator)
-        policy, metrics = train_against(matcher, self, demos, runtime, simulator)
-        reward, shares = matcher.reward(), matcher.shares()
-        summary: dict[str, Any] = metrics | matcher.absorption.value_endings(reward)
-        summary["terms"] = [
-            {
-                "name": reward.terms[index].name(demos.feature_names),
-                "weight": float(reward.weights[index]),
-                "interval": None,
-                "share": float(shares[index]),
-            }
-            for index in np.argsort(-shares)
-        ]
-        return Recovery(reward=reward, clone=policy, summary=summary)
+        (policy,), metrics = train_against(matcher, self, demos, runtime, simulator)
+        imitators = [policy, BC().clone(demos, runtime)] if demos.has_actions else [policy]
+        retraining = Retraining(self, matcher.absorption, imitators, simulator, runtime)
+        reward = matcher.reward()
+        summary: dict[str, Any] = metrics | retraining.value_endings(reward)
+        summary["terms"] = matcher.describe(reward)
+        return retraining.repairable(Recovery(reward=reward, clone=policy, summary=summary))
 
     def _unused_when_exact(self, demos: Demos) -> list[str]:
         unused = [name for name in changed_settings(self) if name != "gamma"]
@@ -141,10 +139,21 @@ class FeatureMatcher:
         self.weights, self._sum, self._scale = state["weights"], state["sum"].copy(), state["scale"]
         self._updates = state["updates"].item()
 
-    def shares(self) -> np.ndarray:
-        """Each term's part in the reward's variation."""
-        sizes = np.abs(self._sum[:-1])
-        return sizes / (sizes.sum() or 1)
+    def describe(self, reward: LinearReward) -> list[dict[str, Any]]:
+        """Each term counts from its mean on the expert's steps, so none hides part of `alive`."""
+        weights, sizes = reward.weights.copy(), np.abs(self._sum[:-1])
+        weights[-1] += weights[:-1] @ self._mean
+        means, shares = np.append(self._mean, 0), sizes / (sizes.sum() or 1)
+        return [
+            {
+                "name": reward.terms[index].name(self._expert.feature_names),
+                "weight": float(weights[index]),
+                "centre": float(means[index]),
+                "interval": None,
+                "share": float(shares[index]),
+            }
+            for index in np.argsort(-shares)
+        ]
 
     def _linear(self, standardized: np.ndarray) -> LinearReward:
         """In the features' own units."""
