@@ -147,7 +147,10 @@ def _show_terms(console: Console, terms: list[dict[str, Any]]) -> None:
     table = _table("main terms", "weight", "95% interval", "share")
     for term in terms[:10]:
         weight, share = number(term["weight"]), f"{term['share']:.0%}"
-        table.add_row(term["name"], weight, _span(term["interval"]), share)
+        name = term["name"]
+        if centre := term.get("centre"):
+            name = f"{name} {'−' if centre > 0 else '+'} {number(abs(centre))}"
+        table.add_row(name, weight, _span(term["interval"]), share)
     console.print("", table)
 
 

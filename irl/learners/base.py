@@ -131,7 +131,7 @@ def fields_from(source: Any, without: Iterable[str] = ()) -> Callable[[type[T]],
         for each in copied:
             if each.name not in own:
                 default: Any = {"default": each.default, "default_factory": each.default_factory}
-                setattr(cls, each.name, field(**default))
+                setattr(cls, each.name, field(**default, metadata=each.metadata))
         cls.__annotations__ = {each.name: hints[each.name] for each in copied} | own
         return cls
 

@@ -18,6 +18,7 @@ from ...learners import find_learner
 from ...learners.base import Learner, fields_from, whole_stages
 from ...learners.outside import InitRefused
 from ...learners.ppo import PPO
+from ...learners.replay_buffer import Batch
 from ...learners.training import Training
 from ...models.action_units import ActionUnits
 from ...models.policy import Policy
@@ -41,6 +42,8 @@ from .bc import BC
 LogStd = Annotated[float, Ge(-20), Le(20)]
 
 _LEAST_INTERVAL = 512  # steps, for a generator that acts in shorter turns than PPO
+_REPLAY_BATCH = 256
+REPLAYING = ("sac", "td3", "ddpg", "dqn", "double-dqn")  # whose batches can take demos
 _RESTART_LOG_STD = -1.0  # beside that from scratch, whose noise would undo what a clone can do
 
 log = logging.getLogger(__name__)
@@ -61,6 +64,7 @@ class Adversarial:
     generator: Any = "ppo"  # a learner: its name, module:Class, or the object itself
     generator_kwargs: dict[str, Any] = field(default_factory=dict)  # its own settings
     reward_interval: Count | None = None  # generator's steps between updates of the reward
+    replay_demos: bool = True  # the demos fill half of an off-policy generator's batches
     endings: EndingsChoice = "auto"  # "good" or "bad" overrules what the expert shows of them
 
     def __post_init__(self) -> None:
@@ -72,6 +76,11 @@ class Adversarial:
     def generator_is_ppo(self) -> bool:
         """Whether it has all of PPO's settings, as TRGPPO does too."""
         return set(names(PPO)) <= set(names(find_learner(self.generator)[1]))
+
+    @property
+    def generator_replays(self) -> bool:
+        """Whether it is one of our off-policy learners, which are tuned for this use."""
+        return find_learner(self.generator)[0] in REPLAYING
 
     @property
     def discount(self) -> float:
@@ -86,6 +95,8 @@ class Adversarial:
             if not continuous or given.get("policy_net"):
                 del defaults["log_std_init"]
             given = defaults | given
+        if self.generator_replays:
+            given = {"batch_size": _REPLAY_BATCH} | given
         if self.from_clone:
             given.pop("log_std_init", None)
         try:
@@ -149,6 +160,7 @@ class AdversarialObjective:
         self._interval = min(settings.reward_interval or usual, settings.steps)
         self._pending: list[Rollout] = []
         self._mean = 0.0
+        self._replays = settings.generator_replays
 
     def __call__(self, rollout: Rollout) -> np.ndarray:
         self._pending.append(rollout)
@@ -190,13 +202,18 @@ class AdversarialObjective:
         self._mean = state["mean"].item()
 
     def _centred(self, steps: Transitions, rewards: np.ndarray | None = None) -> np.ndarray:
-        """So that the generator's critic need not follow the adversary's drifting mean."""
+        """So that the generator's critic need not follow the adversary's drifting mean.
+
+        A Q-function starts near zero, and would take a failure that it has not learned yet for an
+        ordinary step. So where one can fail, zero is a failure's reward.
+        """
         if not self.metrics:
             return np.zeros(len(steps.terminated))
         adversary, absorption = self.adversary, self.adversary.absorption
         rewards = adversary.rewards(steps) if rewards is None else rewards
-        absorbing = adversary.absorbing[absorption.kind(steps)] - self._mean
-        return with_absorption(rewards - self._mean, absorbing, steps.terminated, absorption.gamma)
+        zero = adversary.absorbing[0] if self._replays and absorption.saw_an_end else self._mean
+        absorbing = adversary.absorbing[absorption.kind(steps)] - zero
+        return with_absorption(rewards - zero, absorbing, steps.terminated, absorption.gamma)
 
 
 def train_against(
@@ -226,6 +243,11 @@ def train_against(
         except InitRefused:
             log.warning("This generator cannot start from the clone, so it starts from scratch.")
             training = Training(simulator.task, learner, runtime, objective, settings.steps)
+        if settings.generator_replays and settings.replay_demos and demos.has_actions:
+            expert = adversary.absorption.expert
+            replay_demos(training, expert, np.zeros(expert.steps))  # the objective relabels them
+        else:
+            warn_unused(settings, ["replay_demos"], "unless our own generator replays actions")
         objective.current_policy = lambda: (
             (earlier if earlier and not training.log else training).agent.policy
         )
@@ -234,6 +256,14 @@ def train_against(
     means = {name: float(np.mean([row[name] for row in last])) for name in last[0]}
     policies = [each.agent.policy for each in (training, earlier) if each]
     return policies, {"simulator_steps": training.steps, **means}
+
+
+def replay_demos(training: Training, expert: Demos, rewards: np.ndarray) -> None:
+    """These steps fill half of each batch of a learner among `REPLAYING`."""
+    agent: Any = training.agent
+    obs, actions, next_obs, terminated, _ = expert.transitions()
+    codes = agent.exploration.encode(actions)
+    agent.demonstrations = Batch(obs, codes, rewards, next_obs, terminated)
 
 
 def expert_steps(demos: Demos) -> Demos:

@@ -15,7 +15,15 @@ from ....demos.states import need_actions
 from ....features import Transitions
 from ...models.policy import Policy
 from ...runtime import Runtime
-from ...settings import Count, NonNegative, Positive, Share, UserClass, settings_class
+from ...settings import (
+    STORED_DEFAULT,
+    Count,
+    NonNegative,
+    Positive,
+    Share,
+    UserClass,
+    settings_class,
+)
 from ..reward_models import (
     BuiltInModel,
     RewardModel,
@@ -45,7 +53,8 @@ class DiscriminatorSettings:
     disc_learning_rate: Positive = 1e-3
     disc_batch_size: Count = 256  # of the expert's steps, and as many of the policy's
     disc_steps: Count = 16  # for each update of the reward
-    gradient_penalty: NonNegative = 1.0  # times the logit's squared gradient between the two sides
+    # Times the logit's squared gradient between the two sides: 1, or 3 with a replaying generator.
+    gradient_penalty: NonNegative | None = field(default=None, metadata={STORED_DEFAULT: 1.0})
     sparsity: NonNegative = 0.0  # a like penalty on the sum over the inputs, to favour few of them
     replay: Share | None = None  # of each batch, from earlier policies; 0 with our PPO, else 0.5
     reward_net: UserClass | None = None  # a torch module, in place of the built-in network
@@ -105,7 +114,10 @@ class Discriminator:
         self.settings, self.device = settings, runtime.device
         self.rng, self.expert = np.random.default_rng(runtime.seed), expert_steps(demos)
         self.absorption = Absorption(self.expert, settings.discount, settings.endings, runtime.seed)
-        self.absorbing, self.penalties = np.zeros(2), (settings.gradient_penalty, settings.sparsity)
+        smoothness = settings.gradient_penalty
+        if smoothness is None:
+            smoothness = 3.0 if settings.generator_replays else 1.0
+        self.absorbing, self.penalties = np.zeros(2), (smoothness, settings.sparsity)
         self.model: RewardModel
         if settings.reward_net is None:
             if changed_settings(settings).get("state_only") is False:

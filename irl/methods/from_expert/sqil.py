@@ -16,8 +16,6 @@ from gymnasium import spaces
 from ....demos.demos import Demos
 from ....errors import OnlookerError
 from ...learners import find_learner
-from ...learners.off_policy import ReplayAgent
-from ...learners.replay_buffer import Batch
 from ...learners.training import Training
 from ...models.user_networks import seeded
 from ...runtime import Runtime
@@ -25,9 +23,7 @@ from ...settings import Count, Discount, configure, settings_class
 from ..base import Needs, Recovery, Simulator
 from ..resumable import train_resumably
 from .absorption import with_absorption
-from .adversarial import expert_steps
-
-_GENERATORS = ("sac", "td3", "ddpg", "dqn", "double-dqn")
+from .adversarial import REPLAYING, expert_steps, replay_demos
 
 
 @settings_class
@@ -41,10 +37,10 @@ class SQIL:
     generator_kwargs: dict[str, Any] = field(default_factory=dict)  # its own settings
 
     def __post_init__(self) -> None:
-        if self.generator not in (None, *_GENERATORS):
+        if self.generator not in (None, *REPLAYING):
             raise OnlookerError(
                 f"sqil puts the demos into its generator's replay buffer, which {self.generator} "
-                f"does not allow. Choose from {', '.join(_GENERATORS)}."
+                f"does not allow. Choose from {', '.join(REPLAYING)}."
             )
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
@@ -53,14 +49,10 @@ class SQIL:
             training = Training(
                 simulator.task, learner, runtime, lambda own: np.zeros(len(own)), self.steps
             )
-            agent = training.agent
-            assert isinstance(agent, ReplayAgent)
-            obs, actions, next_obs, terminated, _ = expert.transitions()
-            rewards = with_absorption(np.ones(expert.steps), 1.0, terminated, learner.gamma)
-            codes = agent.exploration.encode(actions)
-            agent.demonstrations = Batch(obs, codes, rewards, next_obs, terminated)
+            rewards = with_absorption(np.ones(expert.steps), 1.0, expert.terminated, learner.gamma)
+            replay_demos(training, expert, rewards)
             train_resumably(training, simulator, "sqil")
-        return Recovery(clone=agent.policy, summary={"simulator_steps": training.steps})
+        return Recovery(clone=training.agent.policy, summary={"simulator_steps": training.steps})
 
     def _learner(self, actions: spaces.Space) -> Any:
         name = self.generator or ("sac" if isinstance(actions, spaces.Box) else "dqn")
