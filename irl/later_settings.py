@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from .settings import as_json, changed
+from .settings import GIVEN, as_json, changed
 
 
 def later_settings(owner: str, settings: Any) -> list[str]:
@@ -20,6 +20,7 @@ def deciding_settings(owner: str, settings: Any) -> dict[str, Any]:
     """As JSON, without later ones at their defaults: a job that was done stays done."""
     values = as_json(settings)
     kept = {*_first_settings().get(owner, values), *later_settings(owner, settings)}
+    kept |= {name + GIVEN for name in kept if values.get(name + GIVEN)}
     return {name: value for name, value in values.items() if name in kept}
 
 

@@ -184,7 +184,7 @@ def recover(
             if played and found.reward and checking.check:
                 folder.begin()  # so that its fresh agents can be resumed from
             on_cpu = replace(runtime, device="cpu")
-            taken = getattr(chosen, "steps", 0) if simulator and ":" not in name else 0
+            taken = chosen.steps if simulator and _extends_ours(chosen) else 0
             checker = Check(
                 unrewarded, played, computed, checking, on_cpu, folder.path, matching, taken
             )
@@ -237,6 +237,11 @@ def _labeller(needs: Needs, demos: Demos, task: Task | None, folder: OutputFolde
 
     folder.begin()
     return [Labeller(demos, task, folder)]
+
+
+def _extends_ours(method: Any) -> bool:
+    """Then its `steps` are those that it takes in the simulator."""
+    return any(each.__module__.startswith(f"{__package__}.") for each in type(method).__mro__)
 
 
 def _can_compute(demos: Demos, features: Features) -> bool:

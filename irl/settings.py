@@ -47,6 +47,7 @@ _BOUNDS = {
 }
 # A key of a field's metadata. None is stored as this, the default of an earlier release.
 STORED_DEFAULT = "stored_default"
+GIVEN = "_given"  # after its name: whether that value was asked for
 
 _UNIONS = (types.UnionType, Union)
 _used_elsewhere: ContextVar[tuple[str, ...]] = ContextVar("used_elsewhere", default=())
@@ -146,7 +147,10 @@ def as_json(settings: Any) -> dict[str, Any]:
     values = {}
     for each in fields(settings) if names(settings) and not isinstance(settings, type) else ():
         value = getattr(settings, each.name)
-        values[each.name] = each.metadata.get(STORED_DEFAULT) if value is None else value
+        values[each.name] = value
+        if STORED_DEFAULT in each.metadata:
+            values[each.name] = each.metadata[STORED_DEFAULT] if value is None else value
+            values[each.name + GIVEN] = value == each.metadata[STORED_DEFAULT]
     return json.loads(json.dumps(values, default=as_text))
 
 

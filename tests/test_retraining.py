@@ -79,10 +79,10 @@ def test_the_refit_knows_every_policy_and_prefers_the_goal():
     rng, way = np.random.default_rng(0), np.linspace([0, -1], [0, 1], 20)
     shown = at(way, np.arange(20) == 19)
     others = [at(rng.normal([side, 0], 0.5, (200, 2))) for side in (-3, 3)]
-    settings = AIRL(steps=150_000, n_networks=1, disc_batch_size=64)
+    settings = AIRL(steps=150_000, refit_networks=1, disc_batch_size=64)
     reward = refitted(settings, shown, others, Endings.everywhere(1.0), onlooker.Runtime())
-    left, right, start, goal = logged_values(reward, at([[-3, 0], [3, 0], [0, -1], [0, 1]]))
-    assert max(left, right) < start < goal
+    left, right, halfway, goal = logged_values(reward, at([[-3, 0], [3, 0], [0, 0], [0, 1]]))
+    assert max(left, right) < halfway < goal
 
 
 def test_an_ending_that_the_expert_never_shows_is_no_goal():
@@ -112,12 +112,22 @@ def test_what_an_experts_endings_have_exactly_in_common_is_the_goal(speed, is_go
     assert good.at(np.array([[0, 0], [0, 0.01]])).tolist() == [1, 0] if is_goal else good is None
 
 
+def test_a_wall_that_an_expert_hit_now_and_then_is_no_goal():
+    rng = np.random.default_rng(0)
+    states, ends = rng.normal(size=(500, 2)), np.isin(np.arange(500), [9, 19, 29])
+    states[ends, 1] = 9
+    clock = {"truncated": (np.arange(500) % 10 == 9) & ~ends, "episode": np.arange(500) // 10}
+    absorption = Absorption(replace(at(states, ends), **clock), 0.99, "auto", seed=0)
+    absorption.observe(at(np.column_stack([rng.normal(size=50), [-9, 9] * 25]), True))
+    assert absorption.weigh(imitating=False) is None
+
+
 @pytest.mark.parametrize(
     ("settings", "model"),
     [({}, "guided"), ({"state_only": True}, "network"), ({"refit": False}, "network")],
 )
 def test_airls_reward_is_guided_unless_told_otherwise(settings, model, expert, tmp_path):
-    settings = quick_method("airl") | {"steps": 512, "check": False, "n_networks": 1} | settings
+    settings = quick_method("airl") | {"steps": 512, "check": False, "refit_networks": 1} | settings
     found = onlooker.recover(expert, tmp_path, method="airl", task=SLOPE, settings=settings)
     assert onlooker.load_reward(tmp_path).model == model
     assert (found["simulator_steps"] == 512) == ("refit" in settings)
@@ -125,6 +135,7 @@ def test_airls_reward_is_guided_unless_told_otherwise(settings, model, expert, t
 
 def test_airls_settings_are_stored_as_the_first_release_did():
     assert as_json(AIRL())["state_only"] is True
+    assert as_json(AIRL(state_only=True)) != as_json(AIRL())
     assert as_json(AIRL(state_only=False))["state_only"] is False
 
 
@@ -136,7 +147,10 @@ def test_a_failed_agent_leads_to_a_repair(repaired, verdict, expert):
         reward = onlooker.linear_reward(expert, np.array([sign]))
         return onlooker.Recovery(reward=reward, summary={"warnings": []})
 
-    first = replace(rewarding(-1), _repair=lambda x: failed.append(x) or rewarding(repaired))
+    first = rewarding(-1)
+    first = replace(
+        first, _repair=(first.reward, lambda x: failed.append(x) or rewarding(repaired))
+    )
     settings = CheckSettings(check_steps=2048, check_agent=SMALL_PPO)
     check = Check(expert, onlooker.Task(SLOPE), None, settings, onlooker.Runtime())
     found, result = check.of_recovery(first, None)

@@ -33,6 +33,11 @@ _SHOWN_STEPS = 32_768  # at most, from the end of an agent's training, show what
 _MOST_NUMBERS = 2**25  # in their observations
 
 
+def with_clipped_actions(steps: Demos) -> Demos:
+    """How far a likeliest action lay beyond its bound says nothing of what was done."""
+    return replace(steps, actions=steps.transitions().actions) if steps.has_actions else steps
+
+
 @dataclass
 class FreshAgents:
     """`count` agents of `steps` each fit in the budget. Finished ones are kept in `folder`."""
@@ -73,7 +78,11 @@ class FreshAgents:
         random_steps = (
             min(_ENVS * min(task.time_limit or 1000, 1000), budget // 24) // _ENVS * _ENVS
         )
-        budget -= random_steps * (1 + (demos.stages == 1))
+        if demos.stages == 1:  # whole episodes, of a random policy and of the trained agent
+            length = min(task.time_limit or 1000, _SHOWN_STEPS)
+            room = min(max(budget, settings.check_steps or 0) // 24, _SHOWN_STEPS)
+            random_steps = length * int(np.clip(room // length, 1, _ENVS))
+        budget = max(budget - random_steps * (1 + (demos.stages == 1)), 0)
         wanted = max(demos.steps * (1 + off_policy), _USUAL_STEPS) if demos.stages > 1 else budget
         steps = min(wanted, max(budget // fewest, min(demos.steps, budget)))
         steps = settings.check_steps or steps
@@ -120,19 +129,22 @@ class FreshAgents:
         training = Training(self.task, self.learner, runtime, objective, self.steps)
         stages = min(self._shown_steps, self.steps // 6) // self.learner.steps_per_stage
         last = deque((stage.rollouts for stage in training.stages(label)), max(stages, 1))
-        shown = Rollout.joined([*chain(*last)])
         if self.deterministic:
-            shown = self._play(training.agent.policy.actor(), runtime.seed)
-        steps = self._as_demos(shown, reward)
+            played = self._play(training.agent.policy.actor(), runtime.seed)
+            steps = with_clipped_actions(self._as_demos(played, reward))
+        else:
+            steps = self._as_demos(Rollout.joined([*chain(*last)]), reward)
         if self.folder:
             self._kept.update({prefix + name: column for name, column in steps.columns().items()})
             write_arrays(self.folder / AGENTS_FILE, self._kept, {})
         return steps
 
     def _play(self, actor: Actor, seed: int) -> Rollout:
-        with Runner(self.task, _ENVS, seed, self.runtime.threads) as runner:
-            length = min(self.random_steps, self._shown_steps) // _ENVS
-            return runner.collect(lambda obs, _: actor(obs, runner.starts), max(length, 1))
+        steps, envs = min(self.random_steps, self._shown_steps), _ENVS
+        if self.deterministic:
+            envs = int(np.clip(steps // (self.task.time_limit or 1000), 1, _ENVS))
+        with Runner(self.task, envs, seed, self.runtime.threads) as runner:
+            return runner.collect(lambda obs, _: actor(obs, runner.starts), max(steps // envs, 1))
 
     @cached_property
     def _kept(self) -> dict[str, np.ndarray]:

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...demos.demos import Demos
+from ..methods.endings import step_rewards
 from ..methods.usual_ending import bounds_in_words, share_ending_in, usual_ending
 from ..models.endings import Endings
 from ..models.reward import Reward
 from ..scoring.behaviour import Comparison, Scale, mean_length, seeks_endings, terminated_share
-from .fresh_agents import FreshAgents
+from .fresh_agents import FreshAgents, with_clipped_actions
 from .settings import CheckSettings
 
 _OTHER_ENDINGS = 0.4  # a difference in the share of episodes that terminate
@@ -20,6 +21,10 @@ _FAILURES = 0.25  # the share of random episodes that must terminate otherwise t
 _EARLY = 0.7  # of the length of the learner's episodes
 _LEEWAY = 0.2  # in likeness
 _AGENT = "A fresh agent trained on this reward"
+
+
+def _step_size(reward: Reward, steps: Demos) -> float:
+    return 10 * float(np.abs(step_rewards(reward, steps)).max())
 
 
 class Trial(NamedTuple):
@@ -57,6 +62,8 @@ class Trials:
         settings: CheckSettings,
     ) -> "Trials":
         """`others` are rewards that the log speaks for."""
+        if agents.deterministic:
+            demos = with_clipped_actions(demos)
         scale = Scale.of(demos, agents.random(reward), others, agents.task.time_limit)
         if demos.stages > 1:
             return cls(agents, scale, settings, seeks_endings(demos), "learner")
@@ -66,7 +73,11 @@ class Trials:
         """An expert seeks its endings if it is quicker than chance, or `reward` favours them."""
         expert, endings = self.scale.last, reward.endings
         ends = expert.next_observations[expert.terminated]
-        favoured = bool(len(ends) and endings and endings.at(ends).mean() > endings.other)
+        favoured = False
+        if endings is not None and len(ends):
+            # A value of all endings is a bonus if it outweighs ten steps.
+            usual = endings.other if len(endings.values) else _step_size(reward, expert)
+            favoured = bool((endings.at(ends) > usual).mean() > 0.5)
         is_quick = mean_length(expert) < _EARLY * mean_length(self.scale.random)
         seeks = terminated_share(expert) > 0.5 and (favoured or is_quick)
         return replace(self, seeks_endings=seeks)

@@ -93,23 +93,29 @@ class Check:
         return _verdict_of(trials.run(reward, _CHECKING), trials)
 
     def _may_retry(self, found: Recovery) -> bool:
+        """Not if a subclass of the method has put another reward in its place."""
         assert found.reward is not None
-        offered = found._repair is not None and self.settings.repair and self.demos.stages == 1
-        return offered and not (found.summary["warnings"] or self._obstacle(found.reward))
+        is_offered = found._repair is not None and found._repair[0] is found.reward
+        if not (is_offered and self.settings.repair and self.demos.stages == 1):
+            return False
+        return not (found.summary.get("warnings") or self._obstacle(found.reward))
 
     def _with_retry(self, found: Recovery) -> tuple[Recovery, dict[str, Any]]:
         """An expert's reward, or else the method's repair of it, if that does better."""
         assert found.reward is not None and found._repair is not None
-        agents = self._agents(None, 1)
-        trials = Trials.of(self.demos, agents, found.reward, [], self.settings)
-        attempts = [Attempt("the method's reward", found, trials.run(found.reward, _CHECKING))]
-        judges = [trials]
-        if attempts[0].trial.faults:
-            repaired = found._repair(attempts[0].trial.steps)
-            assert repaired.reward is not None
-            judges.append(trials.for_reward(repaired.reward))
-            trial = judges[1].run(repaired.reward, "Checking the repaired reward")
-            attempts.append(Attempt("its repair", repaired, trial))
+        judges = [Trials.of(self.demos, self._agents(None, 1), found.reward, [], self.settings)]
+        attempts = [Attempt("the method's reward", found, judges[0].run(found.reward, _CHECKING))]
+        try:
+            if attempts[0].trial.faults:
+                repaired = found._repair[1](attempts[0].trial.steps)
+                assert repaired.reward is not None
+                judges.append(judges[0].for_reward(repaired.reward))
+                trial = judges[1].run(repaired.reward, "Checking the repaired reward")
+                attempts.append(Attempt("its repair", repaired, trial))
+        except OnlookerError as error:
+            if isinstance(error, OSError):
+                raise
+            log.warning("The reward could not be repaired. %s", error)
         best = int(np.argmax([attempt.merit for attempt in attempts]))
         result = _verdict_of(attempts[best].trial, judges[best])
         result["check"]["tried"] = _tried(attempts, attempts[best])

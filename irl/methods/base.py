@@ -85,8 +85,8 @@ class Recovery:
     reward: Reward | None = None
     clone: Policy | None = None  # the policy that imitates; by default, `bc`'s
     summary: dict[str, Any] = field(default_factory=dict)  # JSON values for `recover` and `inspect`
-    # Ours alone: another try, given the steps of a fresh agent that failed on this reward.
-    _repair: Callable[[Demos], "Recovery"] | None = None
+    # Ours alone: a reward, and another try given the steps of a fresh agent that failed on it.
+    _repair: tuple[Reward | None, Callable[[Demos], "Recovery"]] | None = None
 
     def __repr__(self) -> str:
         return f"Recovery(reward={self.reward}, clone={self.clone}, summary={list(self.summary)})"

@@ -27,7 +27,8 @@ def train_resumably(
         training.follow(earlier)
     elif folder and _steps_kept(simulator) and (state := training.restore(folder)):
         with reading(folder / CHECKPOINT_FILE):
-            objective.restore(state)
+            if any(not name.startswith(_EARLIER) for name in state):
+                objective.restore(state)
             if earlier:
                 own = [name for name in state if name.startswith(_EARLIER)]
                 earlier.agent.restore({name.removeprefix(_EARLIER): state[name] for name in own})
@@ -36,7 +37,7 @@ def train_resumably(
         metrics = objective.metrics[-1] if objective and objective.metrics else {}
         log_stage(training, simulator, metrics)
         if folder and (stages - training.stages_done) % -(-stages // _CHECKPOINTS) == 0:
-            training.write_checkpoint(folder, objective.state() | finished if metrics else None)
+            training.write_checkpoint(folder, (objective.state() if metrics else {}) | finished)
 
 
 def log_stage(training: Training, simulator: Simulator, metrics: dict[str, Any]) -> None:

@@ -40,7 +40,7 @@ def usual_ending(steps: Demos) -> Endings | None:
 
 def exact_ending(steps: Demos) -> Endings | None:
     """A box with the value 1 about what a few different terminal states have exactly in common."""
-    ends = steps.next_observations[steps.terminated].astype(np.float32)
+    ends = steps.next_observations[steps.terminated & steps.has_next].astype(np.float32)
     if len(np.unique(ends, axis=0)) < _FEWEST_EXACT:
         return None
     middle = np.median(ends, axis=0)

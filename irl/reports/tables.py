@@ -107,6 +107,8 @@ def _reward_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
     for term in agent["terms"] or ():
         yield _row(seed, "weight", term["weight"], term["interval"], term["name"])
         yield _row(seed, "share", term["share"], None, term["name"])
+        if term.get("centre"):
+            yield _row(seed, "centre", term["centre"], None, term["name"])
 
 
 def _row(

@@ -126,12 +126,11 @@ class Scale:
         deviation, way = self._deviation(agent), self.end - self.start
         onward = _EXTRAPOLATION * (self.end - self.middle)
         excess = deviation - deviation.clip(np.minimum(onward, 0), np.maximum(onward, 0))
-        distance = max(np.square(way).sum(), 1e-9)
         return Comparison(
             own,
             min((each for each in known if each is not None), default=None),
-            float(1 - np.sqrt(np.square(excess).sum() / distance)),
-            float(1 + np.minimum(deviation * way, 0).sum() / distance),
+            self._nearness(excess),
+            float(1 + np.minimum(deviation * way, 0).sum() / self._distance),
             self._in_words(int(np.square(excess).sum(axis=0).argmax()), agent),
             terminated_share(agent),
             mean_length(agent),
@@ -139,8 +138,14 @@ class Scale:
 
     def likeness(self, agent: Demos) -> float:
         """To the end itself, with no allowance for going beyond it."""
-        distance = max(np.square(self.end - self.start).sum(), 1e-9)
-        return float(1 - np.sqrt(np.square(self._deviation(agent)).sum() / distance))
+        return self._nearness(self._deviation(agent))
+
+    @property
+    def _distance(self) -> float:
+        return max(np.square(self.end - self.start).sum(), 1e-9)
+
+    def _nearness(self, deviation: np.ndarray) -> float:
+        return float(1 - np.sqrt(np.square(deviation).sum() / self._distance))
 
     def _deviation(self, agent: Demos) -> np.ndarray:
         values = term_values(self.signals, _sample(agent), None)

@@ -18,7 +18,7 @@ from ...models.endings import Endings
 from ...models.reward import Reward
 from ..ending_kinds import Evidence
 from ..endings import chosen_endings, describe_endings, evidence_of, reward_finishing, step_rewards
-from ..usual_ending import exact_ending
+from ..usual_ending import exact_ending, share_ending_in
 from .reservoir import Reservoir
 
 _MOST_ROWS, _MOST_BYTES = 8192, 2**25
@@ -121,7 +121,8 @@ class Absorption:
         # A landing at rest lies among gentle crashes, but only it repeats exactly.
         if self.choice == "auto" and (exact := exact_ending(self.expert)):
             ends = self._ends.columns()["states"]
-            if good or (1 - exact.at(ends)).sum() > _OTHER_ENDINGS * len(ends):
+            is_usual = share_ending_in(exact, self.expert) > 0.5
+            if is_usual and (good or (1 - exact.at(ends)).sum() > _OTHER_ENDINGS * len(ends)):
                 return exact
         return good
 

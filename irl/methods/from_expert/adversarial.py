@@ -30,6 +30,7 @@ from ...settings import (
     configure,
     names,
     settings_class,
+    used_elsewhere,
     warn_unused,
 )
 from ..base import Needs, Simulator
@@ -80,7 +81,11 @@ class Adversarial:
     @property
     def generator_replays(self) -> bool:
         """Whether it is one of our off-policy learners, which are tuned for this use."""
-        return find_learner(self.generator)[0] in REPLAYING
+        chosen = find_learner(self.generator)[1]
+        kind = chosen if isinstance(chosen, type) else type(chosen)
+        if "buffer_size" not in names(kind):  # which saves importing them
+            return False
+        return any(kind is find_learner(name)[1] for name in REPLAYING)
 
     @property
     def discount(self) -> float:
@@ -95,7 +100,7 @@ class Adversarial:
             if not continuous or given.get("policy_net"):
                 del defaults["log_std_init"]
             given = defaults | given
-        if self.generator_replays:
+        if self.generator_replays and isinstance(chosen, type):
             given = {"batch_size": _REPLAY_BATCH} | given
         if self.from_clone:
             given.pop("log_std_init", None)
@@ -233,7 +238,8 @@ def train_against(
     learner = settings.learner(continuous := isinstance(demos.action_space, spaces.Box))
     stages = whole_stages(settings.steps, learner) // learner.steps_per_stage
     first_steps, earlier = round((1 - restart) * stages) * learner.steps_per_stage, None
-    with seeded(runtime.seed, runtime.device):
+    of_either = ("critic_warmup", "norm_obs") if restart else ()
+    with seeded(runtime.seed, runtime.device), used_elsewhere(of_either):
         if restart and 0 < first_steps < settings.steps:
             earlier = Training(simulator.task, learner, runtime, objective, first_steps)
             init = settings.clone(demos, runtime, _RESTART_LOG_STD)

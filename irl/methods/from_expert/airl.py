@@ -68,7 +68,8 @@ class AIRL(Adversarial):
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         discriminator = ShapedDiscriminator(self, demos, runtime)
         refits = self.refit and self.reward_net is None
-        can_restart = refits and demos.has_actions and self.generator_is_ppo and not self.from_clone
+        can_restart = refits and demos.has_actions and not self.from_clone
+        can_restart = can_restart and self.generator_is_ppo and "activation" not in self._given()
         self._warn_unused(refits, can_restart, demos)
         policies, metrics = train_against(
             discriminator, self, demos, runtime, simulator, self.restart_share * can_restart
@@ -93,7 +94,8 @@ class AIRL(Adversarial):
                 reward = retraining.guided(reward)
             return recovery(reward, retraining.policy, retraining.settle(reward))
 
-        return replace(against(), _repair=against)
+        found = against()
+        return replace(found, _repair=(found.reward, against))
 
     def _warn_unused(self, refits: bool, can_restart: bool, demos: Demos) -> None:
         of_guidance, of_refit = names(GuidanceSettings), names(RefitSettings)[1:]
@@ -102,7 +104,7 @@ class AIRL(Adversarial):
         elif self.state_only or not demos.has_actions:
             warn_unused(self, of_guidance, "with state_only=true, or on states alone")
         if not can_restart:
-            reason = "unless our PPO starts from scratch, on demos with actions, before a refit"
+            reason = "unless a tanh PPO starts from scratch, on demos with actions, before a refit"
             warn_unused(self, ["restart_share"], reason)
 
 

@@ -64,6 +64,7 @@ class MaxEnt(Adversarial):
         retraining = Retraining(self, matcher.absorption, imitators, simulator, runtime)
         reward = matcher.reward()
         summary: dict[str, Any] = metrics | retraining.value_endings(reward)
+        summary["simulator_steps"] += retraining.steps_taken
         summary["terms"] = matcher.describe(reward)
         return retraining.repairable(Recovery(reward=reward, clone=policy, summary=summary))
 

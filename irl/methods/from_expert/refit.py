@@ -27,7 +27,7 @@ class RefitSettings:
     """AIRL has these fields among its own."""
 
     refit: bool = True  # false saves the discriminator's own g, as the paper does
-    n_networks: Count = 3
+    refit_networks: Count = 3
     refit_gradient_penalty: NonNegative = 1.0
     refit_sparsity: NonNegative = 0.05
     refit_noise: Share = 0.25  # of the negatives are the expert's steps with Gaussian noise
@@ -39,7 +39,9 @@ def refitted(
     """Each of the `others` counts alike. A `goal` is an absorbing state, where the expert stays."""
     rng = np.random.default_rng([runtime.seed, 2, len(others)])
     shape = settings.disc_units, ignores_actions(settings, expert)
-    models = [BuiltInModel(expert, *shape, rng, runtime.device) for _ in range(settings.n_networks)]
+    models = [
+        BuiltInModel(expert, *shape, rng, runtime.device) for _ in range(settings.refit_networks)
+    ]
     odds = np.ones(expert.steps)
     if goal is not None:
         odds += goal(expert.transitions()) / (1 - settings.discount)

@@ -31,6 +31,7 @@ from ..endings import (
     thinned,
 )
 from ..noisy_rollouts import ranked_by_noise
+from ..usual_ending import bounds_in_words
 from .absorption import Absorption
 from .bc import BC
 
@@ -38,6 +39,7 @@ _LEVELS = 6
 _BUDGET_SHARE = 8  # the rollouts take an eighth as many steps as the method did
 _FEWEST_STEPS, _MOST_NUMBERS = 1536, 2**25
 _EPISODES = 10  # of each policy, to choose among them
+_NO_WIDTH = 1e6  # of the kernel, along an action that its bounds fix
 _MARGIN = 0.1  # in likeness, by which another must beat the first
 
 
@@ -125,13 +127,24 @@ class Retraining:
         if self.goal is None:
             return self.absorption.value_endings(reward)
         reward_finishing(reward, self.goal, self.ranked, self.expert, self.absorption.gamma)
-        return describe_endings(self.goal, self._evidence, self.absorption.choice)
+        summary = describe_endings(self.goal, self._evidence, self.absorption.choice)
+        if self.goal.low.size and (self.goal.low == self.goal.high).all():
+            summary["notes"].append(
+                f"The expert ends its episodes with {bounds_in_words(self.goal)}, so only such "
+                "an ending is the goal. If every termination is one, use --set endings=good."
+            )
+        return summary
+
+    @property
+    def steps_taken(self) -> int:
+        """By the rollouts with noise, if they were needed."""
+        return self.ranked.steps if "ranked" in vars(self) else 0
 
     def repairable(self, found: Recovery) -> Recovery:
         """It gains guidance if a fresh agent fails on it."""
         if not self.can_guide:
             return found
-        return replace(found, _repair=lambda _: self._with_guidance(found))
+        return replace(found, _repair=(found.reward, lambda _: self._with_guidance(found)))
 
     def _with_guidance(self, found: Recovery) -> Recovery:
         assert found.reward is not None
@@ -169,7 +182,9 @@ class Retraining:
             # Bounds can lie far beyond all that the expert does.
             used = 2 * np.maximum(std, std.mean()) if std.any() else 1.0
             half = np.minimum((space.high / 2 - space.low / 2).ravel(), used)
-            guide.log_std[:] = np.log(self.settings.guidance_width * half + 1e-30)
+            guide.log_std[:] = np.log(
+                self.settings.guidance_width * np.where(half, half, _NO_WIDTH)
+            )
         return guide
 
     def _sample(self, steps: Demos, most: int | None = None) -> Demos:
