@@ -10,7 +10,7 @@ import types
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import MISSING, dataclass, fields, is_dataclass
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
 from functools import cache, wraps
 from importlib import import_module
 from numbers import Integral, Real
@@ -45,9 +45,8 @@ _BOUNDS = {
     Lt: ("lt", "below"),
     Le: ("le", "at most"),
 }
-# A key of a field's metadata. None is stored as this, the default of an earlier release.
-STORED_DEFAULT = "stored_default"
-GIVEN = "_given"  # after its name: whether that value was asked for
+GIVEN = "_given"  # see `stored_as`
+_STORED_AS = "stored_as"
 
 _UNIONS = (types.UnionType, Union)
 _used_elsewhere: ContextVar[tuple[str, ...]] = ContextVar("used_elsewhere", default=())
@@ -140,7 +139,15 @@ def configure(given: Mapping[str, Any] | None, *targets: Any) -> list[Any]:
 
 
 def names(target: Any) -> list[str]:
-    return [field.name for field in fields(target)] if is_dataclass(target) else []
+    return [each.name for each in fields(target)] if is_dataclass(target) else []
+
+
+def stored_as(value: Any) -> Any:
+    """A field whose default is None, and was `value` in an earlier release.
+
+    None is stored as that value, so that old folders resume. NAME_given tells the two apart.
+    """
+    return field(default=None, metadata={_STORED_AS: value})
 
 
 def as_json(settings: Any) -> dict[str, Any]:
@@ -148,17 +155,17 @@ def as_json(settings: Any) -> dict[str, Any]:
     for each in fields(settings) if names(settings) and not isinstance(settings, type) else ():
         value = getattr(settings, each.name)
         values[each.name] = value
-        if STORED_DEFAULT in each.metadata:
-            values[each.name] = each.metadata[STORED_DEFAULT] if value is None else value
-            values[each.name + GIVEN] = value == each.metadata[STORED_DEFAULT]
+        if _STORED_AS in each.metadata:
+            values[each.name] = each.metadata[_STORED_AS] if value is None else value
+            values[each.name + GIVEN] = value == each.metadata[_STORED_AS]
     return json.loads(json.dumps(values, default=as_text))
 
 
 def changed(settings: Any) -> list[str]:
     """The names of the settings that are not at their defaults."""
     defaults = {
-        field.name: field.default if field.default_factory is MISSING else field.default_factory()
-        for field in (fields(settings) if is_dataclass(settings) else ())
+        each.name: each.default if each.default_factory is MISSING else each.default_factory()
+        for each in (fields(settings) if is_dataclass(settings) else ())
     }
     return [name for name, default in defaults.items() if getattr(settings, name) != default]
 

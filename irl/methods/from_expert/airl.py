@@ -10,7 +10,7 @@ For a fresh agent's sake the policy is restarted once, and g is then fitted anew
 guidance (`retraining`).
 """
 
-from dataclasses import field, replace
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -29,7 +29,7 @@ from ...models.normalizer import Normalizer
 from ...models.policy import Policy
 from ...models.reward import Reward
 from ...runtime import Runtime
-from ...settings import STORED_DEFAULT, NonNegative, Share, names, settings_class, warn_unused
+from ...settings import NonNegative, Share, names, settings_class, stored_as, warn_unused
 from ..base import Recovery, Simulator
 from ..reward_models import changed_settings, fitted_normalizer
 from .adversarial import Adversarial, train_against
@@ -54,9 +54,7 @@ class AIRL(Adversarial):
 
     alpha: NonNegative = 0.01  # the expert's entropy weight; with more, ln π does g's work
     replay: Share = 0.5  # share of the discriminator's batch that comes from earlier updates
-    # True keeps the action out of the saved reward, and false lets g read it. By default g does
-    # not, but the guidance does.
-    state_only: bool | None = field(default=None, metadata={STORED_DEFAULT: True})
+    state_only: bool | None = stored_as(True)  # by default only the guidance reads the action
     restart_share: Annotated[float, Ge(0), Lt(1)] = 0.75  # of the steps, from the clone
     gradient_penalty: NonNegative = 0.0
     sparsity: NonNegative = 5.0
@@ -67,7 +65,7 @@ class AIRL(Adversarial):
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         discriminator = ShapedDiscriminator(self, demos, runtime)
-        refits = self.refit and self.reward_net is None
+        refits = self.refit and self.reward_net is None  # type: ignore[attr-defined]
         can_restart = refits and demos.has_actions and not self.from_clone
         can_restart = can_restart and self.generator_is_ppo and "activation" not in self._given()
         self._warn_unused(refits, can_restart, demos)
@@ -76,7 +74,9 @@ class AIRL(Adversarial):
         )
 
         def recovery(reward: Reward, policy: Policy, of_endings: dict[str, Any]) -> Recovery:
-            summary = metrics | of_endings | {"warnings": convergence_warnings(metrics)}
+            summary: dict[str, Any] = (
+                metrics | of_endings | {"warnings": convergence_warnings(metrics)}
+            )
             summary["notes"] += discriminator.notes
             return Recovery(reward=reward, clone=policy, summary=summary)
 

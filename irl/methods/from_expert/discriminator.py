@@ -16,13 +16,13 @@ from ....features import Transitions
 from ...models.policy import Policy
 from ...runtime import Runtime
 from ...settings import (
-    STORED_DEFAULT,
     Count,
     NonNegative,
     Positive,
     Share,
     UserClass,
     settings_class,
+    stored_as,
 )
 from ..reward_models import (
     BuiltInModel,
@@ -53,8 +53,7 @@ class DiscriminatorSettings:
     disc_learning_rate: Positive = 1e-3
     disc_batch_size: Count = 256  # of the expert's steps, and as many of the policy's
     disc_steps: Count = 16  # for each update of the reward
-    # Times the logit's squared gradient between the two sides: 1, or 3 with a replaying generator.
-    gradient_penalty: NonNegative | None = field(default=None, metadata={STORED_DEFAULT: 1.0})
+    gradient_penalty: NonNegative | None = stored_as(1.0)  # 1, or 3 with an off-policy generator
     sparsity: NonNegative = 0.0  # a like penalty on the sum over the inputs, to favour few of them
     replay: Share | None = None  # of each batch, from earlier policies; 0 with our PPO, else 0.5
     reward_net: UserClass | None = None  # a torch module, in place of the built-in network
