@@ -23,6 +23,8 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from disc import DISC, disc_demos, round_the_disc
 
 SEEDS = (11, 12, 13)
+# Those before them led to changes on these tasks.
+LATER_SEEDS = {"Walker2d-v5": (12, 13, 14), DISC: (13, 14, 15)}
 HOPPER, CHEETAH = "Hopper-v5", "HalfCheetah-v5"
 EXPERT_STEPS = {"Pendulum-v1": 1_000_000, "Acrobot-v1": 300_000, "LunarLander-v3": 1_000_000}
 TASKS = (*EXPERT_SEEDS, *EXPERT_STEPS, DISC)
@@ -117,8 +119,8 @@ def from_states(task, seed):
 
 if __name__ == "__main__":
     cells = {}
-    for seed, method, task in product(SEEDS, ("airl", "maxent", "drex"), TASKS):
-        if method == "airl" or seed == SEEDS[0]:
+    for method, task in product(("airl", "maxent", "drex"), TASKS):
+        for seed in LATER_SEEDS.get(task, SEEDS)[: None if method == "airl" else 1]:
             cells[f"{task} {method} {seed}"] = partial(fresh, task, method, seed)
     for seed, task in product(SEEDS, (HOPPER, CHEETAH)):
         cells[f"{task} heavy {seed}"] = partial(transfer, task, seed)

@@ -12,6 +12,7 @@ from toys import SLOPE, SMALL_PPO
 
 import onlooker
 from onlooker.features.generic import Term
+from onlooker.irl.accel.network import Network
 from onlooker.irl.checks.settings import CheckSettings
 from onlooker.irl.checks.verdict import Check
 from onlooker.irl.interop.onnx_reward import write_reward_onnx
@@ -23,7 +24,10 @@ from onlooker.irl.methods.usual_ending import exact_ending
 from onlooker.irl.models.endings import Endings
 from onlooker.irl.models.guided_reward import GuidedReward
 from onlooker.irl.models.linear_reward import LinearReward
+from onlooker.irl.models.network_reward import NetworkReward
+from onlooker.irl.models.normalizer import Normalizer
 from onlooker.irl.models.policy import Policy
+from onlooker.irl.models.progress_reward import ProgressReward
 from onlooker.irl.models.reward import RewardInputs, logged_values
 from onlooker.irl.models.reward_files import REWARD_FILE, read_reward, write_reward
 from onlooker.irl.settings import as_json
@@ -34,6 +38,13 @@ SEEN = spaces.Box(-9, 9, (2,))
 def guided(actions, rng):
     base = LinearReward(RewardInputs(SEEN, actions), [Term("linear", 0), Term("alive")], [1, 1])
     return GuidedReward(base, 1.0, 5.0, Policy.create(SEEN, actions, rng), 2.0)
+
+
+def progress(actions, network):
+    potential = NetworkReward(
+        RewardInputs(SEEN, actions), Normalizer.identity(2), [network], 7.0, state_only=True
+    )
+    return ProgressReward(potential, 0.5)
 
 
 def at(states, terminated=False):
@@ -59,10 +70,22 @@ def test_guidance_by_hand():
     assert found - 0.25 == pytest.approx([0.5 + 1, 0.5 + np.exp(-0.5), -1, 2 + 2 + 10])
 
 
+def test_progress_by_hand():
+    network = Network((2, 1), "tanh")
+    network.parameters[:] = [2, 0, 5]
+    reward = progress(spaces.Box(-1, 1, (1,)), network)
+    reward.set_endings(Endings.everywhere(10.0))
+    obs, next_obs = np.array([[0, 0], [3, 1], [3, 1]]), np.array([[2, 4], [3, 1], [2, 1]])
+    assert reward(obs, [0, 1, 0], next_obs, [False, False, True]) == pytest.approx([2, 0, 9])
+
+
 @pytest.mark.parametrize("actions", [spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([3, 2])])
-def test_a_guided_reward_is_stored_and_exported_whole(actions, tmp_path):
+@pytest.mark.parametrize("of_progress", [False, True])
+def test_a_reward_is_stored_and_exported_whole(of_progress, actions, tmp_path):
     reward = guided(actions, rng := np.random.default_rng(0))
     guide = reward.guide
+    if of_progress:
+        reward = progress(actions, Network((2, 8, 1), "tanh").initialize(rng, 1.0))
     guide.network.parameters += rng.normal(0, 0.3, guide.network.parameters.shape)
     reward.set_endings(Endings.everywhere(-3.0), shift=0.5)
     obs, next_obs = rng.normal(0, 3, (2, 50, 2)).astype(np.float32)

@@ -18,6 +18,7 @@ from ..models.guided_reward import GuidedReward
 from ..models.linear_reward import LinearReward
 from ..models.network_reward import NetworkReward
 from ..models.policy import Policy
+from ..models.progress_reward import ProgressReward
 from ..models.residual_reward import ResidualReward
 from ..models.reward import LogProbabilityReward, ReorderedReward, Reward
 from ..models.tabular import TabularReward
@@ -269,6 +270,15 @@ def _network(graph: Graph, reward: NetworkReward, inputs: Inputs) -> str:
     return graph("Add", mean, float(reward.shift))
 
 
+def _progress(graph: Graph, reward: ProgressReward, inputs: Inputs) -> str:
+    before, after = (
+        _network(graph, reward.potential, inputs._replace(next_observations=each))
+        for each in (inputs.observations, inputs.next_observations)
+    )
+    progress = graph("Mul", graph("Sub", after, before), float(reward.scale))
+    return graph("Add", progress, float(reward.shift))
+
+
 def _tabular(graph: Graph, reward: TabularReward, inputs: Inputs) -> str:
     by_action = graph("MatMul", inputs.observations, reward.table.astype(np.float32))
     return graph.row_sums(graph("Mul", by_action, inputs.action_rows))
@@ -279,6 +289,7 @@ _REWARDS: dict[type, Callable[[Graph, Any, Inputs], str]] = {
     LinearReward: _linear,
     LogProbabilityReward: _log_probability,
     NetworkReward: _network,
+    ProgressReward: _progress,
     ResidualReward: _residual,
     TabularReward: _tabular,
     TorchReward: _torch,

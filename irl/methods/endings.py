@@ -122,8 +122,7 @@ def describe_endings(good: Endings | None, evidence: Evidence, choice: str) -> d
     if share and choice == "auto":
         notes.append(
             f"Better behaviour seeks {share:.0%} of the terminations, so those count as reaching a "
-            "goal: steps cost, and such an ending earns a bonus. If every termination is a "
-            "failure, use --set endings=bad."
+            "goal, and earn a bonus. If every termination is a failure, use --set endings=bad."
         )
     elif share == 0 and choice == "auto" and evidence.trend() > -SIGNIFICANT:
         notes.append(

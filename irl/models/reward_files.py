@@ -15,6 +15,7 @@ from .endings import Endings
 from .guided_reward import GuidedReward
 from .linear_reward import LinearReward
 from .network_reward import NetworkReward
+from .progress_reward import ProgressReward
 from .residual_reward import ResidualReward
 from .reward import LogProbabilityReward, ReorderedReward, Reward, RewardInputs
 from .tabular import TabularReward
@@ -30,6 +31,7 @@ _BUILT_IN = {
         DensityReward,
         ResidualReward,
         GuidedReward,
+        ProgressReward,
         LogProbabilityReward,
         TabularReward,
     )

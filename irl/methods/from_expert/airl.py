@@ -89,9 +89,13 @@ class AIRL(Adversarial):
 
         def against(*failed: Demos) -> Recovery:
             others = [absorption.past_steps(), retraining.ranked, *failed]
-            reward: Reward = refitted(self, absorption.expert, others, retraining.goal, runtime)
+            network = refitted(self, absorption.expert, others, retraining.goal, runtime)
+            reward: Reward = network
+            if failed and retraining.goal and network.state_only and not network.feature_names:
+                reward, summary = retraining.of_progress(network, self.failure_cost)  # type: ignore[attr-defined]
+                return recovery(reward, retraining.policy, summary)
             if retraining.can_guide and not self.state_only:
-                reward = retraining.guided(reward)
+                reward = retraining.guided(reward, repairing=bool(failed))
             return recovery(reward, retraining.policy, retraining.settle(reward))
 
         found = against()

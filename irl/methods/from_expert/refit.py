@@ -31,6 +31,7 @@ class RefitSettings:
     refit_gradient_penalty: NonNegative = 1.0
     refit_sparsity: NonNegative = 0.05
     refit_noise: Share = 0.25  # of the negatives are the expert's steps with Gaussian noise
+    failure_cost: NonNegative = 0.1  # in the repair of a reward with a goal, which earns 1
 
 
 def refitted(

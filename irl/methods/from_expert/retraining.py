@@ -16,7 +16,9 @@ from ....demos.demos import Demos
 from ....demos.states import with_any_actions
 from ...models.endings import Endings
 from ...models.guided_reward import GuidedReward
+from ...models.network_reward import NetworkReward
 from ...models.policy import Policy
+from ...models.progress_reward import ProgressReward
 from ...models.reward import Reward, logged_values
 from ...runtime import Runtime
 from ...scoring.behaviour import Scale, horizon
@@ -41,6 +43,10 @@ _FEWEST_STEPS, _MOST_NUMBERS = 1536, 2**25
 _EPISODES = 10  # of each policy, to choose among them
 _NO_WIDTH = 1e6  # of the kernel, along an action that its bounds fix
 _MARGIN = 0.1  # in likeness, by which another must beat the first
+_OF_PROGRESS = (
+    "A fresh agent failed on the method's own reward. In its repair a step earns the progress "
+    "that it makes towards the goal, and a failure costs little, so that agents dare to approach."
+)
 
 
 @settings_class
@@ -49,6 +55,7 @@ class GuidanceSettings:
 
     guidance: NonNegative = 1.0  # weight of the guide's actions, over the range of the reward
     goal_guidance: NonNegative = 0.3  # times that, where stalling must not beat reaching a goal
+    repair_guidance: NonNegative = 5.0  # times that in a repair, where there is no goal
     guidance_width: Positive = 0.7  # of the kernel on continuous actions, in half their range
 
 
@@ -104,15 +111,23 @@ class Retraining:
         """Not from states alone, since the reward could then not score the demos themselves."""
         return self.settings.guidance > 0 and self.absorption.expert.has_actions
 
-    def guided(self, reward: Reward) -> Reward:
+    def guided(self, reward: Reward, repairing: bool = False) -> Reward:
         """With the constant and the endings still to be set."""
-        sample = self._sample(self.ranked, 2 * self.expert.steps), self._sample(self.expert)
-        values = np.concatenate([logged_values(reward, each)[~each.terminated] for each in sample])
-        low, high = np.percentile(values, [5, 95]).tolist() if len(values) else (0.0, 0.0)
-        weight = self.settings.guidance * (self.settings.goal_guidance if self.goal else 1)
-        if not high > low:  # a constant reward, of which the guidance is then all that counts
-            low = high - 1
-        return GuidedReward(reward, low, high, self._guide(), weight)
+        factor = self.settings.repair_guidance if repairing else 1
+        weight = self.settings.guidance * (self.settings.goal_guidance if self.goal else factor)
+        return GuidedReward(reward, *self._range(reward), self._guide(), weight)
+
+    def of_progress(
+        self, potential: NetworkReward, failure_cost: float
+    ) -> tuple[Reward, dict[str, Any]]:
+        """The whole way to the goal earns about 1, and so does the goal. With its summary."""
+        assert self.goal is not None
+        low, high = self._range(potential)
+        reward = ProgressReward(potential, 1 / (high - low))
+        reward.set_endings(self.goal.scaled(1 + failure_cost, -failure_cost))
+        summary = self._describe_goal()
+        summary["notes"].append(_OF_PROGRESS)
+        return reward, summary
 
     def settle(self, reward: Reward) -> dict[str, Any]:
         """Give a reward that has neither its constant, and then `value_endings`."""
@@ -127,13 +142,7 @@ class Retraining:
         if self.goal is None:
             return self.absorption.value_endings(reward)
         reward_finishing(reward, self.goal, self.ranked, self.expert, self.absorption.gamma)
-        summary = describe_endings(self.goal, self._evidence, self.absorption.choice)
-        if self.goal.low.size and (self.goal.low == self.goal.high).all():
-            summary["notes"].append(
-                f"The expert ends its episodes with {bounds_in_words(self.goal)}, so only such "
-                "an ending is the goal. If every termination is one, use --set endings=good."
-            )
-        return summary
+        return self._describe_goal()
 
     @property
     def steps_taken(self) -> int:
@@ -148,7 +157,7 @@ class Retraining:
 
     def _with_guidance(self, found: Recovery) -> Recovery:
         assert found.reward is not None
-        reward = self.guided(found.reward)
+        reward = self.guided(found.reward, repairing=True)
         good_endings = self.settle(reward)["good_endings"]
         note = (
             "A fresh agent failed on the method's own reward, so guidance was added: it rewards "
@@ -157,6 +166,23 @@ class Retraining:
         )
         own = {"good_endings": good_endings, "notes": [note, *found.summary["notes"]]}
         return replace(found, reward=reward, summary=found.summary | own)
+
+    def _describe_goal(self) -> dict[str, Any]:
+        assert self.goal is not None
+        summary = describe_endings(self.goal, self._evidence, self.absorption.choice)
+        if self.goal.low.size and (self.goal.low == self.goal.high).all():
+            summary["notes"].append(
+                f"The expert ends its episodes with {bounds_in_words(self.goal)}, so only such "
+                "an ending is the goal. If every termination is one, use --set endings=good."
+            )
+        return summary
+
+    def _range(self, reward: Reward) -> tuple[float, float]:
+        """From poor steps to the expert's. A constant reward is given a range too."""
+        sample = self._sample(self.ranked, 2 * self.expert.steps), self._sample(self.expert)
+        values = np.concatenate([logged_values(reward, each)[~each.terminated] for each in sample])
+        low, high = np.percentile(values, [5, 95]).tolist() if len(values) else (0.0, 0.0)
+        return low if high > low else high - 1, high
 
     @property
     def _undisturbed(self) -> Demos:
