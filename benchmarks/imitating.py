@@ -20,6 +20,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from disc import DISC, disc_demos
 
 EXPERT_STEPS = {"CartPole-v1": 200_000, "Pendulum-v1": 1_000_000}
+LATER_SEEDS = (4, 5, 6)  # for the methods that were changed after the first three
 OUT = RUNS / "imitating"
 
 
@@ -64,8 +65,9 @@ def compared(task, flipped, seed):
 
 if __name__ == "__main__":
     cells = {}
-    for head, seed in product(("gaussian", "mixture", "flow"), SEEDS):
-        cells[f"disc {head} {seed}"] = partial(two_ways, head, seed)
+    for head in ("gaussian", "mixture", "flow"):
+        for seed in LATER_SEEDS if head == "flow" else SEEDS:
+            cells[f"disc {head} {seed}"] = partial(two_ways, head, seed)
     for method, task, seed in product(("bc", "sqil", "density"), EXPERT_STEPS, SEEDS):
         if (method, task) != ("density", "CartPole-v1"):
             cells[f"{task} {method} {seed}"] = partial(imitate, task, method, seed)

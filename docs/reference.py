@@ -67,7 +67,8 @@ def settings() -> dict[str, Any]:
 
 
 def parameters(function: Callable) -> list[inspect.Parameter]:
-    return [each for each in inspect.signature(function).parameters.values() if each.name != "self"]
+    taken = inspect.signature(function).parameters.values()
+    return [each for each in taken if each.name != "self" and not each.name.startswith("_")]
 
 
 def listing() -> set[str]:

@@ -19,6 +19,7 @@ from onlooker.irl.learners import find_learner
 from onlooker.irl.methods import find_method
 from onlooker.irl.models.endings import Endings
 from onlooker.irl.models.linear_reward import LinearReward
+from onlooker.irl.models.progress_reward import ProgressReward
 from onlooker.irl.models.residual_reward import ResidualReward
 from onlooker.irl.models.reward import RewardInputs
 
@@ -73,6 +74,7 @@ def write():
         onlooker.recover(demos, f"recover-{method}", **options)
     write_own_parts()
     write_checked()
+    write_retrained()
     small = {"net_arch": "4", "n_critics": 2, "n_centers": 2}
     onlooker.offline("record", "offline", method="bopah", steps=5, settings=small)
 
@@ -123,6 +125,30 @@ class Repaired:
 def write_checked():
     onlooker.recover("record", "recover-repaired", method=Repaired())
     onlooker.check("recover-repaired", "record", out="check")
+
+
+class OfProgress:
+    """Gives what airl's repair can where there is a goal."""
+
+    needs = onlooker.Needs()
+
+    def fit(self, demos, runtime):
+        reward = ProgressReward(onlooker.load_reward("recover-guided").base, 2.0)
+        reward.set_endings(Endings.everywhere(1.0))
+        return onlooker.Recovery(reward=reward, clone=onlooker.load_policy("recover-bc"))
+
+
+def write_retrained():
+    settings = known_to(find_method("airl")[1], TINY) | {"refit_networks": 1, "check": False}
+    options = {"method": "airl", "task": PENDULUM, "steps": STAGE, "settings": settings}
+    onlooker.recover("record", "recover-guided", **options)
+    onlooker.recover("record", "recover-progress", method=OfProgress())
+    for head in ("mixture", "flow"):
+        settings = {"head": head, "net_arch": "4", "n_epochs": 1}
+        onlooker.recover("record", f"recover-{head}", method="bc", settings=settings)
+    settings = known_to(find_method("density")[1], TINY) | {"check": False}
+    options |= {"method": "density", "settings": settings}
+    onlooker.recover("record", "recover-density", **options)
 
 
 def values(path):

@@ -24,6 +24,7 @@ from ...settings import (
     Layers,
     Positive,
     UserClass,
+    changed,
     settings_class,
     warn_unused,
 )
@@ -33,6 +34,7 @@ from ..modes import has_several_modes
 
 Head = Literal["gaussian", "mixture", "flow"]
 
+_FLOW_LAYERS = (64, 64, 64)  # with two, some samples end between the modes
 _SEVERAL_MODES = (
     "The demos take distinct actions in the same states, and a Gaussian clone averages them into "
     "one that they never take. Use --set head=mixture or head=flow."
@@ -46,7 +48,7 @@ class BC:
 
     last_stages: Annotated[int, Ge(0)] = 1  # how many count as the policy to clone; 0 for all
     warm_stages: Annotated[int, Ge(0)] = 3
-    net_arch: Layers = (64, 64)
+    net_arch: Layers = (64, 64)  # left at that, a flow has a third such layer
     learning_rate: Positive = 3e-3
     batch_size: Count = 256
     held_out: Annotated[float, Gt(0), Le(0.9)] = 0.1  # share of the episodes
@@ -105,10 +107,10 @@ class BC:
                 "Drop it: a categorical clone keeps several modes of a choice apart."
             )
         units = ActionUnits.of_data(demos.actions, both[1])
-        own = GenerativePolicy(
-            both, self.net_arch, units, self.head, getattr(self, sizes[self.head])
-        )
+        is_usual_flow = self.head == "flow" and "net_arch" not in changed(self)
+        hidden = _FLOW_LAYERS if is_usual_flow else self.net_arch
+        own = GenerativePolicy(both, hidden, units, self.head, getattr(self, sizes[self.head]))
         # Components that start alike would stay alike.
         own.network.initialize(np.random.default_rng(runtime.seed), output_gain=0.3)
-        parts = self.net_arch, self.batch_size, runtime.device, own, self.norm_obs
+        parts = hidden, self.batch_size, runtime.device, own, self.norm_obs
         return Cloner(demos, runtime.seed, *parts)
