@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from disc import DISC, disc_demos
 
 EXPERT_STEPS = {"CartPole-v1": 200_000, "Pendulum-v1": 1_000_000}
-LATER_SEEDS = (4, 5, 6)  # for the methods that were changed after the first three
+LATER_SEEDS = (4, 5, 6)  # the first three led to changes in `sqil` and the flow
 OUT = RUNS / "imitating"
 
 
@@ -68,7 +68,7 @@ if __name__ == "__main__":
     for head in ("gaussian", "mixture", "flow"):
         for seed in LATER_SEEDS if head == "flow" else SEEDS:
             cells[f"disc {head} {seed}"] = partial(two_ways, head, seed)
-    for method, task, seed in product(("bc", "sqil", "density"), EXPERT_STEPS, SEEDS):
+    for method, task, seed in product(("bc", "sqil", "density"), EXPERT_STEPS, LATER_SEEDS):
         if (method, task) != ("density", "CartPole-v1"):
             cells[f"{task} {method} {seed}"] = partial(imitate, task, method, seed)
     for task, flipped, seed in product(("Reacher-v5", "Hopper-v5"), (0.0, 0.1), SEEDS):

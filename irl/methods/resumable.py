@@ -1,9 +1,11 @@
 """A method's training of its policy, logged and kept so that `recover --resume` goes on with it."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ...demos.files import read_arrays, reading
 from ..learners.training import CHECKPOINT_FILE, Training
+from ..models.policy import Policy
 from .simulator import Simulator
 
 _CHECKPOINTS = 20  # in one training, since buffers make them large
@@ -16,6 +18,7 @@ def train_resumably(
     name: str,
     objective: Any = None,
     earlier: Training | None = None,
+    after_stage: Callable[[Policy], None] = lambda _: None,
 ) -> None:
     """An `objective` that learns has `metrics`, a row for each update, `state` and `restore`.
 
@@ -34,6 +37,7 @@ def train_resumably(
                 earlier.agent.restore({name.removeprefix(_EARLIER): state[name] for name in own})
     finished = {_EARLIER + k: v for k, v in earlier.agent.state().items()} if earlier else {}
     for _ in training.stages(f"Training {name}"):
+        after_stage(training.agent.policy)
         metrics = objective.metrics[-1] if objective and objective.metrics else {}
         log_stage(training, simulator, metrics)
         if folder and (stages - training.stages_done) % -(-stages // _CHECKPOINTS) == 0:

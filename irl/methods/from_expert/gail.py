@@ -7,22 +7,23 @@ Departures: PPO in place of TRPO; that reward, absorbing states and a gradient p
 Kostrikov et al. (2019); D sees the action beside the state that it led to; a start from the clone.
 """
 
-from dataclasses import replace
 from typing import ClassVar
 
 from ....demos.demos import Demos
 from ...learners.base import fields_from
 from ...runtime import Runtime
-from ...settings import settings_class
+from ...settings import Count, settings_class, warn_unused
 from ..base import Recovery, Simulator
-from ..reward_models import changed_settings
-from .adversarial import Adversarial, LogStd, train_against
+from .adversarial import Adversarial, LogStd, expert_steps, train_against
 from .discriminator import (
     Discriminator,
     DiscriminatorSettings,
     allow_reward_net,
     convergence_warnings,
 )
+from .inverse_dynamics import with_inferred_actions
+
+_BUDGET_SHARE, _FEWEST_STEPS = 8, 1024  # inferring actions takes an eighth as many steps again
 
 
 @settings_class
@@ -32,21 +33,23 @@ class GAIL(Adversarial):
 
     from_clone: bool = True
     log_std_init: LogStd = -1.5
+    inference_rounds: Count = 8  # from states alone, to infer the actions that the clone needs
 
     def __post_init__(self) -> None:
         super().__post_init__()
         allow_reward_net(self, ["disc_units"])
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
+        cloned, steps = demos, 0
         if self.from_clone and not demos.has_actions:
-            return self._from_scratch().fit(demos, runtime, simulator)
+            steps = max(self.steps // _BUDGET_SHARE, _FEWEST_STEPS)
+            cloned = with_inferred_actions(
+                expert_steps(demos), simulator, runtime, self.inference_rounds, steps
+            )
+        else:
+            warn_unused(self, ["inference_rounds"], "unless a clone is made from states alone")
         discriminator = Discriminator(self, demos, runtime)
-        (policy,), metrics = train_against(discriminator, self, demos, runtime, simulator)
+        (policy,), metrics = train_against(discriminator, self, cloned, runtime, simulator)
+        metrics["simulator_steps"] += steps
         summary = {**metrics, "warnings": convergence_warnings(metrics)}
         return Recovery(clone=policy, summary=summary)
-
-    def _from_scratch(self) -> "GAIL":
-        """States alone give no clone, and without one the policy must explore more."""
-        if "log_std_init" in changed_settings(self) or not self.generator_is_ppo:
-            return replace(self, from_clone=False)
-        return replace(self, from_clone=False, log_std_init=Adversarial.log_std_init)

@@ -21,7 +21,6 @@ from ...models.policy import Policy
 from ...models.progress_reward import ProgressReward
 from ...models.reward import Reward, logged_values
 from ...runtime import Runtime
-from ...scoring.behaviour import Scale, horizon
 from ...settings import NonNegative, Positive, settings_class
 from ..base import Recovery, Simulator
 from ..ending_kinds import Evidence
@@ -36,11 +35,11 @@ from ..noisy_rollouts import ranked_by_noise
 from ..usual_ending import bounds_in_words
 from .absorption import Absorption
 from .bc import BC
+from .resemblance import Resemblance
 
 _LEVELS = 6
 _BUDGET_SHARE = 8  # the rollouts take an eighth as many steps as the method did
 _FEWEST_STEPS, _MOST_NUMBERS = 1536, 2**25
-_EPISODES = 10  # of each policy, to choose among them
 _NO_WIDTH = 1e6  # of the kernel, along an action that its bounds fix
 _MARGIN = 0.1  # in likeness, by which another must beat the first
 _OF_PROGRESS = (
@@ -82,17 +81,8 @@ class Retraining:
         """The one whose states and lengths of episodes are most like the expert's, or the first."""
         if len(self.policies) == 1:
             return self.policies[0]
-        rollout, limit = self.simulator.rollout, self.simulator.task.time_limit
-        expert = replace(self.expert, stage=np.zeros_like(self.expert.stage))
-        scale = Scale.of(expert, rollout(episodes=_EPISODES), [], limit)
-
-        def resemblance(policy: Policy) -> float:
-            steps = rollout(policy, episodes=_EPISODES, stochastic=False)
-            ratio = horizon(steps, limit) / horizon(expert, limit)
-            is_first = policy is self.policies[0]
-            return scale.likeness(steps) + min(ratio, 1 / ratio) + _MARGIN * is_first
-
-        return max(self.policies, key=resemblance)
+        resemblance, first = Resemblance(self.expert, self.simulator), self.policies[0]
+        return max(self.policies, key=lambda each: resemblance(each)[0] + _MARGIN * (each is first))
 
     @cached_property
     def ranked(self) -> Demos:
