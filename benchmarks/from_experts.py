@@ -2,11 +2,9 @@
 
     python benchmarks/from_experts.py [PATTERN]
 
-Each seed has episodes of its own. The Pendulum cells need stable-baselines' expert_pendulum.npz,
-at the path in the variable EXPERT_PENDULUM.
+Each seed has episodes of its own.
 """
 
-import os
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +18,7 @@ from onlooker.irl.envs.task import Task
 from onlooker.irl.models.soft_mdp import SoftMDP
 from onlooker.irl.models.tabular import tabular_policy
 
-PENDULUM, HOPPER, CHEETAH = "Pendulum-v1", "Hopper-v5", "HalfCheetah-v5"
+HOPPER, CHEETAH = "Hopper-v5", "HalfCheetah-v5"
 
 
 def scored(task: str, policy: Path, rival: Path, seed: int) -> dict:
@@ -41,38 +39,10 @@ def imitate(task: str, episodes: int, method: str, seed: int) -> dict:
     return scored(task, out, expert(task), seed)
 
 
-def retrain(task: str, demos: Path, rival: Path, method: str, steps: int, seed: int) -> dict:
-    """A new agent, from scratch, on the frozen reward. `bc` has none, and stands for itself."""
-    if method == "bc":
-        return scored(task, recover(task, demos, method, seed), rival, seed)
-    reward = recover(task, demos, method, seed, features="generic")
-    fresh = reward.with_name(f"{reward.name}-fresh")
-    onlooker.train(task, fresh, reward=reward, steps=steps, seed=seed, threads=1, resume=True)
-    correlation = onlooker.inspect(reward)["segment_correlation"]
-    return {**scored(task, fresh, rival, seed), "segment_correlation": correlation}
-
-
-def pendulum(method: str, seed: int) -> dict:
-    demos = Path(os.environ["EXPERT_PENDULUM"])
-    return retrain(PENDULUM, demos, demos, method, 1_000_000, seed)
-
-
-def cheetah(method: str, seed: int) -> dict:
-    demos = played(CHEETAH, expert(CHEETAH), 5, seed)
-    return retrain(CHEETAH, demos, expert(CHEETAH), method, 3_000_000, seed)
-
-
-def half_cheetah(method: str, seed: int) -> dict:
-    demonstrator = half_trained(CHEETAH)
-    demos = played(CHEETAH, demonstrator, 5, seed)
-    return retrain(CHEETAH, demos, demonstrator, method, 1_000_000, seed)
-
-
 def half_cheetah_from_clone(seed: int) -> dict:
     demonstrator = half_trained(CHEETAH)
-    reward = recover(
-        CHEETAH, played(CHEETAH, demonstrator, 5, seed), "drex", seed, features="generic"
-    )
+    demos, unguided = played(CHEETAH, demonstrator, 5, seed), {"guidance": 0, "check": False}
+    reward = recover(CHEETAH, demos, "drex", seed, features="generic", settings=unguided)
     out, shared = reward.with_name(f"{reward.name}-observer"), {"threads": 1, "resume": True}
     onlooker.train(CHEETAH, out, reward=reward, init=reward, steps=1_000_000, seed=seed, **shared)
     return scored(CHEETAH, out, demonstrator, seed)
@@ -106,9 +76,6 @@ MEASURES = {
         for method in ("bc", "gail", "dagger")
     },
     **{f"{HOPPER}, 1 episode, {m}": partial(imitate, HOPPER, 1, m) for m in ("bc", "gail")},
-    **{f"{PENDULUM}, fresh, {m}": partial(pendulum, m) for m in ("bc", "airl", "maxent")},
-    f"{CHEETAH}, fresh, airl": partial(cheetah, "airl"),
-    **{f"half-trained {CHEETAH}, fresh, {m}": partial(half_cheetah, m) for m in ("bc", "drex")},
     f"half-trained {CHEETAH}, from the clone, drex": half_cheetah_from_clone,
     "grid": grid,
 }

@@ -28,6 +28,7 @@ LATER_SEEDS = {"Walker2d-v5": (12, 13, 14), DISC: (13, 14, 15)}
 HOPPER, CHEETAH = "Hopper-v5", "HalfCheetah-v5"
 EXPERT_STEPS = {"Pendulum-v1": 1_000_000, "Acrobot-v1": 300_000, "LunarLander-v3": 1_000_000}
 TASKS = (*EXPERT_SEEDS, *EXPERT_STEPS, DISC)
+SHORT_BUDGET = 300_000  # of the methods that stand beside `airl`
 OUT = RUNS / "retraining"
 
 
@@ -59,8 +60,9 @@ def trained(task, reward, out, steps, seed, **settings):
 
 
 def fresh(task, method, seed):
-    reward, found = recovered(task, method, seed, features="generic")
-    steps = 2_000_000 if task in EXPERT_SEEDS else 1_000_000
+    budget = {} if method == "airl" else {"steps": SHORT_BUDGET}
+    reward, found = recovered(task, method, seed, features="generic", **budget)
+    steps = 2_000_000 if task in EXPERT_SEEDS and not budget else 1_000_000
     agent = trained(task, reward, Path(f"{reward}-fresh"), steps, seed)
     return {
         "fresh": score(task, agent, expert_of(task), seed),

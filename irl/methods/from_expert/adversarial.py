@@ -249,8 +249,8 @@ def train_against(
         except InitRefused:
             log.warning("This generator cannot start from the clone, so it starts from scratch.")
             training = Training(simulator.task, learner, runtime, objective, settings.steps)
-        expert = adversary.absorption.expert
-        if settings.generator_replays and settings.replay_demos and expert.has_actions:
+        if settings.generator_replays and settings.replay_demos and demos.has_actions:
+            expert = expert_steps(demos)
             replay_demos(training, expert, np.zeros(expert.steps))  # the objective relabels them
         else:
             warn_unused(settings, ["replay_demos"], "unless our own generator replays actions")

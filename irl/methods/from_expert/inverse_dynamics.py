@@ -1,9 +1,10 @@
 """Actions for demos of states alone, as in behavioural cloning from observation (Torabi, 2018).
 
-A model p(a | s, s′) is fitted to steps whose actions are known, and names the expert's. The clone of
-those then acts, which brings the next round's steps nearer to the expert's.
+A model p(a | s, s′) is fitted to steps whose actions are known, and names the expert's. The clone
+of those then acts, which brings the next round's steps nearer to the expert's.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 
@@ -12,7 +13,7 @@ from gymnasium import spaces
 
 from ....demos.demos import Demos
 from ...envs.actors import random_actor
-from ...envs.rollout import Runner, as_demos
+from ...envs.rollout import Rollout, Runner, as_demos
 from ...models.action_units import ActionUnits
 from ...runtime import Runtime, limit_threads, progress
 from ..base import Simulator
@@ -29,15 +30,14 @@ def with_inferred_actions(
 ) -> Demos:
     """`steps` in the simulator are over all `rounds`."""
     task, rng = simulator.task, np.random.default_rng([runtime.seed, 2])
-    actor, seen, model = random_actor(task.action_space, rng), [], None
+    actor, model = random_actor(task.action_space, rng), None
+    seen: list[Demos] = []
     with limit_threads(1), progress("Inferring the expert's actions", rounds) as advance:
         for number in range(rounds):
             seed = np.random.SeedSequence([runtime.seed, 2, number])
             first = int(seen[-1].episode.max()) + 1 if seen else 0
             with Runner(task, _ENVS, seed, runtime.threads, first) as runner:
-                rollout = runner.collect(
-                    lambda obs, _, act=actor: act(obs, runner.starts), -(-steps // rounds // _ENVS)
-                )
+                rollout = _collect(runner, actor, -(-steps // rounds // _ENVS))
             own = replace(as_demos(rollout, task), rewards=None)
             seen.append(_of_pairs(replace(own, actions=own.transitions().actions, clipped=True)))
             known = reduce(Demos.followed_by, seen)
@@ -54,6 +54,10 @@ def with_inferred_actions(
             actor = clone.actor(True, rng)
             advance(1)
     return labelled
+
+
+def _collect(runner: Runner, actor: Callable[..., np.ndarray], length: int) -> Rollout:
+    return runner.collect(lambda obs, _: actor(obs, runner.starts), length)
 
 
 def _of_pairs(steps: Demos) -> Demos:
