@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .irl.checking import check
     from .irl.envs.rollout import Rollout, Runner
     from .irl.envs.task import Task
+    from .irl.estimation import estimate
     from .irl.evaluation import evaluate
     from .irl.exchange import export, import_demos
     from .irl.inspection import inspect
@@ -61,6 +62,7 @@ _EXPORTS = {
     "TorchReward": "irl.models.torch_reward:TorchReward",
     "VecRewardWrapper": "irl.wrappers.vectorized:VecRewardWrapper",
     "check": "irl.checking:check",
+    "estimate": "irl.estimation:estimate",
     "evaluate": "irl.evaluation:evaluate",
     "export": "irl.exchange:export",
     "import_demos": "irl.exchange:import_demos",
@@ -101,6 +103,7 @@ __all__ = [
     "TorchReward",
     "VecRewardWrapper",
     "check",
+    "estimate",
     "evaluate",
     "export",
     "import_demos",

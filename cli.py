@@ -167,7 +167,7 @@ def evaluate(**options: Any) -> None:
 @main.command()
 @click.argument("demos")
 @out
-@click.option("--method", required=True, metavar="NAME", help="bc, klac, bopah-single or bopah.")
+@click.option("--method", required=True, metavar="NAME", help="Such as td3-bc, iql, bopah or bc.")
 @click.option("--reward", metavar="DIR", help="Label the demos with this recovered reward.")
 @click.option("--task", metavar="TASK", help="Evaluate on this task while training.")
 @click.option("--steps", type=int, help="Gradient steps.  [default: 30000]")
@@ -175,6 +175,17 @@ def evaluate(**options: Any) -> None:
 def offline(**options: Any) -> None:
     """Improve on demos with no simulator."""
     _call("offline", options)
+
+
+@main.command()
+@click.argument("policy")
+@click.option("--demos", required=True, metavar="DEMOS", help="The log to estimate from.")
+@click.option("--reward", metavar="DIR", help="Label the demos with this recovered reward.")
+@_together(task, features, stochastic, network, seed, device, trust_pickle)
+@_together(progress, settings, as_json)
+def estimate(**options: Any) -> None:
+    """Estimate a policy's return from a log alone, and compare it with the log's clone."""
+    _call("estimate", options)
 
 
 @main.command()

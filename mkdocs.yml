@@ -31,6 +31,7 @@ nav:
       - experts.md
       - preferences.md
       - offline.md
+      - estimate.md
       - learners.md
       - grid.md
   - Details:

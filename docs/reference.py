@@ -20,6 +20,7 @@ from onlooker.irl.learners import find_learner
 from onlooker.irl.learners.training import EvaluationSettings
 from onlooker.irl.methods import find_method
 from onlooker.irl.offline import find_offline_method
+from onlooker.irl.offline.estimate import EstimateSettings
 from onlooker.irl.study.spec import ObserverSpec, OfflineSpec, StudySpec, TaskSpec
 
 LISTING = Path(__file__).parents[1] / "tests" / "released" / "api.txt"
@@ -60,6 +61,7 @@ def settings() -> dict[str, Any]:
         "task": TaskSettings,
         "reading": ReadSettings,
         "evaluation": EvaluationSettings,
+        "estimate": EstimateSettings,
         **{f"learner {name}": find_learner(name)[1] for name in listed["learners"]},
         **{f"method {name}": find_method(name)[1] for name in listed["methods"]},
         **{f"offline {name}": find_offline_method(name)[1] for name in listed["offline_methods"]},

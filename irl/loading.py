@@ -145,18 +145,18 @@ def open_demos(source: PathLike | Demos, task: Task | None, reading: ReadSetting
 
 
 def open_policy(
-    source: PolicySource, task: Task, trust_pickle: bool = False, network: Network = None
+    source: PolicySource, task: Task | Demos, trust_pickle: bool = False, network: Network = None
 ) -> Policy:
     """The policy, checked against `task` and bounded by its action space."""
     policy = as_policy(source, task, trust_pickle, network)
     subject = f"The policy {name_of(source)}"
-    check_spaces(subject, policy, task.name, task)
+    check_spaces(subject, policy, "the data" if isinstance(task, Demos) else task.name, task)
     announce_transfer(subject, policy, task)
     return policy.for_spaces(task.observation_space, task.action_space)
 
 
 def as_policy(
-    source: PolicySource, task: Task | None, trust_pickle: bool, network: Network
+    source: PolicySource, task: Task | Demos | None, trust_pickle: bool, network: Network
 ) -> Policy:
     source = resolved(source)
     if isinstance(source, Policy):

@@ -31,3 +31,26 @@ def demos_of(actions, **changes):
         "action_space": spaces.Box(-1, 1, (1,)),
     }
     return Demos(**fields | changes)
+
+
+def walks(episodes=60, lengths=None):
+    """Each step earns the position, which the action moves. A step beyond −3 ends the episode."""
+    rng, rows = np.random.default_rng(0), []
+    for episode in range(episodes):
+        x, length = 0.0, 10 if lengths is None else lengths[episode]
+        for time in range(length):
+            action = np.clip(rng.normal(0, 0.5), -1, 1)
+            rows.append((x, action, x := x + action, x < -3, time == length - 1, episode))
+            if x < -3:
+                break
+    obs, actions, next_obs, terminated, last, episode = map(np.array, zip(*rows, strict=True))
+    return Demos.from_arrays(
+        obs[:, None],
+        actions[:, None],
+        next_observations=next_obs[:, None],
+        rewards=next_obs,
+        terminated=terminated,
+        truncated=last & ~terminated,
+        episode=episode,
+        action_space=spaces.Box(-1, 1, (1,)),
+    )

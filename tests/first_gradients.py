@@ -82,6 +82,7 @@ def agent_of(case, device="cpu"):
 def improver_of(case, prepare=lambda problem: problem):
     """On a random log, and from a random clone, so that no fitting comes into it."""
     name, discrete, settings = OFFLINE[case]
+    settings = settings | ({"model_steps": 0} if "bopah" in name else {})
     rng, rows = np.random.default_rng(0), np.arange(100)
     space = spaces.MultiDiscrete([2, 3]) if discrete else spaces.Box(-1, 1, (2,))
     obs = rng.normal(size=(101, 3)).astype(np.float32)

@@ -69,7 +69,7 @@ def quick_method(name):
 
 
 def quick_offline(name):
-    return known_to(find_offline_method(name)[1], SMALL_CRITICS)
+    return known_to(find_offline_method(name)[1], SMALL_CRITICS) | {"estimator": "none"}
 
 
 def train(task, out, name, steps=2048, **options):

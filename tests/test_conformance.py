@@ -126,6 +126,10 @@ def test_a_method_learns_without_the_true_reward(name, task, climbing_demos, tmp
 def test_an_offline_method_beats_its_data(name, task, target_demos, choice_demos, tmp_path):
     demos = target_demos if task == TARGET else choice_demos
     options = {"method": name, "task": task, "steps": 400, "settings": quick_offline(name)}
+    if (name, task) == ("td3-bc", CHOICE):
+        with pytest.raises(onlooker.OnlookerError, match="needs continuous actions"):
+            onlooker.offline(demos, tmp_path, **options)
+        return
     result = onlooker.offline(demos, tmp_path, **options)
     assert score(task, tmp_path) > result["data_return"] + 1
 

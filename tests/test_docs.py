@@ -49,6 +49,7 @@ def shortened(words):
         words += ["--steps=1024"] * method.needs.simulator
         words += ["--set=gradient_steps=20"] * hasattr(method, "gradient_steps")
     brief = {"offline": ["--steps=40"], "run": ["--episodes=2", "--set=gradient_steps=20"]}
+    brief["estimate"] = ["--set=estimate_steps=20"]
     return words + brief.get(words[0], [])
 
 

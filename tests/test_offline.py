@@ -6,15 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from builders import walks
 from toys import SLOPE, SMALL_CRITICS, TARGET
 
 import onlooker
 from onlooker.irl.envs.grid import GRID
+from onlooker.irl.models.policy import Policy
+from onlooker.irl.offline.actor_critic import ActorCritic
+from onlooker.irl.offline.bopah import BOPAH
+from onlooker.irl.offline.drift import DriftObjective
 from onlooker.irl.offline.klac import KLACImprover
 
 
 def offline(demos, out, method="klac", steps=300, settings=SMALL_CRITICS, **options):
-    settings = {} if method == "bc" else settings
+    settings = ({} if method == "bc" else settings) | {"estimate_steps": 5}
     return onlooker.offline(demos, out, method=method, steps=steps, settings=settings, **options)
 
 
@@ -39,21 +44,25 @@ def test_a_log_without_rewards_is_improved_by_a_recovered_one(climbing_demos, tm
     result = offline(bare, tmp_path / "better", steps=600, reward=tmp_path / "reward")
     offline(bare, tmp_path / "clone", "bc")
     assert score(tmp_path / "better", SLOPE) > score(tmp_path / "clone", SLOPE) + 1
-    assert "recovered reward's units" in result["notes"][-1]
+    assert "rest on the recovered reward" in result["notes"][-1]
 
 
 def test_a_task_is_logged_and_selects_nothing(command, target_demos, tmp_path):
     words = "offline", target_demos, "--method=bopah", "--steps=400", "--json"
+    words += ("--set=model_steps=0",)
     blind, seen = (
         json.loads(command(*words, "--out", tmp_path / name, *extra, **SMALL_CRITICS).stdout)
         for name, extra in (("blind", ()), ("seen", ("--task", TARGET)))
     )
     np.testing.assert_array_equal(weights(tmp_path / "blind"), weights(tmp_path / "seen"))
-    assert (blind["mean_return"], seen["estimated_return"]) == (None, None)
+    assert blind["mean_return"] is None
+    assert blind["estimated_interval"] == seen["estimated_interval"]
     assert logged(tmp_path / "seen", "eval_return")[-1] == seen["mean_return"]
     gain = seen["mean_return"] - blind["data_return"]
     assert blind["estimated_return"] == pytest.approx(seen["mean_return"], abs=gain / 2)
-    assert "estimate" in blind["notes"][-1]
+    low, high = blind["estimated_interval"]
+    assert blind["data_return"] < low < seen["mean_return"] < high
+    assert "its return is estimated at" in (tmp_path / "blind" / "report.html").read_text()
     # Here the held-out episodes agree with the others, so even a short run lowers the weight.
     assert (
         logged(tmp_path / "seen", "kl_weight")[-1] < logged(tmp_path / "seen", "kl_weight")[0] / 2
@@ -112,3 +121,40 @@ def test_finite_tasks_are_solved_from_counts(method, tmp_path):
     settings = limit | ({"kl_weight": 0.08} if method == "klac" else {})
     result = offline(tmp_path / "log", tmp_path / "out", method, 30, settings, task=GRID)
     assert result["mean_return"] > 0 > result["data_return"]
+
+
+def test_cloning_keeps_to_its_steps_and_logs_a_curve(target_demos, tmp_path):
+    result = offline(target_demos, tmp_path, "bc", steps=130, task=TARGET)
+    assert logged(tmp_path, "steps") == [40, 80, 120, 130]
+    assert len(curve := logged(tmp_path, "eval_return")) == 4
+    assert (result["steps"], result["mean_return"]) == (130, curve[-1])
+    assert "<h3>Held-out loss</h3>" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("method", ["iql", "td3-bc"])
+def test_a_baseline_resumes_exactly(method, target_demos, tmp_path, monkeypatch):
+    offline(target_demos, tmp_path / "whole", method, 50)
+    advance = ActorCritic.advance
+
+    def interrupted(self, first, last):
+        if first == 25:
+            raise KeyboardInterrupt
+        return advance(self, first, last)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(ActorCritic, "advance", interrupted)
+        offline(target_demos, tmp_path / "cut", method, 50)
+    offline(target_demos, tmp_path / "cut", method, 50, resume=True)
+    np.testing.assert_array_equal(weights(tmp_path / "cut"), weights(tmp_path / "whole"))
+
+
+@pytest.mark.parametrize(("mean", "sign"), [(0.1, -1), (0.4, 1)])
+def test_rollouts_say_which_way_the_kl_weight_should_go(mean, sign):
+    """A step costs its squared distance from 2. A stride of 0.4 overshoots, and 0.1 is slow."""
+    demos = walks(100)
+    demos = replace(demos, rewards=-((demos.next_observations[:, 0] - 2) ** 2))
+    problem = BOPAH(held_out=0.9).problem(demos, 0)
+    policy = Policy.create(demos.observation_space, demos.action_space, np.random.default_rng(0))
+    drift = DriftObjective(problem, policy.copy(), 200, 10, 1.0, 0)
+    policy.network.layers[-1][1][:] = mean
+    assert np.sign(drift.gradient(policy, 0)) == sign

@@ -11,7 +11,7 @@ from gymnasium import spaces
 import onlooker
 from onlooker.irl.offline import GRADIENT_STEPS
 from onlooker.irl.offline.bopah import BOPAH, BOPAHSingle
-from onlooker.irl.offline.estimate import estimate_return
+from onlooker.irl.offline.estimate import EstimateSettings, ReturnEstimator
 from onlooker.irl.offline.klac import KLAC
 from onlooker.irl.offline.maps import state_maps
 
@@ -55,10 +55,16 @@ def outcome(*units):
     method, demos = BOPAH(**SMALL, n_centers=2, hyper_steps=4, kl_weight=0.4), aiming(*units)
     improver = improved(method, demos, 40)
     values = np.array(state_maps(improver, demos)["value"][0]["values"], float)
-    estimate = estimate_return(improver.policy, improver.problem, method, 20, 0)
+    by_models, by_fqe = (
+        ReturnEstimator(demos, EstimateSettings(estimator=name, estimate_steps=10), 0)(
+            improver.policy
+        )["estimated_return"]
+        for name in ("model", "fqe")
+    )
     return (
         improver.policy.act(demos.observations) / units[1],
-        estimate / units[2],
+        by_models / units[2],
+        by_fqe / units[2],
         values / units[2],
     )
 

@@ -17,7 +17,8 @@ from onlooker.irl.offline.bopah import (
     importance_weights,
     rbf_features,
 )
-from onlooker.irl.offline.estimate import estimate_return
+from onlooker.irl.offline.dynamics import Dynamics
+from onlooker.irl.offline.fqe import fitted_returns
 from onlooker.irl.offline.problem import Problem
 from onlooker.irl.offline.tabular import Model, divergence, hypergradient, solve
 
@@ -115,9 +116,12 @@ def test_every_tensor_of_a_step_is_on_the_device(case):
     with meta_device():
         improver = improver_of(case, lambda problem: replace(problem, device="meta"))
         assert improver.advance(OFFLINE_STEP - 1, OFFLINE_STEP)["kl"] == READ_BACK
-        assert (improver.survey(np.zeros((2, 3)))[0] == READ_BACK).all()
-        assert estimate_return(improver.clone, improver.problem, improver.settings, 1, 0)
-    assert all(each.is_meta for name, each in improver.tensors().items() if name != "logs.steps")
+        assert (improver.survey(np.zeros((2, 3)))["kl_weight"] == READ_BACK).all()
+        clone, problem, rng = improver.clone, improver.problem, improver.rng
+        assert fitted_returns([clone.actor()], clone, problem, 1, 0, lambda _: None).any()
+        models = Dynamics(problem, problem.training, 2, 1, rng)
+        assert models.simulate(clone.actor(), np.ones(3), 2, 0).returns.shape == (2, 3)
+    assert all(each.is_meta for name, each in improver.tensors().items() if "logs." not in name)
 
 
 def test_the_categorical_actors_gradient_is_unbiased():

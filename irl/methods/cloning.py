@@ -5,7 +5,7 @@ For a plain built-in network, `accel.likelihood` takes the same steps without im
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,7 +51,8 @@ class Cloner:
         norm_obs: bool = True,
     ) -> None:
         self.rng = np.random.default_rng(seed)
-        self.batch_size = batch_size
+        self.batch_size, self.steps_done = batch_size, 0
+        self.after_round: Callable[[Cloner, float], None] = lambda cloner, held_out_loss: None
         both = demos.observation_space, demos.action_space
         self._scaled = policy = own or Policy.create(*both, self.rng, hidden)
         self.choices = policy.choices
@@ -111,11 +112,17 @@ class Cloner:
         return policy if isinstance(policy, GenerativePolicy) else self._units.policy(policy)
 
     def fit(
-        self, demos: Demos, rate: float = 3e-3, held_out: float = 0.1, max_rounds: int = 300
+        self,
+        demos: Demos,
+        rate: float = 3e-3,
+        held_out: float = 0.1,
+        max_rounds: int = 300,
+        max_steps: float = math.inf,
     ) -> float:
         """Train until held-out episodes stop gaining, keep the best weights and return their loss.
 
         A round is an epoch, within limits. The rate halves after two rounds with no gain.
+        `max_steps` counts those of earlier fits too.
         """
         examples = self.examples(demos)
         training, validation = split_by_episode(demos.episode, held_out, self.rng)
@@ -131,9 +138,12 @@ class Cloner:
             )
         stalls = cuts = 0
         for _ in range(max_rounds):
-            for _ in range(steps):
+            if self.steps_done + 1 > max_steps:
+                break
+            for _ in range(int(min(steps, max_steps - self.steps_done))):
                 self.step(examples, next(batches), rate)
             loss = self.loss(checks)
+            self.after_round(self, loss)
             stalls = 0 if loss < best - 1e-4 else stalls + 1
             if loss < best:
                 best, kept = loss, self._steps.weights()
@@ -152,6 +162,7 @@ class Cloner:
 
     def step(self, examples: Examples, rows: np.ndarray, rate: float) -> None:
         self._steps.step(*examples, rows, rate)
+        self.steps_done += 1
 
     def loss(self, examples: Examples) -> float:
         """The mean −ln likelihood."""

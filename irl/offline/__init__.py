@@ -9,6 +9,8 @@ OFFLINE_METHODS = {
     "klac": Entry("klac:KLAC", "an actor-critic held near the clone by a fixed KL weight"),
     "bopah-single": Entry("bopah:BOPAHSingle", "klac, with its weight tuned on held-out episodes"),
     "bopah": Entry("bopah:BOPAH", "klac, with a tuned weight that depends on the state"),
+    "iql": Entry("iql:IQL", "implicit Q-learning: clone the log, weighted by advantage"),
+    "td3-bc": Entry("td3_bc:TD3BC", "TD3 with a cloning term; for continuous actions"),
 }
 GRADIENT_STEPS = 30_000
 

@@ -45,14 +45,14 @@ class GaussianActions:
         self._std = self._log_std.exp()
 
     def encode(self, actions: np.ndarray, behaviour: Tensor) -> Tensor:
-        return self._relative(as_tensor(actions, self._device), behaviour)
+        return self.relative(as_tensor(actions, self._device), behaviour)
 
     def sample(
         self, pi: Outputs, behaviour: Tensor, rng: np.random.Generator, draws: int
     ) -> Tensor:
         """Encoded actions, shape (draws, N, width), reparameterised."""
         noise = as_tensor(rng.standard_normal((draws, *behaviour.shape), np.float32), self._device)
-        return self._relative(pi.values + pi.log_std.exp() * noise, behaviour)
+        return self.relative(pi.values + pi.log_std.exp() * noise, behaviour)
 
     def kl(self, pi: Outputs, behaviour: Tensor) -> Tensor:
         """κ = KL(π ‖ μ), shape (N,)."""
@@ -64,8 +64,10 @@ class GaussianActions:
         """E_π Q, from the values (draws, N) of the sampled `actions`."""
         return q.mean(0)
 
-    def _relative(self, actions: Tensor, behaviour: Tensor) -> Tensor:
+    def relative(self, actions: Tensor, behaviour: Tensor, noise: Tensor | None = None) -> Tensor:
+        """Encoded actions. `noise` is in μ's standard deviations."""
         bounds = self._low, self._high
+        actions = actions if noise is None else actions + noise * self._std
         return (actions.clamp(*bounds) - behaviour.clamp(*bounds)) / self._std
 
 

@@ -1,6 +1,7 @@
 """What the offline methods share, and what the training needs from one at work. No torch."""
 
-from typing import Annotated, Protocol
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, Protocol
 
 import numpy as np
 from annotated_types import Gt, Le
@@ -13,25 +14,46 @@ from .problem import Problem, is_tabular
 
 
 @settings_class
-class CriticSettings:
+class NetworkSettings:
     gamma: Discount | None = None  # 0.99 if the data has terminating steps, and 0.96 if not
     n_steps: Count | None = None  # logged rewards in a critic's target; likewise 20 or 3
     learning_rate: Positive = 2e-3  # it falls linearly to zero, as the actor's does
+    actor_learning_rate: Positive = 1e-3
     batch_size: Count = 256
     net_arch: Layers = (64, 64)  # of the critics, and of the policy
     n_critics: Count = 2
-    tau: Annotated[float, Gt(0), Le(1)] = 0.02  # the share of V that its target takes each step
-    pessimism: NonNegative = 1.0  # standard deviations of the ensemble that are taken off its mean
-    lipschitz: Positive = 30.0  # a critic's gradient is penalised beyond this much for each input
+    tau: Annotated[float, Gt(0), Le(1)] = 0.02  # the share of a critic that its target takes a step
     held_out: Annotated[float, Gt(0), Le(0.9)] = 0.2  # share of the episodes
+
+    short_gamma: ClassVar[float] = 0.96
 
     def problem(self, demos: Demos, seed: int) -> Problem:
         # A fall comes long after its cause. Where nothing falls, a short horizon has less noise.
-        gamma, n_steps = (0.99, 20) if demos.terminated.any() else (0.96, 3)
+        gamma, n_steps = (0.99, 20) if demos.terminated.any() else (self.short_gamma, 3)
         if is_tabular(demos):
             gamma, n_steps = 0.99, 1
         gamma = gamma if self.gamma is None else self.gamma
         return Problem.of(demos, self.held_out, seed, gamma, self.n_steps or n_steps)
+
+
+@settings_class
+class CriticSettings(NetworkSettings):
+    """Of KLAC and BOPAH."""
+
+    pessimism: NonNegative = 1.0  # standard deviations of the ensemble that are taken off its mean
+    lipschitz: Positive = 30.0  # a critic's gradient is penalised beyond this much for each input
+
+
+@settings_class
+class BaselineSettings(NetworkSettings):
+    """Of IQL and TD3+BC."""
+
+    gamma: Discount | None = None  # 0.99 if the data has terminating steps, and 0.98 if not
+    n_steps: Count | None = 1  # logged rewards in a critic's target
+    net_arch: Layers = (128, 128)  # of the critics, and of the policy
+    layer_norm: bool = True  # in the critics, whose values then stay bounded far from the data
+
+    short_gamma: ClassVar[float] = 0.98
 
 
 class Improver(Protocol):
@@ -40,11 +62,11 @@ class Improver(Protocol):
     @property
     def policy(self) -> Policy: ...
 
-    def advance(self, first: int, last: int) -> dict[str, float]:
+    def advance(self, first: int, last: int) -> Mapping[str, float | None]:
         """Take the steps after `first`, up to `last`. Returns kl_weight, kl and value."""
 
-    def survey(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The KL weight and the value of each raw observation."""
+    def survey(self, observations: np.ndarray) -> dict[str, np.ndarray]:
+        """The value of each raw observation and, where the method has one, its kl_weight."""
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What a checkpoint keeps. Writing into them restores it."""

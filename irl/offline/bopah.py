@@ -9,12 +9,17 @@ Its gradient is made of the paper's covariances, such as ∂J/∂β = −Σₛ �
 weight falls where training and held-out data agree about the actions. The visits ρ are importance
 weights on the held-out episodes.
 
+That gradient sees noise, but not drift: the held-out critics know as little of unvisited states as
+the others, so on a large log it lowers β without end. Where the task can be modelled, ∂J/∂β
+therefore comes from rollouts (`drift.py`), and the critics only share the weight among the states.
+
 Departures: the schedule is a share of the budget; states are drawn in proportion to ρ, in place of
 a sum over episodes; only the ratio in ρ is clipped, and not its discount; the sum over actions
 is over one sample; centres are farthest points; the KL critics are no wider than the others.
 """
 
 import math
+from functools import cached_property
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -27,11 +32,13 @@ from ...errors import OnlookerError
 from ..learners.base import fields_from, part_of
 from ..methods.base import Needs
 from ..models.modules import FlatAdam
-from ..settings import Count, Positive, settings_class, warn_unused
+from ..settings import Count, Positive, Share, as_json, settings_class, stored_as, warn_unused
 from .actors import as_tensor
 from .base import CriticSettings, Improver
 from .counted import CountedImprover, point_out_unused
 from .critics import Batch, Block, pair
+from .drift import DriftObjective
+from .dynamics import can_model
 from .klac import KLAC, KLACImprover
 from .problem import Problem, is_tabular
 
@@ -40,6 +47,8 @@ _MOST_LOCAL = math.log(2)  # of |ηₖ|
 _CANDIDATES = 10_000  # states that may become a centre
 _HELD_OUT_ROWS = 20_000  # at most, for one hypergradient
 _STATES, _DRAWS = 128, 20
+_FLOOR = 0.005
+_ROLLOUT_EVERY = 3  # hypergradient steps, which share one difference
 
 _Centers = Annotated[int, Ge(0), Le(1000)]
 
@@ -49,18 +58,21 @@ class BOPAH(CriticSettings):
     needs: ClassVar[Needs] = KLAC.needs
 
     kl_weight: Positive = 1.0  # at the start
-    actor_learning_rate: Positive = KLAC.actor_learning_rate
-    min_kl_weight: Positive = 0.32  # bounds on the common factor, which a state may halve or double
-    max_kl_weight: Positive = 250.0
+    min_kl_weight: Positive | None = stored_as(0.32)  # 0.005, or without models 0.32
+    max_kl_weight: Positive = 250.0  # both bound the common factor; a state may halve or double it
     n_centers: _Centers = 20  # of the features; with none the weight is the same in every state
     warmup: Annotated[float, Ge(0), Le(0.99)] = 0.2  # share of the steps before the weight moves
     hyper_steps: Count = 100  # spaced evenly over the rest
     hyper_learning_rate: Positive = 0.1
+    model_steps: Annotated[int, Ge(0)] = 6000  # at most --steps; with 0 there are no models
+    model_horizon: Count = 500  # steps of a rollout, at most
+    halt_quantile: Share = 0.999  # of the models' disagreement on the log, beyond which one halts
 
     def __post_init__(self) -> None:
-        if not self.min_kl_weight <= self.kl_weight <= self.max_kl_weight:
+        least = self.min_kl_weight or _FLOOR
+        if not least <= self.kl_weight <= self.max_kl_weight:
             raise OnlookerError(
-                f"kl_weight={self.kl_weight} is not from min_kl_weight={self.min_kl_weight} to "
+                f"kl_weight={self.kl_weight} is not from min_kl_weight={least} to "
                 f"max_kl_weight={self.max_kl_weight}. Change one of them."
             )
 
@@ -76,7 +88,7 @@ class BOPAH(CriticSettings):
 class BOPAHSingle(CriticSettings):
     needs: ClassVar[Needs] = KLAC.needs
 
-    min_kl_weight: Positive = 0.16
+    min_kl_weight: Positive | None = stored_as(0.16)  # 0.005, or without models 0.16
     max_kl_weight: Positive = 500.0
     n_centers: _Centers = 0
 
@@ -110,6 +122,25 @@ class BOPAHImprover(KLACImprover):
         self._logs = torch.tensor(logs, device=problem.device, requires_grad=True)
         self._tuner = FlatAdam(self._logs)
         self._tuner_steps = torch.zeros(1, dtype=torch.int64)
+        self._hypergradient = torch.zeros(1)
+        self._rolls_out = torch.tensor([bool(settings.model_steps) and can_model(problem.demos)])
+        if not can_model(problem.demos):
+            warn_unused(
+                settings,
+                ["model_steps", "model_horizon", "halt_quantile"],
+                "on discrete observations",
+            )
+
+    @cached_property
+    def _drift(self) -> DriftObjective:
+        """A resumed run fits the same models again."""
+        own = self.settings
+        limits = min(own.model_steps, self.steps), own.model_horizon, own.halt_quantile
+        return DriftObjective(self.problem, self.clone, *limits, self.seed)
+
+    def metrics(self) -> dict[str, float | None]:
+        hypergradient = self._hypergradient.item() if self._tuner_steps else None
+        return super().metrics() | {"hypergradient": hypergradient}
 
     def features(self, states: Tensor) -> Tensor:
         return rbf_features(states, self._centres, self._bandwidth)
@@ -128,6 +159,8 @@ class BOPAHImprover(KLACImprover):
             "logs": self._logs,
             "logs.moments": self._tuner.moments,
             "logs.steps": self._tuner_steps,
+            "logs.hypergradient": self._hypergradient,
+            "logs.rolls_out": self._rolls_out,
         }
 
     def _tune(self) -> None:
@@ -142,12 +175,25 @@ class BOPAHImprover(KLACImprover):
         beta, eta = self._logs[0], self._logs[1:]
         xi = (beta + (eta if settings.n_centers else eta.detach())).exp()
         values = held_out_values(xi, self.features(batch.states), q_reward, q_kl, q_held_out)
-        self._tuner.steps = int(self._tuner_steps)
-        self._tuner.minimize(-values.mean(), settings.hyper_learning_rate)
+        (gradient,) = torch.autograd.grad(values.mean(), self._logs)
+        done, rate = int(self._tuner_steps), settings.hyper_learning_rate
+        floor = as_json(settings)["min_kl_weight"]
+        if self._rolls_out:
+            if done % _ROLLOUT_EVERY == 0:
+                self._hypergradient[0] = self._drift.gradient(self.policy, self.seed + done)
+            gradient[0] = self._hypergradient.item() / self.problem.reward_unit
+            # Rollouts are noisy, so the last steps are small.
+            floor, rate = settings.min_kl_weight or _FLOOR, rate * (1 - done / len(self._due))
+        else:
+            self._hypergradient[0] = gradient[0].item() * self.problem.reward_unit
+        self._tuner.steps = done
+        self._tuner.minimize(-(gradient * self._logs).sum(), rate)
         self._tuner_steps += 1
 
         with torch.no_grad():
-            beta.clamp_(math.log(settings.min_kl_weight), math.log(settings.max_kl_weight))
+            beta.clamp_(math.log(floor), math.log(settings.max_kl_weight))
+            if self._rolls_out:
+                eta.sub_(eta.mean())  # or they would lower the weight together, in β's place
             eta.clamp_(-_MOST_LOCAL, _MOST_LOCAL)
             self.coefficients.copy_((beta + eta).exp())
 

@@ -8,7 +8,6 @@ from typing import Any
 from ...demos.demos import Demos
 from ...demos.files import PathLike
 from ...demos.folders import claim, versions
-from ...demos.layout import Layout
 from ...demos.load import ReadSettings
 from ...demos.states import need_actions
 from ...errors import OnlookerError
@@ -17,7 +16,7 @@ from ..envs.task import Task, TaskSettings, TaskSource
 from ..feature_choice import with_features_of
 from ..fingerprints import code_of, demos_record, objects_as_given, reward_digest
 from ..later_settings import later_settings
-from ..learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings
+from ..learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings, write_log
 from ..loading import Network, RewardSource, name_of, open_demos, open_reward, open_task, paths_of
 from ..methods.from_expert.bc import BC
 from ..models.policy_files import POLICY_FILE, write_policy
@@ -25,11 +24,12 @@ from ..models.reward import Reward, logged_values
 from ..reports.report import report_files, write_report
 from ..runtime import Runtime, limit_threads
 from ..scoring.returns import scorer
-from ..settings import as_json, check_count, configure, warn_no_effect, warn_unused
+from ..settings import as_json, check_count, configure, warn_unused
 from . import GRADIENT_STEPS, find_offline_method
-from .base import CriticSettings
+from .cloned import clone_offline
+from .estimate import NO_ESTIMATE, EstimateSettings, ReturnEstimator, obstacle
 from .maps import state_maps
-from .problem import LEAST_EPISODES, Problem, check_action_scale
+from .problem import Problem, check_action_scale
 from .training import train_offline
 
 log = logging.getLogger(__name__)
@@ -57,12 +57,13 @@ def offline(
 ) -> dict[str, Any]:
     """Learn a policy from `demos` and their rewards, or from a recovered `reward` in their place.
 
-    No simulator is used for learning. A `task` adds evaluations, which select nothing.
+    No simulator is used for learning. A `task` adds evaluations, which select nothing. It ends
+    with `estimate`.
     """
     runtime, steps = Runtime.checked(seed, threads, device), check_count("steps", steps)
     name, chosen = find_offline_method(method)
-    chosen, reading, task_settings, evaluation = configure(
-        settings, chosen, ReadSettings, TaskSettings, EvaluationSettings
+    chosen, reading, task_settings, evaluation, estimating = configure(
+        settings, chosen, ReadSettings, TaskSettings, EvaluationSettings, EstimateSettings
     )
     played = open_task(task, task_settings)
     data = logged = open_demos(demos, played, reading)
@@ -70,18 +71,18 @@ def offline(
     checksum = None
     if reward is not None:
         opened = open_reward(reward, logged, features, network)
-        data, checksum = _labelled(logged, opened, name_of(reward)), reward_digest(opened, reward)
+        data, checksum = labelled(logged, opened, name_of(reward)), reward_digest(opened, reward)
     problem = check_offline(name, chosen, data, played, runtime.seed)
     if isinstance(problem, Problem):
-        problem = replace(problem, device=device)
+        problem = problem.on(device)
     clones = isinstance(chosen, BC)
     if played is None:
         warn_unused(evaluation, None, "without --task")
-    if clones:
-        idle = ["steps"] * (steps != GRADIENT_STEPS) + ["eval_freq"] * bool(evaluation.eval_freq)
-        warn_no_effect(idle, "on bc's policy, which stops on held-out episodes")
-    if features is not None and reward is None:
-        log.warning("Without --reward, --features has no effect.")
+    warn_unless_reward(reward, features)
+    estimates = estimating.estimator != "none"
+    if estimates and (reason := obstacle(data, estimating)):
+        estimates = False
+        warn_unused(estimating, None, f"as no estimate is made: {reason}")
     made_by = {
         "demos": name_of(demos),
         **demos_record(data),
@@ -102,7 +103,7 @@ def offline(
             out,
             "offline",
             made_by,
-            [POLICY_FILE, *report_files("offline"), *[CHECKPOINT_FILE, LOG_FILE] * (not clones)],
+            [POLICY_FILE, *report_files("offline"), LOG_FILE, *[CHECKPOINT_FILE] * (not clones)],
             force=force,
             resume=resume,
             inputs=paths_of(demos, logged, reward),
@@ -111,35 +112,35 @@ def offline(
         limit_threads(1),
     ):
         folder.begin()
-        rows: list[dict[str, Any]] = []
+        every, maps = evaluation.eval_freq, None
+        warnings: list[str] = []
         if clones:
-            policy, maps = chosen.fit(replace(data, rewards=None), runtime).clone, None
+            bare = replace(data, rewards=None)
+            policy, rows, warnings = clone_offline(chosen, bare, runtime, steps, evaluate, every)
             write_policy(policy, folder.path, data.origin)
+            write_log(folder.path, rows)
             folder.keep()
-            score = evaluate(policy) if evaluate else None
         else:
             improver = chosen.start(problem, steps, runtime.seed)
-            every = evaluation.eval_freq
             rows = train_offline(improver, steps, folder, data.origin, evaluate, every)
             policy, maps = improver.policy, state_maps(improver, data)
-            score = rows[-1]["eval_return"]
-        estimate = None
-        if problem and not played:
-            from .estimate import estimate_return  # which imports torch
-
-            critics = chosen if isinstance(chosen, CriticSettings) else CriticSettings()
-            estimate = estimate_return(policy, problem, critics, steps, runtime.seed)
+        estimate = NO_ESTIMATE
+        if estimates:
+            try:
+                estimate = ReturnEstimator(data, estimating, runtime.seed, device, steps)(policy)
+            except OnlookerError as error:  # which must not cost the trained policy
+                log.warning("There is no estimate of the return. %s", error)
         result = {
             "method": name,
             "task": made_by["task"],
             "reward": name_of(reward),
-            **{key: rows[-1][key] if rows else None for key in ("steps", "kl_weight", "kl")},
+            **{key: rows[-1].get(key) for key in ("steps", "kl_weight", "kl")},
             # Each return of the policy stands beside the data's in the same units.
             "data_return": (logged if played else data).mean_return,
-            "mean_return": score,
-            "estimated_return": estimate,
-            "notes": [*data.notes, *_estimate_notes(estimate, reward)],
-        }
+            "mean_return": rows[-1]["eval_return"],
+            **estimate,
+            "notes": [*data.notes, *unit_notes(reward) * estimates],
+        } | ({"warnings": warnings} if warnings else {})
         shown = {"log": rows, "maps": maps, "settings": folder.settings, "versions": versions()}
         page = write_report(folder, {"kind": "offline", "name": name, **result, **shown})
         folder.finish(result)
@@ -154,10 +155,7 @@ def check_offline(
     if task:
         check_action_scale(demos, task.name)
     if isinstance(method, BC):
-        plain = Layout.of(demos.observation_space).is_plain
-        if task or demos.rewards is None or demos.episodes < LEAST_EPISODES or not plain:
-            return None
-        return CriticSettings().problem(demos, seed)
+        return None
     if demos.rewards is None:
         raise OnlookerError(
             f"{name} needs rewards, and the demos hold none. Get one with `onlooker recover` and "
@@ -166,16 +164,16 @@ def check_offline(
     return method.problem(demos, seed)
 
 
-def _labelled(demos: Demos, reward: Reward, name: str | None) -> Demos:
+def labelled(demos: Demos, reward: Reward, name: str | None) -> Demos:
     steps = with_features_of(reward, demos, name)
     return replace(demos, rewards=logged_values(reward, steps))
 
 
-def _estimate_notes(estimate: float | None, reward: object) -> list[str]:
-    if estimate is None:
-        return []
-    units = "" if reward is None else ", in the recovered reward's units"
-    return [
-        f"estimated_return is an estimate from held-out episodes{units}. It can be far off; "
-        "--task measures the return."
-    ]
+def unit_notes(reward: object) -> list[str]:
+    note = "The estimate and its verdict rest on the recovered reward, and are in its units."
+    return [] if reward is None else [note]
+
+
+def warn_unless_reward(reward: object, features: object) -> None:
+    if features is not None and reward is None:
+        log.warning("Without --reward, --features has no effect.")

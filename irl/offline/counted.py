@@ -69,18 +69,16 @@ class CountedImprover:
             search.climb(round(per_step * last) - round(per_step * first))
             log_policy = search.log_policy(self._model)
         self.policy.network.layers[0][0][:] = log_policy.clip(min=-50)
-        weights, values = self.survey(np.eye(len(log_policy)))
-        metrics = {
-            "kl_weight": weights,
-            "kl": divergence(log_policy, search.log_behaviour),
-            "value": values,
-        }
+        surveyed = self.survey(np.eye(len(log_policy)))
+        metrics = {"kl_weight": surveyed.pop("kl_weight")}
+        metrics |= {"kl": divergence(log_policy, search.log_behaviour), **surveyed}
         return {name: float(self._shares @ each) for name, each in metrics.items()}
 
-    def survey(self, observations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def survey(self, observations: np.ndarray) -> dict[str, np.ndarray]:
         log_policy, states = policy_table(self.policy), observations.argmax(axis=1)
         values = (np.exp(log_policy) * self._model.action_values(log_policy)).sum(axis=1)
-        return self._search.weights[states], values[states] * self._problem.reward_unit
+        values = values[states] * self._problem.reward_unit
+        return {"kl_weight": self._search.weights[states], "value": values}
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {"actor": self.policy.network.parameters, "weights": self._search.weights}

@@ -3,16 +3,17 @@
 An action's effect is tiny beside the range of the values, so a network for all of Q would miss it.
 """
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..models.modules import FlatAdam
+from ..models.modules import FlatAdam, FlatModule
 from ..models.policy import Policy
 from .actors import actions_for, as_tensor
-from .base import CriticSettings, Diverged
+from .base import BaselineSettings, CriticSettings, Diverged
 from .ensemble import Ensemble
 from .problem import Problem
 
@@ -49,6 +50,7 @@ class Segments:
         )
         self._last = torch.from_numpy(last).to(self.device)
         self.actions = actions_for(clone, problem)
+        self.clone = FlatModule(clone.network, self.device).requires_grad_(False)
         self._logged = self.actions.encode(demos.actions, self.behaviour)
 
     def at(self, rows: np.ndarray) -> Batch:
@@ -65,6 +67,34 @@ class Segments:
 
     def sample(self, rows: np.ndarray, rng: np.random.Generator, count: int) -> Batch:
         return self.at(rows[rng.integers(len(rows), size=count)])
+
+
+class Critic:
+    """An ensemble for Q with its target, or one network for V."""
+
+    def __init__(
+        self,
+        settings: BaselineSettings,
+        data: Segments,
+        rng: np.random.Generator,
+        steps: int,
+        value_range: tuple[float, float],
+        of_actions: bool,
+    ) -> None:
+        self._settings, self._steps = settings, steps
+        sizes = data.states.shape[1] + of_actions * data.behaviour.shape[1], *settings.net_arch, 1
+        members = settings.n_critics if of_actions else 1
+        self.live = Ensemble(members, sizes, rng, *value_range, settings.layer_norm).to(data.device)
+        self.target = deepcopy(self.live).requires_grad_(False)
+        self._optimizer = FlatAdam(self.live.flat)
+
+    def minimize(self, loss: Tensor, number: int) -> None:
+        take_step(self._optimizer, loss, self._settings.learning_rate, number, self._steps)
+        self.target.flat.lerp_(self.live.flat.detach(), self._settings.tau)
+
+    def tensors(self, name: str) -> dict[str, Tensor]:
+        kept = self.live.flat, self._optimizer.moments, self.target.flat
+        return dict(zip((name, f"{name}.moments", f"{name}.target"), kept, strict=True))
 
 
 class Block:

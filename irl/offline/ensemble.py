@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import layer_norm
 
 from ..accel.network import Network
 
@@ -24,9 +25,10 @@ class Ensemble(nn.Module):
         rng: np.random.Generator,
         scale: float = 1.0,
         offset: float = 0.0,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
-        self.members, self.scale, self.offset = members, scale, offset
+        self.members, self.scale, self.offset, self.layer_norm = members, scale, offset, layer_norm
         self._shapes = [
             (members, rows, outputs) for inputs, outputs in pairwise(sizes) for rows in (inputs, 1)
         ]
@@ -45,6 +47,7 @@ class Ensemble(nn.Module):
         *hidden, weights, biases = map(Tensor.view, pieces, self._shapes)
         inputs = inputs.expand(self.members, -1, -1)
         for index in range(0, len(hidden), 2):
-            inputs = torch.baddbmm(hidden[index + 1], inputs, hidden[index]).relu_()
+            inputs = torch.baddbmm(hidden[index + 1], inputs, hidden[index])
+            inputs = (layer_norm(inputs, inputs.shape[2:]) if self.layer_norm else inputs).relu_()
         outputs = torch.baddbmm(biases, inputs, weights, beta=self.scale, alpha=self.scale)
         return outputs + self.offset if self.offset else outputs

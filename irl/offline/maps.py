@@ -23,8 +23,9 @@ def state_maps(improver: Improver, demos: Demos) -> dict[str, Any] | None:
     if not isinstance(space, spaces.Box) or states.shape[1] not in (2, 3):
         return None
     parts = np.array_split(states, len(states) // _CHUNK + 1)
-    surveyed = np.hstack([improver.survey(part) for part in parts])
-    maps: dict[str, Any] = {"kl_weight": [], "value": []}
+    surveys = [improver.survey(part) for part in parts]
+    surveyed = np.hstack([list(each.values()) for each in surveys])
+    maps: dict[str, Any] = {name: [] for name in surveys[0]}
     for x, y in [(0, 1), (0, 2), (1, 2)][: 2 * states.shape[1] - 3]:
         places = states[:, [x, y]].T.astype(np.float64)
         means, x_edges, y_edges, _ = binned_statistic_2d(*places, surveyed, bins=_BINS)

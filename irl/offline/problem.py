@@ -1,7 +1,7 @@
 """Demos as a batch-RL problem: in time order, split by episode, and with standardised rewards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,6 +54,9 @@ class Problem:
             )
         return problem
 
+    def on(self, device: str) -> "Problem":
+        return replace(self, device=device)
+
     def usable(self, rows: np.ndarray) -> np.ndarray:
         """Those from which a value can be backed up."""
         return rows[(self.demos.has_next | self.demos.terminated)[rows]]
@@ -91,6 +94,14 @@ class Problem:
         rewards[~continues & ~demos.terminated] += gamma * rewards.mean() / (1 - gamma)
         returns = discount_backwards(rewards[:, None], continues, gamma)[self.training]
         return max(float(returns.std()), 1.0), float(returns.mean())
+
+
+def horizon_of(demos: Demos) -> int:
+    """The mean length at which the log cuts episodes, or else its limit or its longest episode."""
+    lengths, cut = (demos.episode_sums(x) for x in (np.ones(demos.steps), demos.truncated))
+    if cut.any():
+        return round(lengths[cut > 0].mean())
+    return demos.time_limit or int(np.unique(demos.episode, return_counts=True)[1].max())
 
 
 def is_tabular(demos: Demos) -> bool:

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ...demos.files import read_arrays, reading, write_arrays
 from ...demos.folders import OutputFolder
 from ...demos.origin import Origin
@@ -19,6 +17,8 @@ from .base import Diverged, Improver
 _MOST_INTERVAL = 1000  # steps between checkpoints
 _LEAST_ROWS = 10
 _LEAST_EVALUATIONS = 10
+# A checkpoint of the first release goes on as it began.
+_ABSENT_AT_FIRST: dict[str, Any] = {"action_scale": 1, "logs.hypergradient": 0, "logs.rolls_out": 0}
 
 
 def train_offline(
@@ -43,8 +43,8 @@ def train_offline(
                 kept = f"{folder.out} keeps the checkpoint of step {done:,}. " if done else ""
                 raise OnlookerError(
                     f"The values diverged before step {until:,}. {kept}"
-                    "Start again, with --force and a higher kl_weight (for bopah, min_kl_weight) "
-                    "or a lower learning_rate."
+                    "Start again, with --force and a lower learning_rate, or a higher kl_weight "
+                    "(for bopah, min_kl_weight; for td3-bc, a lower alpha)."
                 ) from None
             due = until == steps or until // eval_freq > done // eval_freq
             row["eval_return"] = evaluate(improver.policy) if evaluate and due else None
@@ -64,7 +64,7 @@ def train_offline(
 def _restore(improver: Improver, folder: Path) -> list[dict[str, Any]]:
     with reading(folder / CHECKPOINT_FILE):
         stored, header = read_arrays(folder / CHECKPOINT_FILE)
-        stored.setdefault("action_scale", np.ones(1))  # the first release had none
+        stored = _ABSENT_AT_FIRST | stored
         for name, array in improver.arrays().items():
             array[...] = stored[name]
         return header["log"]

@@ -141,7 +141,7 @@ def segments_svg(segments: Sequence[Sequence[float]], pen: Pen) -> bytes:
 
 def column_svg(log: Sequence[dict[str, Any]], column: str, level: float | None) -> bytes:
     """One column of an offline training's log, and a `level` to compare it with."""
-    points = np.array([(row["steps"], row[column]) for row in log if row[column] is not None])
+    points = np.array([(row["steps"], row[column]) for row in log if row.get(column) is not None])
     with _figure(_WIDTH, 2.8) as figure:
         axes = figure.add_subplot(xlabel="gradient steps")
         axes.plot(*points.T, "o-", color="#0072b2", markersize=3, clip_on=False)

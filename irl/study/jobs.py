@@ -113,7 +113,8 @@ def train(**arguments: Any) -> Result:
 
 
 def offline(**arguments: Any) -> Result:
-    return improve_offline(**arguments, force=True)
+    settings = {"estimator": "none", **arguments.pop("settings")}  # a study measures the return
+    return improve_offline(**arguments, settings=settings, force=True)
 
 
 def recover(**arguments: Any) -> Result:

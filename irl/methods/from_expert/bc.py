@@ -4,6 +4,8 @@ Of a learner's log it clones the last stage. The stages just before it serve as 
 since they show almost the same policy in more states.
 """
 
+import math
+from collections.abc import Callable
 from dataclasses import field
 from typing import Annotated, Any, ClassVar, Literal, get_args
 
@@ -68,7 +70,17 @@ class BC:
         check_network_settings("policy_net", self.policy_net, self.policy_net_kwargs)
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
-        clone, cloned = self._clone_of(demos, runtime)
+        return self.fit_within(demos, runtime)
+
+    def fit_within(
+        self,
+        demos: Demos,
+        runtime: Runtime,
+        steps: float = math.inf,
+        after_round: Callable[[Cloner, float], None] | None = None,
+    ) -> Recovery:
+        """With at most so many gradient `steps`. `after_round` is given the held-out loss."""
+        clone, cloned = self._clone_of(demos, runtime, steps, after_round)
         warnings = [_SEVERAL_MODES] if clone.gaussian and has_several_modes(cloned, clone) else []
         return Recovery(clone=clone, summary={"cloned_steps": cloned.steps, "warnings": warnings})
 
@@ -76,7 +88,13 @@ class BC:
         """The policy alone, for the methods that need one."""
         return self._clone_of(demos, runtime)[0]
 
-    def _clone_of(self, demos: Demos, runtime: Runtime) -> tuple[Policy, Demos]:
+    def _clone_of(
+        self,
+        demos: Demos,
+        runtime: Runtime,
+        steps: float = math.inf,
+        after_round: Callable[[Cloner, float], None] | None = None,
+    ) -> tuple[Policy, Demos]:
         """With the steps that it imitates."""
         starts = np.unique(demos.stage, return_index=True)[1]
         if len(starts) == 1:
@@ -86,11 +104,13 @@ class BC:
         first = max(len(starts) - self.last_stages, 0) if self.last_stages else 0
         spans = sorted({starts[max(first - self.warm_stages, 0)], starts[first]})
         cloner = self._cloner(demos, runtime)
+        cloner.after_round = after_round or cloner.after_round
         with limit_threads(1), progress("Cloning", len(spans)) as advance:
             for start in spans:
                 chosen = demos.select(slice(start, None))
                 rate = self.learning_rate / (1 if start == spans[0] else 3)
-                cloner.fit(chosen, rate, self.held_out, self.n_epochs)
+                most = steps if start == spans[-1] else steps / 2
+                cloner.fit(chosen, rate, self.held_out, self.n_epochs, most)
                 advance(1)
         return cloner.policy(), chosen
 
