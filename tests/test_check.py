@@ -76,7 +76,7 @@ def test_an_agent_that_never_finishes_is_named_as_such():
     stalling = episodes([100] * 10, False)
 
     class Agents:
-        steps, task = 1000, replace(log, time_limit=100)
+        steps, task, deterministic = 1000, replace(log, time_limit=100), False
         random = train = staticmethod(lambda *_: stalling)
 
     reward = formula(log, alive=-1)

@@ -9,7 +9,7 @@ from builders import walks
 from toys import TARGET
 
 import onlooker
-from onlooker.irl.offline.base import NetworkSettings
+from onlooker.irl.offline.base import CriticSettings
 from onlooker.irl.offline.estimate import (
     EstimateSettings,
     LoggedReturns,
@@ -59,7 +59,7 @@ def test_a_delayed_effect_is_found(estimator, steps):
 
 def test_a_policy_with_a_memory_sees_each_episode_in_order():
     lengths = np.random.default_rng(1).integers(1, 6, 40)
-    problem, count = NetworkSettings().problem(walks(40, lengths), 0), 0
+    problem, count = CriticSettings().problem(walks(40, lengths), 0), 0
 
     def counting(obs, starts):
         nonlocal count

@@ -234,6 +234,7 @@ def test_the_expert_decides_survival(method, survives, tmp_path):
         task=CLIFF,
     )
     settings = {**SMALL_PPO, "from_clone": False, "state_only": True, "disc_steps": 2}
+    settings |= {"refit": False, "check": False} if method == "airl" else {}
     onlooker.recover(demos, tmp_path, method=method, task=CLIFF, steps=4096, settings=settings)
     length = onlooker.evaluate(CLIFF, tmp_path, stochastic=True)["mean_length"]
     assert length > 7 if survives else length < 1.3

@@ -155,6 +155,6 @@ def test_rollouts_say_which_way_the_kl_weight_should_go(mean, sign):
     demos = replace(demos, rewards=-((demos.next_observations[:, 0] - 2) ** 2))
     problem = BOPAH(held_out=0.9).problem(demos, 0)
     policy = Policy.create(demos.observation_space, demos.action_space, np.random.default_rng(0))
-    drift = DriftObjective(problem, policy.copy(), 200, 10, 1.0, 0)
+    drift = DriftObjective(BOPAH(halt_quantile=1), problem, policy.copy(), 200, 0)
     policy.network.layers[-1][1][:] = mean
     assert np.sign(drift.gradient(policy, 0)) == sign

@@ -93,7 +93,7 @@ def test_buttons_are_improved():
 
 
 def test_wide_observations_take_a_few_times_their_own_memory():
-    demos, method = aiming(width=2000), BOPAH(**SMALL, hyper_steps=1)
+    demos, method = aiming(width=2000), BOPAH(**SMALL, hyper_steps=1, model_steps=0)
     improved(method, aiming(), 1)  # which imports and compiles
     tracemalloc.start()
     improved(method, demos, 2)

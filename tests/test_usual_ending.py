@@ -32,7 +32,7 @@ def flights(length, speeds, stage=0):
 
 
 def judged(log, random, agent):
-    agents = SimpleNamespace(steps=1000, task=replace(log, time_limit=100))
+    agents = SimpleNamespace(steps=1000, task=replace(log, time_limit=100), deterministic=False)
     agents.random, agents.train = (lambda *_: random), (lambda *_: agent)
     hurry = LinearReward(RewardInputs.of(log), [Term("alive")], np.array([-1.0]))
     found = onlooker.Recovery(reward=hurry, summary={"notes": [], "in_words": ""})

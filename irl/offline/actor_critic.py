@@ -67,7 +67,7 @@ class ActorCritic:
         self._to_device()
         for number in range(first + 1, last + 1):
             self.step(number)
-        self._from_device()
+        self.to_host()
         return self.metrics()
 
     @torch.no_grad()
@@ -86,7 +86,7 @@ class ActorCritic:
     def arrays(self) -> dict[str, np.ndarray]:
         """The host's copies of `tensors`. Between calls, they are the ones that count."""
         if not self._arrays:
-            self._from_device()
+            self.to_host()
         return self._arrays
 
     @torch.no_grad()
@@ -103,7 +103,7 @@ class ActorCritic:
             "value": values.mean().item() * self.problem.reward_unit,
         }
 
-    def _from_device(self) -> None:
+    def to_host(self) -> None:
         self._arrays = {name: each.detach().cpu().numpy() for name, each in self.tensors().items()}
 
     def _to_device(self) -> None:

@@ -1,7 +1,7 @@
 """What the offline methods share, and what the training needs from one at work. No torch."""
 
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Protocol
+from typing import Annotated, Protocol
 
 import numpy as np
 from annotated_types import Gt, Le
@@ -12,9 +12,14 @@ from ..models.policy import Policy
 from ..settings import Count, Discount, Layers, NonNegative, Positive, settings_class
 from .problem import Problem, is_tabular
 
+Tau = Annotated[float, Gt(0), Le(1)]
+HeldOut = Annotated[float, Gt(0), Le(0.9)]
+
 
 @settings_class
-class NetworkSettings:
+class CriticSettings:
+    """Of KLAC and BOPAH."""
+
     gamma: Discount | None = None  # 0.99 if the data has terminating steps, and 0.96 if not
     n_steps: Count | None = None  # logged rewards in a critic's target; likewise 20 or 3
     learning_rate: Positive = 2e-3  # it falls linearly to zero, as the actor's does
@@ -22,14 +27,14 @@ class NetworkSettings:
     batch_size: Count = 256
     net_arch: Layers = (64, 64)  # of the critics, and of the policy
     n_critics: Count = 2
-    tau: Annotated[float, Gt(0), Le(1)] = 0.02  # the share of a critic that its target takes a step
-    held_out: Annotated[float, Gt(0), Le(0.9)] = 0.2  # share of the episodes
-
-    short_gamma: ClassVar[float] = 0.96
+    tau: Tau = 0.02  # the share of V that its target takes each step
+    pessimism: NonNegative = 1.0  # standard deviations of the ensemble that are taken off its mean
+    lipschitz: Positive = 30.0  # a critic's gradient is penalised beyond this much for each input
+    held_out: HeldOut = 0.2  # share of the episodes
 
     def problem(self, demos: Demos, seed: int) -> Problem:
         # A fall comes long after its cause. Where nothing falls, a short horizon has less noise.
-        gamma, n_steps = (0.99, 20) if demos.terminated.any() else (self.short_gamma, 3)
+        gamma, n_steps = (0.99, 20) if demos.terminated.any() else (0.96, 3)
         if is_tabular(demos):
             gamma, n_steps = 0.99, 1
         gamma = gamma if self.gamma is None else self.gamma
@@ -37,23 +42,27 @@ class NetworkSettings:
 
 
 @settings_class
-class CriticSettings(NetworkSettings):
-    """Of KLAC and BOPAH."""
-
-    pessimism: NonNegative = 1.0  # standard deviations of the ensemble that are taken off its mean
-    lipschitz: Positive = 30.0  # a critic's gradient is penalised beyond this much for each input
-
-
-@settings_class
-class BaselineSettings(NetworkSettings):
+class BaselineSettings:
     """Of IQL and TD3+BC."""
 
     gamma: Discount | None = None  # 0.99 if the data has terminating steps, and 0.98 if not
-    n_steps: Count | None = 1  # logged rewards in a critic's target
+    n_steps: Count = 1  # logged rewards in a critic's target
+    learning_rate: Positive = 2e-3  # it falls linearly to zero, as the actor's does
+    actor_learning_rate: Positive = 1e-3
+    batch_size: Count = 256
     net_arch: Layers = (128, 128)  # of the critics, and of the policy
+    n_critics: Count = 2
+    tau: Tau = 0.02  # the share of a network that its target takes each step
     layer_norm: bool = True  # in the critics, whose values then stay bounded far from the data
+    held_out: HeldOut = 0.2  # share of the episodes, which is left for the estimate
 
-    short_gamma: ClassVar[float] = 0.98
+    def problem(self, demos: Demos, seed: int) -> Problem:
+        usual = 0.99 if demos.terminated.any() else 0.98
+        gamma = usual if self.gamma is None else self.gamma
+        return Problem.of(demos, self.held_out, seed, gamma, self.n_steps)
+
+
+NetworkSettings = CriticSettings | BaselineSettings
 
 
 class Improver(Protocol):

@@ -48,7 +48,7 @@ _CANDIDATES = 10_000  # states that may become a centre
 _HELD_OUT_ROWS = 20_000  # at most, for one hypergradient
 _STATES, _DRAWS = 128, 20
 _FLOOR = 0.005
-_ROLLOUT_EVERY = 3  # hypergradient steps, which share one difference
+_ROLLOUT_EVERY = 4  # hypergradient steps, which share one difference
 
 _Centers = Annotated[int, Ge(0), Le(1000)]
 
@@ -66,7 +66,7 @@ class BOPAH(CriticSettings):
     hyper_learning_rate: Positive = 0.1
     model_steps: Annotated[int, Ge(0)] = 6000  # at most --steps; with 0 there are no models
     model_horizon: Count = 500  # steps of a rollout, at most
-    halt_quantile: Share = 0.999  # of the models' disagreement on the log, beyond which one halts
+    halt_quantile: Share = 0.9999  # of the models' disagreement on the log, beyond which one halts
 
     def __post_init__(self) -> None:
         least = self.min_kl_weight or _FLOOR
@@ -80,7 +80,9 @@ class BOPAH(CriticSettings):
         if is_tabular(problem.demos):
             point_out_unused(self, problem, steps, tuned=True)
             return CountedImprover(problem, None, bool(self.n_centers), steps)
-        return BOPAHImprover(self, problem, steps, seed)
+        klac = KLACImprover(self, problem, steps, seed, features=self.n_centers + 1)
+        klac.tuner = WeightTuner(self, klac)
+        return klac
 
 
 @settings_class
@@ -98,13 +100,13 @@ class BOPAHSingle(CriticSettings):
         part_of(self, BOPAH)  # which checks the bounds
 
 
-class BOPAHImprover(KLACImprover):
-    settings: BOPAH
+class WeightTuner:
+    """Moves the coefficients ξ of `klac` as that trains."""
 
-    def __init__(self, settings: BOPAH, problem: Problem, steps: int, seed: int) -> None:
-        super().__init__(settings, problem, steps, seed, features=settings.n_centers + 1)
-        distinct = list(dict.fromkeys(self.rng.choice(self.rows, _CANDIDATES).tolist()))
-        candidates = self.clone.normalizer(problem.demos.observations[distinct])
+    def __init__(self, settings: BOPAH, klac: KLACImprover) -> None:
+        self.settings, self.klac, problem, steps = settings, klac, klac.problem, klac.steps
+        distinct = list(dict.fromkeys(klac.rng.choice(klac.rows, _CANDIDATES).tolist()))
+        candidates = klac.clone.normalizer(problem.demos.observations[distinct])
         centres = farthest_points(candidates, settings.n_centers)
         distances = pdist(centres, "sqeuclidean")
         typical = np.median(distances[distances > 0]) if distances.any() else 1.0
@@ -112,7 +114,7 @@ class BOPAHImprover(KLACImprover):
         self._bandwidth = 0.5 * math.sqrt(typical / 2)
         self._held_out = problem.usable(problem.held_out)
         self.held_out_block = Block(
-            settings, self.data, self._held_out, self.rng, steps, 1, *self.range
+            settings, klac.data, self._held_out, klac.rng, steps, 1, *klac.range
         )
         due = np.linspace(settings.warmup * steps, steps, settings.hyper_steps, endpoint=False)
         self._due = set(np.ceil(due).astype(int).tolist())
@@ -134,27 +136,25 @@ class BOPAHImprover(KLACImprover):
     @cached_property
     def _drift(self) -> DriftObjective:
         """A resumed run fits the same models again."""
-        own = self.settings
-        limits = min(own.model_steps, self.steps), own.model_horizon, own.halt_quantile
-        return DriftObjective(self.problem, self.clone, *limits, self.seed)
+        klac, steps = self.klac, min(self.settings.model_steps, self.klac.steps)
+        return DriftObjective(self.settings, klac.problem, klac.clone, steps, klac.seed)
 
     def metrics(self) -> dict[str, float | None]:
         hypergradient = self._hypergradient.item() if self._tuner_steps else None
-        return super().metrics() | {"hypergradient": hypergradient}
+        return {"hypergradient": hypergradient}
 
     def features(self, states: Tensor) -> Tensor:
         return rbf_features(states, self._centres, self._bandwidth)
 
     def step(self, number: int) -> None:
-        super().step(number)
-        batch = self.data.sample(self._held_out, self.rng, self.settings.batch_size)
-        pairs = self._policy_pairs(batch, self.actions.draws)
+        batch = self.klac.data.sample(self._held_out, self.klac.rng, self.settings.batch_size)
+        pairs = self._policy_pairs(batch, self.klac.actions.draws)
         self.held_out_block.update(number, batch, pairs, batch.rewards)
         if number in self._due:
             self._tune()
 
     def tensors(self) -> dict[str, Tensor]:
-        return super().tensors() | {
+        return {
             **self.held_out_block.tensors("held_out"),
             "logs": self._logs,
             "logs.moments": self._tuner.moments,
@@ -166,11 +166,11 @@ class BOPAHImprover(KLACImprover):
     def _tune(self) -> None:
         """One step of β and the ηₖ up J."""
         settings, (rows, visits) = self.settings, self._visits()
-        batch = self.data.at(self.rng.choice(rows, _STATES, p=visits / visits.sum()))
+        batch = self.klac.data.at(self.klac.rng.choice(rows, _STATES, p=visits / visits.sum()))
         pairs = self._policy_pairs(batch, _DRAWS)
         q_reward, q_kl, q_held_out = (
             block.lower_bound(block.advantage(pairs, frozen=True)).view(_DRAWS, _STATES, -1)
-            for block in (self.reward_block, self.kl_block, self.held_out_block)
+            for block in (self.klac.reward_block, self.klac.kl_block, self.held_out_block)
         )
         beta, eta = self._logs[0], self._logs[1:]
         xi = (beta + (eta if settings.n_centers else eta.detach())).exp()
@@ -180,12 +180,14 @@ class BOPAHImprover(KLACImprover):
         floor = as_json(settings)["min_kl_weight"]
         if self._rolls_out:
             if done % _ROLLOUT_EVERY == 0:
-                self._hypergradient[0] = self._drift.gradient(self.policy, self.seed + done)
-            gradient[0] = self._hypergradient.item() / self.problem.reward_unit
+                self._hypergradient[0] = self._drift.gradient(
+                    self.klac.policy, self.klac.seed + done
+                )
+            gradient[0] = self._hypergradient.item() / self.klac.problem.reward_unit
             # Rollouts are noisy, so the last steps are small.
             floor, rate = settings.min_kl_weight or _FLOOR, rate * (1 - done / len(self._due))
         else:
-            self._hypergradient[0] = gradient[0].item() * self.problem.reward_unit
+            self._hypergradient[0] = gradient[0].item() * self.klac.problem.reward_unit
         self._tuner.steps = done
         self._tuner.minimize(-(gradient * self._logs).sum(), rate)
         self._tuner_steps += 1
@@ -195,25 +197,27 @@ class BOPAHImprover(KLACImprover):
             if self._rolls_out:
                 eta.sub_(eta.mean())  # or they would lower the weight together, in β's place
             eta.clamp_(-_MOST_LOCAL, _MOST_LOCAL)
-            self.coefficients.copy_((beta + eta).exp())
+            self.klac.coefficients.copy_((beta + eta).exp())
 
     @torch.no_grad()
     def _policy_pairs(self, batch: Batch, draws: int) -> Tensor:
-        actions = self.actions.sample(self.outputs(batch.states), batch.behaviour, self.rng, draws)
+        actions = self.klac.actions.sample(
+            self.klac.outputs(batch.states), batch.behaviour, self.klac.rng, draws
+        )
         return pair(batch.states, actions)
 
     def _visits(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows of some held-out episodes, as far as the discount reaches, and their ρ."""
-        problem, gamma = self.problem, self.problem.gamma
+        problem, gamma = self.klac.problem, self.klac.problem.gamma
         rows = problem.held_out[gamma ** problem.age[problem.held_out] > 0.01]
         if len(rows) > _HELD_OUT_ROWS:
             ids, index = np.unique(problem.demos.episode[rows], return_inverse=True)
             rows = rows[
-                self.rng.permutation(len(ids))[index] <= len(ids) * _HELD_OUT_ROWS / len(rows)
+                self.klac.rng.permutation(len(ids))[index] <= len(ids) * _HELD_OUT_ROWS / len(rows)
             ]
-        self._from_device()
+        self.klac.to_host()
         steps = problem.demos.observations[rows], problem.demos.actions[rows]
-        ratios = self.policy.log_probability(*steps) - self.clone.log_probability(*steps)
+        ratios = self.klac.policy.log_probability(*steps) - self.klac.clone.log_probability(*steps)
         return rows, importance_weights(ratios, problem.age[rows], gamma)
 
 

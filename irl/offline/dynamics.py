@@ -27,7 +27,7 @@ _HIDDEN, _BATCH, _RATE = (128, 128, 128), 256, 4e-3
 _LEAST_LOG_STD, _MOST_STD = -6.0, 2.0  # in standard deviations of what is predicted
 _SHAPE = 2.0  # of each member's weights on the episodes; 1 is the Bayesian bootstrap
 _CHECK_EVERY = 3  # steps of a rollout between looks at the disagreement
-_SAMPLE = 50_000  # steps from which scales and ranges are taken
+_MOST_ROWS, _MOST_NUMBERS = 50_000, 2**22  # of a sample of the log
 
 
 def can_model(demos: Demos) -> bool:
@@ -64,7 +64,7 @@ class Dynamics:
         self._can_end = bool(demos.terminated.any())
         # Where episodes can end, halting must be no better than that.
         self._worst = min(np.quantile(problem.rewards, 0.01), 0 if self._can_end else np.inf)
-        inputs, targets = self._examples(rng.choice(rows, min(len(rows), _SAMPLE), replace=False))
+        inputs, targets = self._examples(self._sample(rows, rng))
         self._is_whole = (inputs == inputs.round()).all(axis=0)[: len(self._low)]
         self._scaling = Normalizer.fit(inputs).without_constants()
         self._mean, self._std = targets.mean(axis=0), targets.std(axis=0)
@@ -113,9 +113,13 @@ class Dynamics:
         found = returns * self._problem.reward_unit, doubt / counts / max(self._usual, 1e-9), alive
         return Simulated(*(each.reshape(shape) for each in found))
 
-    def disagreement_at(self, rows: np.ndarray) -> np.ndarray:
-        """On logged steps."""
-        return self._disagreement(self._examples(rows)[0])
+    def disagreement_at(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """On a sample of these logged steps."""
+        return self._disagreement(self._examples(self._sample(rows, rng))[0])
+
+    def _sample(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        most = min(len(rows), _MOST_ROWS, _MOST_NUMBERS // len(self._low) + 1)
+        return rng.choice(rows, most, replace=False)
 
     def _loss(self, rows: np.ndarray) -> Tensor:
         (inputs, targets), device = self._examples(rows), self._problem.device

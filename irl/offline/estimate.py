@@ -19,7 +19,7 @@ from ...errors import OnlookerError, unknown
 from ..models.policy import Policy, log_softmax_by_choice
 from ..runtime import limit_threads, progress
 from ..settings import Count, NonNegative, Positive, Share, settings_class, warn_unused
-from .base import NetworkSettings
+from .base import CriticSettings
 from .problem import LEAST_EPISODES, Problem, horizon_of
 
 Estimator = Literal["auto", "model", "fqe", "none"]
@@ -98,7 +98,7 @@ class ReturnEstimator:
             warn_unused(settings, ["n_models", "max_disagreement"], "with estimator=fqe")
         self.settings, self._seed = settings, seed
         demos = replace(demos, time_limit=settings.horizon or demos.time_limit)
-        problem, horizon = NetworkSettings().problem(demos, seed), horizon_of(demos)
+        problem, horizon = CriticSettings().problem(demos, seed), horizon_of(demos)
         # Fitted Q evaluation must not look further ahead than a mean step has left to go.
         gamma, n_steps = min(problem.gamma, 1 - 2 / (horizon + 1)), -(-horizon // 10)
         self.problem: Problem = replace(
@@ -108,7 +108,7 @@ class ReturnEstimator:
         self._steps = settings.estimate_steps or int(usual)
         self._log = LoggedReturns.of(self.problem.demos)
         with limit_threads(1):
-            self.clone = self.problem.clone(NetworkSettings.net_arch, seed)
+            self.clone = self.problem.clone(CriticSettings.net_arch, seed)
         self._models: Any = None
 
     def __call__(self, policy: Policy, stochastic: bool = False) -> dict[str, Any]:

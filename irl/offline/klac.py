@@ -23,7 +23,7 @@ from .critics import Block, pair, take_step
 from .problem import Problem, is_tabular
 
 if TYPE_CHECKING:
-    from .bopah import BOPAH
+    from .bopah import BOPAH, WeightTuner
 
 _KL_SCALE = 10.0  # about the discounted sum of a KL that a useful weight allows
 
@@ -47,6 +47,7 @@ class KLACImprover(ActorCritic):
     def __init__(
         self, settings: "KLAC | BOPAH", problem: Problem, steps: int, seed: int, features: int = 1
     ) -> None:
+        self.tuner: WeightTuner | None = None  # BOPAH's
         if settings.n_critics == 1:
             warn_unused(settings, ["pessimism"], "with one critic")
         super().__init__(settings, problem, steps, seed)
@@ -70,10 +71,12 @@ class KLACImprover(ActorCritic):
         q = (q_reward.squeeze(2) + q_kl @ self.coefficients).mean(0).view(len(actions), -1)
         loss = (alpha * kl - self.actions.expectation(pi, actions, q)).mean()
         take_step(self.optimizer, loss, self.settings.actor_learning_rate, number, self.steps)
+        if self.tuner:
+            self.tuner.step(number)
 
     def features(self, states: Tensor) -> Tensor:
         """cₖ(s), shape (N, features)."""
-        return states.new_ones((len(states), 1))
+        return self.tuner.features(states) if self.tuner else states.new_ones((len(states), 1))
 
     def values(self, states: Tensor) -> Tensor:
         return self.reward_block.v(states)
@@ -83,4 +86,8 @@ class KLACImprover(ActorCritic):
 
     def tensors(self) -> dict[str, Tensor]:
         blocks = self.reward_block.tensors("reward") | self.kl_block.tensors("kl")
-        return super().tensors() | {"coefficients": self.coefficients} | blocks
+        tuned = self.tuner.tensors() if self.tuner else {}
+        return super().tensors() | {"coefficients": self.coefficients} | blocks | tuned
+
+    def metrics(self) -> dict[str, float | None]:
+        return super().metrics() | (self.tuner.metrics() if self.tuner else {})
