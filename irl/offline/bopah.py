@@ -32,7 +32,16 @@ from ...errors import OnlookerError
 from ..learners.base import fields_from, part_of
 from ..methods.base import Needs
 from ..models.modules import FlatAdam
-from ..settings import Count, Positive, Share, as_json, settings_class, stored_as, warn_unused
+from ..settings import (
+    Count,
+    NonNegative,
+    Positive,
+    Share,
+    as_json,
+    settings_class,
+    stored_as,
+    warn_unused,
+)
 from .actors import as_tensor
 from .base import CriticSettings, Improver
 from .counted import CountedImprover, point_out_unused
@@ -66,7 +75,8 @@ class BOPAH(CriticSettings):
     hyper_learning_rate: Positive = 0.1
     model_steps: Annotated[int, Ge(0)] = 6000  # at most --steps; with 0 there are no models
     model_horizon: Count = 500  # steps of a rollout, at most
-    halt_quantile: Share = 0.9999  # of the models' disagreement on the log, beyond which one halts
+    halt_quantile: Share = 0.9995  # of the models' disagreement on the log, beyond which one halts
+    least_rollout_kl: NonNegative = 0.004  # from the clone. Below it the critics give the gradient
 
     def __post_init__(self) -> None:
         least = self.min_kl_weight or _FLOOR
@@ -129,7 +139,7 @@ class WeightTuner:
         if not can_model(problem.demos):
             warn_unused(
                 settings,
-                ["model_steps", "model_horizon", "halt_quantile"],
+                ["model_steps", "model_horizon", "halt_quantile", "least_rollout_kl"],
                 "on discrete observations",
             )
 
@@ -178,16 +188,15 @@ class WeightTuner:
         (gradient,) = torch.autograd.grad(values.mean(), self._logs)
         done, rate = int(self._tuner_steps), settings.hyper_learning_rate
         floor = as_json(settings)["min_kl_weight"]
+        slope = gradient[0].item() * self.klac.problem.reward_unit
         if self._rolls_out:
             if done % _ROLLOUT_EVERY == 0:
-                self._hypergradient[0] = self._drift.gradient(
-                    self.klac.policy, self.klac.seed + done
-                )
-            gradient[0] = self._hypergradient.item() / self.klac.problem.reward_unit
-            # Rollouts are noisy, so the last steps are small.
+                self._hypergradient[0] = self._by_rollouts(done) or slope
+            # The two gradients differ in scale, and rollouts are noisy: so signs, in falling steps.
+            gradient[0] = self._hypergradient.sign().item()
             floor, rate = settings.min_kl_weight or _FLOOR, rate * (1 - done / len(self._due))
         else:
-            self._hypergradient[0] = gradient[0].item() * self.klac.problem.reward_unit
+            self._hypergradient[0] = slope
         self._tuner.steps = done
         self._tuner.minimize(-(gradient * self._logs).sum(), rate)
         self._tuner_steps += 1
@@ -198,6 +207,13 @@ class WeightTuner:
                 eta.sub_(eta.mean())  # or they would lower the weight together, in β's place
             eta.clamp_(-_MOST_LOCAL, _MOST_LOCAL)
             self.klac.coefficients.copy_((beta + eta).exp())
+
+    def _by_rollouts(self, done: int) -> float | None:
+        """None while the policy is so near the clone that a difference would be all noise."""
+        klac = self.klac
+        if (klac.metrics()["kl"] or 0) < self.settings.least_rollout_kl:
+            return None
+        return self._drift.gradient(klac.policy, klac.seed + done)
 
     @torch.no_grad()
     def _policy_pairs(self, batch: Batch, draws: int) -> Tensor:

@@ -8,6 +8,7 @@ distance from μ's mean in μ's standard deviations. The penalty is measured fro
 logged action would add a constant cost, which favours ending the episode.
 """
 
+import math
 from typing import ClassVar
 
 import torch
@@ -18,6 +19,7 @@ from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ..methods.base import Needs
 from ..models.modules import FlatModule
+from ..models.policy import Policy
 from ..settings import Count, NonNegative, Positive, settings_class
 from .actor_critic import ActorCritic
 from .actors import GaussianActions, as_tensor
@@ -25,7 +27,7 @@ from .base import BaselineSettings, Improver
 from .critics import Critic, take_step
 from .problem import Problem
 
-_NOISE_CLIP = 2.5  # standard deviations
+_NOISE_CLIP, _LEAST_NOISE = 2.5, 0.1  # standard deviations
 
 
 @settings_class
@@ -81,6 +83,13 @@ class TD3BCImprover(ActorCritic):
             rounds = number // settings.policy_delay, self.steps // settings.policy_delay
             take_step(self.optimizer, loss, settings.actor_learning_rate, *rounds)
             self.target_actor.flat.detach().lerp_(self.actor.flat.detach(), settings.tau)
+
+    @property
+    def policy(self) -> Policy:
+        """With the noise that the critics assumed. Under all of the clone's it can fall."""
+        policy = super().policy.copy()
+        policy.log_std[:] += math.log(max(self.settings.target_policy_noise, _LEAST_NOISE))
+        return policy
 
     def values(self, states: Tensor) -> Tensor:
         actions = self.actions.relative(self.outputs(states).values, self.data.clone(states))
