@@ -33,7 +33,7 @@ def words_for(name: str, inputs: Path, stages: int = STAGES, task: str = TASK) -
             "[method_settings.bc]\nn_epochs = 3\n"
         )
         return [name, inputs / "study.toml", "--workers=1"]
-    small = {"net_arch": "16", "n_critics": 2}
+    small = {"net_arch": "16", "hyper_steps": 8, "model_steps": 10, "estimate_steps": 10}
     return {
         "record": [name, task, steps, *as_flags(PPO)],
         "train": [name, task, steps, *as_flags(PPO)],
