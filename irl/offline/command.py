@@ -74,7 +74,7 @@ def offline(
         data, checksum = labelled(logged, opened, name_of(reward)), reward_digest(opened, reward)
     problem = check_offline(name, chosen, data, played, runtime.seed)
     if isinstance(problem, Problem):
-        problem = problem.on(device)
+        problem = replace(problem, device=device)
     clones = isinstance(chosen, BC)
     if played is None:
         warn_unused(evaluation, None, "without --task")

@@ -16,11 +16,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from ...demos.demos import Demos
 from ...demos.spaces import Choices, clip_actions
+from ..envs.actors import Actor
 from ..models.modules import FlatAdam
 from ..models.normalizer import Normalizer
 from .actors import as_tensor
 from .ensemble import Ensemble
-from .fqe import Actor
 from .problem import Problem
 
 _HIDDEN, _BATCH, _RATE = (128, 128, 128), 256, 4e-3

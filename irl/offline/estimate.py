@@ -43,9 +43,7 @@ class EstimateSettings:
     calibration_tolerance: Positive = 0.3  # of the clone's error, over the scale of the returns
     extrapolation: NonNegative = 0.15  # share of a gain over the log that counts as uncertain
     max_disagreement: Positive = 5.0  # of the models on the policy's states, over that on the log's
-    max_unseen: Share = (
-        0.25  # of the logged states, in which the policy's action is unlike the log's
-    )
+    max_unseen: Share = 0.25  # of the logged states, with an action unlike the log's
     horizon: Count | None = None  # the time limit, if the log does not show it
     fqe_shortfall: Annotated[float, Ge(1)] = 4.0  # a true gain may be this many times fqe's
 
@@ -99,6 +97,7 @@ class ReturnEstimator:
         self.settings, self._seed = settings, seed
         demos = replace(demos, time_limit=settings.horizon or demos.time_limit)
         problem, horizon = CriticSettings().problem(demos, seed), horizon_of(demos)
+        self._horizon = horizon
         # Fitted Q evaluation must not look further ahead than a mean step has left to go.
         gamma, n_steps = min(problem.gamma, 1 - 2 / (horizon + 1)), -(-horizon // 10)
         self.problem: Problem = replace(
@@ -132,7 +131,7 @@ class ReturnEstimator:
 
     def _conclude(self, readings: Readings, unseen: float) -> dict[str, Any]:
         found = conclude(readings._replace(unseen=unseen), self._log, self.settings)
-        return found | {"horizon": horizon_of(self.problem.demos)}
+        return found | {"horizon": self._horizon}
 
     def _unseen(self, policy: Policy, stochastic: bool) -> float:
         from .fqe import actions_along
@@ -161,7 +160,7 @@ class ReturnEstimator:
                 self._models = Dynamics(problem, rows, members, self._steps, rng, advance)
         noise = np.repeat(_NOISE, _EPISODES)
         runs = [
-            self._models.simulate(actor, noise, horizon_of(problem.demos), self._seed)
+            self._models.simulate(actor, noise, self._horizon, self._seed)
             for actor in self._actors(policy, stochastic)
         ]
         own, clone, sampled = (x.returns.reshape(-1, _EPISODES).mean(axis=1) for x in runs)

@@ -10,12 +10,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 
+from ..envs.actors import Actor
 from ..models.policy import Policy
 from .base import CriticSettings, Diverged
 from .critics import Batch, Block, Segments, check_values
 from .problem import Problem
-
-Actor = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _CHUNK = 2048
 _CRITICS = CriticSettings(n_critics=3, pessimism=0.0, tau=0.08)  # values travel far in few steps

@@ -1,7 +1,7 @@
 """Demos as a batch-RL problem: in time order, split by episode, and with standardised rewards."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -53,9 +53,6 @@ class Problem:
                 "next observations."
             )
         return problem
-
-    def on(self, device: str) -> "Problem":
-        return replace(self, device=device)
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
         """Those from which a value can be backed up."""

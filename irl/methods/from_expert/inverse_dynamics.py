@@ -4,7 +4,6 @@ A model p(a | s, s′) is fitted to steps whose actions are known, and names the
 of those then acts, which brings the next round's steps nearer to the expert's.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
 
@@ -12,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ....demos.demos import Demos
-from ...envs.actors import random_actor
+from ...envs.actors import Actor, random_actor
 from ...envs.rollout import Rollout, Runner, as_demos
 from ...models.action_units import ActionUnits
 from ...runtime import Runtime, limit_threads, progress
@@ -32,6 +31,7 @@ def with_inferred_actions(
     task, rng = simulator.task, np.random.default_rng([runtime.seed, 2])
     actor, model = random_actor(task.action_space, rng), None
     seen: list[Demos] = []
+    asked = _of_pairs(expert).observations
     with limit_threads(1), progress("Inferring the expert's actions", rounds) as advance:
         for number in range(rounds):
             seed = np.random.SeedSequence([runtime.seed, 2, number])
@@ -44,7 +44,7 @@ def with_inferred_actions(
             if model is None:
                 model = Cloner(known, runtime.seed, _HIDDEN)
             model.fit(known, max_rounds=_EPOCHS)
-            actions = model.policy().act(_of_pairs(expert).observations)
+            actions = model.policy().act(asked)
             labelled = replace(expert, actions=actions, clipped=False)
             cloner = Cloner(labelled, runtime.seed)
             cloner.fit(labelled, max_rounds=50)
@@ -56,7 +56,7 @@ def with_inferred_actions(
     return labelled
 
 
-def _collect(runner: Runner, actor: Callable[..., np.ndarray], length: int) -> Rollout:
+def _collect(runner: Runner, actor: Actor, length: int) -> Rollout:
     return runner.collect(lambda obs, _: actor(obs, runner.starts), length)
 
 
