@@ -5,57 +5,86 @@
 Each seed has data of its own. No method is given the task: it serves only for the score.
 """
 
+import json
+from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from agents import SEEDS, half_trained_steps, learner_log, score
-from tools import RUNS, run_cells
+import numpy as np
+from agents import expert, half_trained_steps, learner_log, played, score
+from tools import RESULTS, RUNS, run_cells
 
 import onlooker
 
-FIXED_WEIGHTS = (0.025, 0.08, 0.25)
-PENDULUM, HOPPER, CHEETAH = "Pendulum-v1", "Hopper-v5", "HalfCheetah-v5"
-DATA = {
-    "Pendulum log": (PENDULUM, partial(learner_log, PENDULUM, 163_840)),
-    "half-trained Hopper": (HOPPER, partial(half_trained_steps, HOPPER)),
-    "half-trained HalfCheetah": (CHEETAH, partial(half_trained_steps, CHEETAH)),
-    "HalfCheetah log": (CHEETAH, partial(learner_log, CHEETAH, 327_680)),
-}
+SEEDS = 11, 12, 13  # 1 to 3 and 101 served for tuning
+FIXED_WEIGHTS = 0.025, 0.08, 0.25
+WALKERS = "Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"
+LEARNERS = {"Pendulum-v1": 163_840, "Reacher-v5": 163_840, "HalfCheetah-v5": 327_680}
+PAPER = {"net_arch": [100, 100], "n_critics": 4, "batch_size": 64, "tau": 0.005}
 
 
-def recovered(demos: Path, seed: int) -> Path:
-    out = RUNS / "offline" / f"reward-{demos.name}"
-    onlooker.recover(demos, out, features="generic", seed=seed, threads=1, resume=True)
-    return out
+def experts_log(task: str, seed: int) -> Path:
+    return played(task, expert(task), 100, seed, stochastic=True)
 
 
-def measure(data: str, seed: int, name: str, method: str, recover: bool, settings: dict) -> dict:
-    task, make = DATA[data]
-    demos, out = make(seed), RUNS / "offline" / f"{data}-{name}-{seed}"
-    reward = recovered(demos, seed) if recover else None
-    shared = {"seed": seed, "threads": 1, "resume": True, "settings": settings}
+def without_simulator(log: Path, seed: int) -> tuple[onlooker.Demos, Path]:
+    """The bare steps of a learner, and the reward that natgrad finds in them."""
+    demos, out = onlooker.load_demos(log), RUNS / "offline" / f"reward-{log.name}"
+    columns = "observations actions next_observations terminated truncated episode stage".split()
+    bare = onlooker.Demos.from_arrays(**{name: getattr(demos, name) for name in columns})
+    bare = replace(bare, action_space=demos.action_space)
+    onlooker.recover(bare, out, method="natgrad", seed=seed, threads=1, resume=True)
+    return bare, out
+
+
+def measure(key, task, make, seed, method, steps=30_000, recover=False, **settings):
+    demos, reward = without_simulator(make(seed), seed) if recover else (make(seed), None)
+    out, settings = RUNS / "offline" / key, {"estimator": "none", **settings}
+    shared = {"steps": steps, "seed": seed, "threads": 1, "resume": True, "settings": settings}
     result = onlooker.offline(demos, out, method=method, reward=reward, **shared)
-    kept = {key: result[key] for key in ("data_return", "estimated_return", "kl_weight", "kl")}
+    kept = {key: result[key] for key in ("data_return", "kl_weight", "kl")}
     return {"score": score(task, out, seed), **kept}
 
 
-def contenders(data: str) -> dict[str, tuple[str, bool, dict]]:
-    rows = {"bc": ("bc", False, {})}
-    if data.startswith("half-trained"):
-        rows |= {f"klac at {w}": ("klac", False, {"kl_weight": w}) for w in FIXED_WEIGHTS}
-    else:
-        rows["bc of the last stage"] = ("bc", False, {"last_stages": 1})
-        rows["klac"] = ("klac", False, {})
-    if data == "HalfCheetah log":
-        return rows | {"klac on the recovered reward": ("klac", True, {})}
-    return rows | {"bopah": ("bopah", False, {})}
+def rows():
+    """Each log's name, task and maker, with a contender's name, seeds and arguments."""
+    for task in WALKERS:
+        log = f"half-trained {task}", task, partial(half_trained_steps, task)
+        for method in ("bc", "td3-bc", "bopah"):
+            yield *log, method, SEEDS, {"method": method}
+        for weight in FIXED_WEIGHTS:
+            yield *log, f"klac at {weight}", SEEDS, {"method": "klac", "kl_weight": weight}
+        for method in ("iql", "bopah-single"):
+            yield *log, method, SEEDS[:1], {"method": method}
+        if task == "HalfCheetah-v5":
+            as_published = {"method": "bopah", "steps": 200_000, "model_steps": 0, **PAPER}
+            yield *log, "bopah as published", SEEDS[:1], as_published
+        for method in ("bc", "td3-bc"):
+            log = f"expert {task}", task, partial(experts_log, task)
+            yield *log, method, SEEDS, {"method": method}
+    for task, steps in LEARNERS.items():
+        log = f"learner {task}", task, partial(learner_log, task, steps)
+        yield *log, "bc of the last stage", SEEDS, {"method": "bc", "last_stages": 1}
+        yield *log, "td3-bc on natgrad's reward", SEEDS, {"method": "td3-bc", "recover": True}
+
+
+def show() -> None:
+    table = defaultdict(list)
+    for key, row in sorted(json.loads((RESULTS / "offline.json").read_text()).items()):
+        table[key.rpartition(", seed")[0]].append(row)
+    for name, found in table.items():
+        scores = [row["score"] for row in found]
+        spread = f" ± {np.std(scores, ddof=1):.1f}" if len(scores) > 1 else ""
+        weights = [row["kl_weight"] for row in found if row["kl_weight"]]
+        print(f"{name}: {np.mean(scores):.1f}{spread}", scores, weights or "")
 
 
 if __name__ == "__main__":
-    cells = {
-        f"{data}, {name}, seed {seed}": partial(measure, data, seed, name, *how)
-        for data in DATA
-        for name, how in contenders(data).items()
-        for seed in SEEDS
-    }
+    cells = {}
+    for log, task, make, name, seeds, arguments in rows():
+        for seed in seeds:
+            key = f"{log}, {name}, seed {seed}"
+            cells[key] = partial(measure, key, task, make, seed, **arguments)
     run_cells("offline", cells)
+    show()

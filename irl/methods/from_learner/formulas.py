@@ -73,7 +73,11 @@ class Evidence:
             return [sparse]
         grown = self._grown(range(len(self.candidates.terms)))
         gain = (grown.held_out_score or 0) - (sparse.held_out_score or 0)
-        is_better = self.many_updates or gain > self.settings.min_score_gain
+        # Costs of actions alone are no goal, so any gain then speaks for the grown formula.
+        kept = [self.candidates.terms[i] for i in np.flatnonzero(sparse.effects)]
+        can_end = self.demos.terminated.any()
+        has_goal = any(not x.is_action_cost and (can_end or not x.values_ending) for x in kept)
+        is_better = self.many_updates or gain > has_goal * self.settings.min_score_gain
         return [grown, sparse] if is_better and grown.effects.any() else [sparse, grown]
 
     @cached_property
