@@ -5,6 +5,7 @@ python benchmarks/agents.py [TASK]...     trains and scores the experts
 
 import csv
 import sys
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -47,9 +48,10 @@ def half_trained_steps(task: str, seed: int, steps: int = 300_000) -> Path:
     if not (out / "stages").exists():
         shared = {"stochastic": True, "seed": seed, "threads": 1}
         length = onlooker.evaluate(task, half_trained(task), **shared)["mean_length"]
-        ample = played(task, half_trained(task), round(1.2 * steps / length), seed, True)
-        demos = onlooker.load_demos(ample).select(slice(steps))
-        assert demos.steps == steps
+        for margin in count(1.2, 0.5):
+            ample = played(task, half_trained(task), round(margin * steps / length), seed, True)
+            if (demos := onlooker.load_demos(ample).select(slice(steps))).steps == steps:
+                break
         onlooker.import_demos(demos, out, force=True)
     return out
 

@@ -2,7 +2,7 @@
 
     python benchmarks/estimates.py [PATTERN]
 
-Pendulum, CartPole, Acrobot, Hopper and HalfCheetah served for tuning, with seed 101.
+The half-trained logs need the policies of offline.py. Seeds 1 and 101 served for tuning.
 """
 
 import json
@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 from agents import half_trained, half_trained_steps, learner_log
-from tools import RESULTS, run_cells
+from tools import RESULTS, RUNS, run_cells
 
 import onlooker
 from onlooker.irl.offline.estimate import EstimateSettings, ReturnEstimator
 
-SEED = 1
+SEED = 11
 LEARNERS = {
     "Pendulum-v1": 327_680,
     "CartPole-v1": 65_536,
@@ -25,21 +25,25 @@ LEARNERS = {
     "LunarLander-v3": 163_840,
 }
 HALF_TRAINED = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
+OFFLINE = ("td3-bc", "bopah", "klac at 0.08")
 KEPT = ("estimated_return", "estimated_interval", "verdict", "reliable", "estimator")
 
 
 def pairs(task):
-    """The log, and policies from before it, within it and after it."""
+    """The log, and policies from before it, within it and after it, or trained on it."""
     if task in HALF_TRAINED:
         middle = half_trained(task)
         stages = [int(middle.name) + offset for offset in (-6, -2, 2, 6, 20)]
         log, folder = half_trained_steps(task, SEED), middle.parent
         demos = onlooker.load_demos(log)
+        trained = {x: RUNS / "offline" / f"half-trained {task}, {x}, seed {SEED}" for x in OFFLINE}
     else:
+        trained = {}
         folder = (log := learner_log(task, 2 * LEARNERS[task], SEED)) / "stages"
         demos = onlooker.load_demos(log).select(slice(LEARNERS[task]))
         stages = np.linspace(0, 2 * demos.stages - 1, 5).round().astype(int)
-    return demos, {f"stage {k}": onlooker.load_policy(folder / f"{k:06d}") for k in stages}
+    policies = {f"stage {k}": folder / f"{k:06d}" for k in stages} | trained
+    return demos, {name: onlooker.load_policy(path) for name, path in policies.items()}
 
 
 def measure(task):

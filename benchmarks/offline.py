@@ -18,8 +18,8 @@ from tools import RESULTS, RUNS, run_cells
 import onlooker
 
 SEEDS = 11, 12, 13  # 1 to 3 and 101 served for tuning
-FIXED_WEIGHTS = 0.025, 0.08, 0.25
-WALKERS = "Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"
+# With klac's fixed weights. On tuning seeds Hopper fell at 0.025, and 0.25 held HalfCheetah back.
+WALKERS = {"Hopper-v5": (0.08, 0.25), "HalfCheetah-v5": (0.025, 0.08), "Walker2d-v5": (0.08, 0.25)}
 LEARNERS = {"Pendulum-v1": 163_840, "Reacher-v5": 163_840, "HalfCheetah-v5": 327_680}
 PAPER = {"net_arch": [100, 100], "n_critics": 4, "batch_size": 64, "tau": 0.005}
 
@@ -31,9 +31,8 @@ def experts_log(task: str, seed: int) -> Path:
 def without_simulator(log: Path, seed: int) -> tuple[onlooker.Demos, Path]:
     """The bare steps of a learner, and the reward that natgrad finds in them."""
     demos, out = onlooker.load_demos(log), RUNS / "offline" / f"reward-{log.name}"
-    columns = "observations actions next_observations terminated truncated episode stage".split()
-    bare = onlooker.Demos.from_arrays(**{name: getattr(demos, name) for name in columns})
-    bare = replace(bare, action_space=demos.action_space)
+    bare = replace(demos, rewards=None, features=None, feature_names=(), feature_map=None)
+    bare = replace(bare, task=None, env_kwargs=None)
     onlooker.recover(bare, out, method="natgrad", seed=seed, threads=1, resume=True)
     return bare, out
 
@@ -49,11 +48,11 @@ def measure(key, task, make, seed, method, steps=30_000, recover=False, **settin
 
 def rows():
     """Each log's name, task and maker, with a contender's name, seeds and arguments."""
-    for task in WALKERS:
+    for task, weights in WALKERS.items():
         log = f"half-trained {task}", task, partial(half_trained_steps, task)
         for method in ("bc", "td3-bc", "bopah"):
             yield *log, method, SEEDS, {"method": method}
-        for weight in FIXED_WEIGHTS:
+        for weight in weights:
             yield *log, f"klac at {weight}", SEEDS, {"method": "klac", "kl_weight": weight}
         for method in ("iql", "bopah-single"):
             yield *log, method, SEEDS[:1], {"method": method}

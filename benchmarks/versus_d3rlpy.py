@@ -1,4 +1,4 @@
-"""Gradient steps a second and scores beside d3rlpy's, on seed 1 of the half-trained HalfCheetah.
+"""Gradient steps a second and scores beside d3rlpy's, at equal sizes, on half-trained logs.
 
     python -m venv runs/d3rlpy && runs/d3rlpy/bin/pip install d3rlpy 'gymnasium[mujoco]'
     python benchmarks/versus_d3rlpy.py [PATTERN]
@@ -9,42 +9,39 @@ Each has one thread. Our scores on that data are in results/offline.json.
 from functools import partial
 
 from agents import half_trained_steps
+from offline import SEEDS, WALKERS
 from tools import RUNS, run_cells, run_rival, seconds
 
 import onlooker
 from onlooker.irl.offline import GRADIENT_STEPS, find_offline_method
 from onlooker.irl.runtime import limit_threads
 
-TASK, SEED, TIMED_STEPS = "HalfCheetah-v5", 1, 1000
-THEIRS = ("td3+bc", "cql")
+TIMED_TASK, SEED, TIMED_STEPS = "HalfCheetah-v5", SEEDS[0], 1500
+METHODS = "td3-bc", "iql"
 
 
-def theirs(name: str, steps: int) -> dict:
-    data = RUNS / f"d3rlpy-{name}.npz"
-    onlooker.export(half_trained_steps(TASK, SEED), "npz", data, force=True)
-    return run_rival("d3rlpy", TASK, data, name, steps, SEED)
+def theirs(task: str, name: str, steps: int) -> dict:
+    data = RUNS / f"d3rlpy-{task}-{name}.npz"
+    onlooker.export(half_trained_steps(task, SEED), "npz", data, force=True)
+    return run_rival("d3rlpy", task, data, name, steps, SEED)
 
 
-def our_speed(name: str) -> float:
+def speeds(name: str) -> dict:
     method = find_offline_method(name)[1]()
-    problem = method.problem(onlooker.load_demos(half_trained_steps(TASK, SEED)), SEED)
+    problem = method.problem(onlooker.load_demos(half_trained_steps(TIMED_TASK, SEED)), SEED)
     with limit_threads(1):
-        # The full budget's schedule, entered where the weight is being tuned.
-        improver, first = method.start(problem, GRADIENT_STEPS, SEED), GRADIENT_STEPS // 2
-        improver.advance(0, 10)
-        return TIMED_STEPS / seconds(improver.advance, first, first + TIMED_STEPS)
+        improver = method.start(problem, GRADIENT_STEPS, SEED)
+        ours = TIMED_STEPS / seconds(improver.advance, 0, TIMED_STEPS)
+    return {"ours": ours, "theirs": theirs(TIMED_TASK, name, TIMED_STEPS)["steps_per_second"]}
 
 
-def speeds() -> dict:
-    ours = {name: our_speed(name) for name in ("klac", "bopah")}
-    return ours | {name: theirs(name, TIMED_STEPS)["steps_per_second"] for name in THEIRS}
-
-
-def score(name: str) -> dict:
-    result = theirs(name, GRADIENT_STEPS)
+def score(task: str, name: str) -> dict:
+    result = theirs(task, name, GRADIENT_STEPS)
     return {key: result[key] for key in ("score", "version")}
 
 
 if __name__ == "__main__":
-    scores = {f"score of {name}": partial(score, name) for name in THEIRS}
-    run_cells("versus_d3rlpy", {"steps a second": speeds, **scores})
+    cells = {f"steps a second of {name}": partial(speeds, name) for name in METHODS}
+    for task in WALKERS:
+        cells |= {f"score of {name} on {task}": partial(score, task, name) for name in METHODS}
+    run_cells("versus_d3rlpy", cells)

@@ -35,6 +35,7 @@ Positive = Annotated[float, Gt(0)]
 NonNegative = Annotated[float, Ge(0)]
 Share = Annotated[float, Ge(0), Le(1)]
 Discount = Annotated[float, Ge(0), Lt(1)]  # for values that are solved for over an endless future
+Tau = Annotated[float, Gt(0), Le(1)]  # the share of a network that its target takes at a time
 Layers = tuple[Count, ...]
 # A class of the user's own. Text is read as module:Class, and that name is what is stored.
 UserClass = Annotated[Any, "module:Class"]

@@ -57,6 +57,8 @@ WORK = {
     "record": (record, 2),
     "offline-klac": (offline("klac"), 5),
     "offline-bopah": (offline("bopah", n_centers=2, hyper_steps=4), 5),
+    "offline-iql": (offline("iql"), 5),
+    "offline-td3-bc": (offline("td3-bc"), 5),
     "study": (study, 8),
     "run": (run, 8),
 }

@@ -19,8 +19,10 @@ from onlooker.irl.offline.bopah import (
 )
 from onlooker.irl.offline.dynamics import Dynamics
 from onlooker.irl.offline.fqe import fitted_returns
+from onlooker.irl.offline.iql import IQL
 from onlooker.irl.offline.problem import Problem
 from onlooker.irl.offline.tabular import Model, divergence, hypergradient, solve
+from onlooker.irl.offline.td3_bc import TD3BC, actor_loss
 
 REWARDS, START = np.array([[0.5, 0], [0, 1]]), np.array([1.0, 0])
 TRAINING = Model(
@@ -145,3 +147,21 @@ def test_looking_ahead_stops_where_an_episode_does():
     assert rewards.tolist() == [2, 4, 4, 16, 32, 32]
     assert last.tolist() == [1, 2, 2, 4, 5, 5]
     assert discounts.tolist() == [0.25, 0, 0, 0.25, 0.25, 0.5]
+
+
+def test_the_losses_of_iql_by_hand():
+    u, log_probs = torch.tensor([-1.0, 3]), torch.tensor([-2.0, -1])  # standardised, u is ∓1
+    assert IQL(expectile=0.7).value_loss(u).item() == pytest.approx((0.3 + 0.7 * 9) / 2)
+    assert IQL(beta=np.log(2)).actor_loss(u, log_probs).item() == pytest.approx((1 + 2) / 2)
+    assert IQL(beta=np.log(4), max_weight=3).actor_loss(u, log_probs).item() == pytest.approx(1.75)
+    assert IQL(beta=0).actor_loss(u, log_probs).item() == 1.5
+
+
+def test_the_losses_of_td3_bc_by_hand():
+    distances, q = torch.tensor([[1.0, 3], [0, 2]]), torch.tensor([[[4.0], [1]], [[3], [2]]])
+    assert TD3BC(critic_penalty=0.5).next_value(q, distances).tolist() == [[3 - 2.5], [1 - 1]]
+    q = torch.tensor([-2.0, 6], requires_grad=True)
+    loss = actor_loss(q, distances, alpha=2, least_q=1)
+    assert loss.item() == 3.5 - 2 / 4 * 2
+    assert torch.autograd.grad(loss, q)[0].tolist() == [-0.25, -0.25]  # λ is a constant
+    assert actor_loss(q, distances, alpha=2, least_q=8).item() == 3.5 - 2 / 8 * 2

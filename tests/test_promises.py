@@ -107,8 +107,10 @@ def test_a_newer_format_says_to_upgrade(name, file, read, tmp_path, monkeypatch)
         read(folder)
 
 
-@pytest.mark.parametrize("name", unfinished.WORK)
-@pytest.mark.parametrize("release", [path.parent.name for path in RELEASED.glob("*/unfinished")])
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [(path.parts[-3], path.name) for path in sorted(RELEASED.glob("*/unfinished/*/"))],
+)
 def test_unfinished_work_ends_with_the_weights_that_its_release_gave(release, name, tmp_path):
     with chdir(copied(release, tmp_path) / "unfinished"):
         done = {path: path.stat().st_mtime_ns for path in Path(name).rglob("train-oracle*.json")}

@@ -131,6 +131,18 @@ def test_the_first_update_after_init_trains_only_the_critic(target_reward, tmp_p
     assert (train(tmp_path / "one", stages=1, **options) != clone).any()
 
 
+@pytest.mark.parametrize("fused", [True, False])
+def test_a_sharp_policy_survives_its_first_updates(fused, target_reward, tmp_path):
+    sharp = onlooker.load_policy(target_reward)
+    sharp.log_std[:] = -3.5
+    settings = {"fused": fused, "decay_learning_rate": False}
+    train(tmp_path / "free", init=sharp, settings=settings | {"max_first_kl": 1e12})
+    train(tmp_path / "held", init=sharp, settings=settings)
+    train(tmp_path / "held", stages=3, init=sharp, settings=settings, resume=True)
+    free, held = (read_log(tmp_path / name)["approx_kl"] for name in ("free", "held"))
+    assert max(held) < 0.3 < max(free)
+
+
 def test_evaluations_come_every_eval_freq_steps_and_change_nothing(tmp_path):
     watched = train(tmp_path / "watched", stages=4, settings={"eval_freq": 400})
     returns = read_log(tmp_path / "watched")["eval_return"]

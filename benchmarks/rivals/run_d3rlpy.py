@@ -1,6 +1,6 @@
 """Train one of d3rlpy's algorithms and print its speed and score. It runs in their environment.
 
-python run_d3rlpy.py TASK DATA.npz td3+bc|cql STEPS SEED
+python run_d3rlpy.py TASK DATA.npz td3-bc|iql STEPS SEED
 """
 
 import json
@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from d3rlpy.models.encoders import VectorEncoderFactory
 
-CONFIGS = {"td3+bc": d3rlpy.algos.TD3PlusBCConfig, "cql": d3rlpy.algos.CQLConfig}
+CONFIGS = {"td3-bc": d3rlpy.algos.TD3PlusBCConfig, "iql": d3rlpy.algos.IQLConfig}
 
 
 def main(task: str, path: str, name: str, steps: int, seed: int) -> dict:
@@ -28,10 +28,12 @@ def main(task: str, path: str, name: str, steps: int, seed: int) -> dict:
         data["terminals"],
         data["timeouts"] & ~data["terminals"],
     )
-    # Small networks, as ours are. Their defaults are wider and slower.
-    layers = VectorEncoderFactory([100, 100])
+    layers = VectorEncoderFactory([128, 128])  # our sizes; their defaults are wider and slower
+    scaler = d3rlpy.preprocessing.ReturnBasedRewardScaler(multiplier=1000.0)  # as in IQL's paper
+    of_iql = {"value_encoder_factory": layers, "reward_scaler": scaler} if name == "iql" else {}
     algorithm = CONFIGS[name](
-        batch_size=64,
+        **of_iql,
+        batch_size=256,
         actor_encoder_factory=layers,
         critic_encoder_factory=layers,
         observation_scaler=d3rlpy.preprocessing.StandardObservationScaler(),
@@ -49,7 +51,7 @@ def main(task: str, path: str, name: str, steps: int, seed: int) -> dict:
     env.reset(seed=seed)
     return {
         "steps_per_second": (len(times) - 1) / (times[-1] - times[0]),
-        "score": d3rlpy.metrics.evaluate_qlearning_with_environment(algorithm, env, n_trials=10),
+        "score": d3rlpy.metrics.evaluate_qlearning_with_environment(algorithm, env, n_trials=50),
         "version": d3rlpy.__version__,
     }
 

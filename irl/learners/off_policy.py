@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Protocol
 
 import numpy as np
 import torch
-from annotated_types import Ge, Gt, Le
+from annotated_types import Ge
 from gymnasium import spaces
 from torch import Tensor
 
@@ -28,14 +28,13 @@ from ..settings import (
     Layers,
     NonNegative,
     Share,
+    Tau,
     settings_class,
     warn_unused,
 )
 from .advantages import ReturnScale
 from .base import STAGE_STEPS, Objective, diverged
 from .replay_buffer import Batch, ReplayBuffer
-
-Tau = Annotated[float, Gt(0), Le(1)]
 
 log = logging.getLogger(__name__)
 

@@ -65,12 +65,8 @@ class OnPolicyAgent:
         samples = self._samples(rollout, rewards, remaining)
         # A user's distribution may have to sample its entropy.
         with nullcontext() if self.built_in else seeded(rng.integers(2**62).item(), device):
-            self._learn(samples, rng, settings.rate(remaining))
+            log_ratio = self._update(rollout, samples, rng, settings.rate(remaining))
         self._updates += 1
-
-        actions = self._units.inverse.actions(rollout.sampled_actions)
-        new = self._policy.log_probability(rollout.transitions.observations, actions)
-        log_ratio = np.minimum(new - samples.log_probabilities, 20)
         value = self._values(samples.critic_inputs[:1])
         if not (np.isfinite(log_ratio).all() and np.isfinite(value)):
             raise diverged(settings)
@@ -92,6 +88,15 @@ class OnPolicyAgent:
             self._units = self._units.restored(state)
         else:
             self._critic_normalizer = Normalizer.from_arrays(state, "values")
+
+    def _update(
+        self, rollout: Rollout, samples: Samples, rng: np.random.Generator, rate: float
+    ) -> np.ndarray:
+        """Learn, and return ln π/π_old of each step."""
+        self._learn(samples, rng, rate)
+        actions = self._units.inverse.actions(rollout.sampled_actions)
+        new = self._policy.log_probability(rollout.transitions.observations, actions)
+        return np.minimum(new - samples.log_probabilities, 20)
 
     def _first_policy(self, task: Task, init: Policy | None) -> Policy:
         settings, both = self.settings, (task.observation_space, task.action_space)
@@ -116,6 +121,8 @@ class OnPolicyAgent:
             warn_unused(settings, ["log_std_init"], "on a given policy or policy_net")
         if init is None and bool(getattr(settings, "critic_warmup", 0)):
             warn_unused(settings, ["critic_warmup"], "on a start from scratch")
+        if init is None and hasattr(settings, "max_first_kl"):
+            warn_unused(settings, ["max_first_kl"], "on a start from scratch")
         if init is None:
             if not Layout.of(task.observation_space).plain.any():
                 warn_unused(settings, ["norm_obs"], "on images and graphs")
@@ -179,13 +186,17 @@ class OnPolicyAgent:
         return np.tile([0.0, np.inf], (len(obs), 1))
 
     def _metrics(self, samples: Samples, log_ratio: np.ndarray) -> dict[str, float]:
-        return {"approx_kl": float(np.mean(np.expm1(log_ratio) - log_ratio))}
+        return {"approx_kl": approx_kl(log_ratio)}
 
     def _values(self, inputs: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def _learn(self, samples: Samples, rng: np.random.Generator, rate: float) -> None:
         raise NotImplementedError
+
+
+def approx_kl(log_ratio: np.ndarray) -> float:
+    return float(np.mean(np.expm1(log_ratio) - log_ratio))
 
 
 def minibatches(count: int, size: int, epochs: int, rng: np.random.Generator) -> list[np.ndarray]:

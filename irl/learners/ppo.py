@@ -21,18 +21,21 @@ from annotated_types import Ge
 
 from ..accel import ppo_fused
 from ..accel.ppo_fused import Samples, StepSettings
+from ..envs.rollout import Rollout
 from ..envs.task import Task
 from ..models.policy import Policy
 from ..models.user_networks import check_network_settings
 from ..runtime import Runtime
 from ..settings import Count, NonNegative, Positive, Share, UserClass, settings_class
 from .base import LogStd, SharedSettings
-from .on_policy import OnPolicyAgent, minibatches
+from .on_policy import OnPolicyAgent, approx_kl, minibatches
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from ..models.trainable import Trainable
+
+_MOST_CUTS = 2  # of the learning rate, for `max_first_kl`
 
 # From a policy, its observations, actions and their log-probabilities, to (N, 2) bounds on r.
 ClipRanges = Callable[[Policy, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -51,6 +54,8 @@ class PPO(SharedSettings):
     max_grad_norm: Positive = 0.5
     # Updates that train only the critic, after a start from a policy. Never the last update.
     critic_warmup: Annotated[int, Ge(0)] = 1
+    # After such a start, the rate is cut tenfold if the actor's first update exceeds this KL.
+    max_first_kl: Positive = 0.3
     fused: bool = True  # false computes the gradients with torch's autograd
     policy_net: UserClass | None = None  # an nn.Module of your own, in place of the actor
     policy_net_kwargs: dict[str, Any] = field(default_factory=dict)
@@ -117,6 +122,7 @@ class PPOAgent(OnPolicyAgent):
         super().__init__(settings, task, runtime, init)
         self._own_ranges = clip_ranges
         self._warmup = 0 if init is None else settings.critic_warmup
+        self._tries_rate, self._rate_share = init is not None, 1.0
         self._critic = critic = self._new_critic()
         plain = self.built_in and not (self._policy.network.reserved or critic.reserved)
         self._fused = settings.fused and plain and runtime.device == "cpu"
@@ -133,12 +139,40 @@ class PPOAgent(OnPolicyAgent):
             self.critic = Trainable.of_network(critic, runtime.device)
 
     def state(self) -> dict[str, np.ndarray]:
-        return super().state() | self.actor.state("actor") | self.critic.state("critic")
+        share = {"rate_share": np.array([self._rate_share])} if self._rate_share < 1 else {}
+        return super().state() | self._networks() | share
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         super().restore(state)
+        self._rate_share = state.get("rate_share", np.ones(1)).item()
+        self._restore_networks(state)
+
+    def _networks(self) -> dict[str, np.ndarray]:
+        return self.actor.state("actor") | self.critic.state("critic")
+
+    def _restore_networks(self, state: dict[str, np.ndarray]) -> None:
         self.actor.restore(state, "actor")
         self.critic.restore(state, "critic")
+
+    def _update(
+        self, rollout: Rollout, samples: Samples, rng: np.random.Generator, rate: float
+    ) -> np.ndarray:
+        """One update at the usual rate can wreck a sharp policy, such as offline methods give."""
+        if not self._tries_rate or self._updates != self._warmup:
+            return super()._update(rollout, samples, rng, rate)
+        before = {name: array.copy() for name, array in self._networks().items()}
+        for _ in range(_MOST_CUTS):
+            log_ratio = super()._update(rollout, samples, rng, rate)
+            if not (kl := approx_kl(log_ratio)) > self.settings.max_first_kl:
+                return log_ratio
+            self._restore_networks(before)
+            self._rate_share /= 10
+            logging.getLogger(__name__).info(
+                "The first update moved the given policy by a KL of %.2g. It is taken again, and "
+                "training goes on, at %g of the learning_rate.",
+                *(kl, self._rate_share),
+            )
+        return super()._update(rollout, samples, rng, rate)
 
     def _values(self, inputs: np.ndarray) -> np.ndarray:
         return self._critic(inputs)
@@ -159,7 +193,7 @@ class PPOAgent(OnPolicyAgent):
         return {**super()._metrics(samples, log_ratio), "clip_fraction": clipped}
 
     def _learn(self, samples: Samples, rng: np.random.Generator, rate: float) -> None:
-        settings, threads = self.settings, self.runtime.threads
+        settings, threads, rate = self.settings, self.runtime.threads, rate * self._rate_share
         batches = minibatches(len(samples.inputs), settings.batch_size, settings.n_epochs, rng)
         actor = None if self._updates < self._warmup else self.actor
         if self._fused:

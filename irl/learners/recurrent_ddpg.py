@@ -14,10 +14,10 @@ from ..models.normalizer import Normalizer
 from ..models.policy import Head, Policy
 from ..models.recurrent import RecurrentPolicy
 from ..runtime import Runtime
-from ..settings import Count, settings_class
+from ..settings import Count, Tau, settings_class
 from .base import fields_from, part_of
 from .joint_ddpg import Examples, JointDDPG, SharedTrunk
-from .off_policy import OffPolicySettings, ReplayAgent, Tau, check_bounded
+from .off_policy import OffPolicySettings, ReplayAgent, check_bounded
 from .replay_buffer import Batch
 from .smooth_actions import Relaxed, Squashed
 

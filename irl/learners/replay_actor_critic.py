@@ -22,9 +22,9 @@ from ..envs.task import Task
 from ..models.action_units import ActionUnits
 from ..models.policy import Policy, cannot_train
 from ..runtime import Runtime
-from ..settings import Count, NonNegative, Positive, settings_class, warn_unused
+from ..settings import Count, NonNegative, Positive, Tau, settings_class, warn_unused
 from .base import LogStd, fields_from, part_of
-from .off_policy import OffPolicySettings, ReplayAgent, Tau
+from .off_policy import OffPolicySettings, ReplayAgent
 from .replay_buffer import Batch
 from .replay_networks import Trained, TrainedNetworks, critic_losses, new_critic, td_targets
 from .smooth_actions import log_softmax

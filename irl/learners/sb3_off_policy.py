@@ -14,9 +14,9 @@ from ...demos.spaces import width
 from ..envs.task import Task
 from ..models.policy import HeadedPolicy, Policy
 from ..runtime import Runtime
-from ..settings import Count, NonNegative, Positive, settings_class
+from ..settings import Count, NonNegative, Positive, Tau, settings_class
 from .base import fields_from
-from .off_policy import OffPolicySettings, ReplayAgent, Tau, check_bounded, headed_policy
+from .off_policy import OffPolicySettings, ReplayAgent, check_bounded, headed_policy
 from .q_learning import EpsilonGreedy, EpsilonSchedule, check_target_interval, new_q_policy
 from .sb3_bridge import Mirror, build_model, model_state, restore_model, train
 from .smooth_actions import Squashed

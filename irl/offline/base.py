@@ -9,10 +9,9 @@ from annotated_types import Gt, Le
 from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ..models.policy import Policy
-from ..settings import Count, Discount, Layers, NonNegative, Positive, settings_class
+from ..settings import Count, Discount, Layers, NonNegative, Positive, Tau, settings_class
 from .problem import Problem, is_tabular
 
-Tau = Annotated[float, Gt(0), Le(1)]
 HeldOut = Annotated[float, Gt(0), Le(0.9)]
 
 
@@ -45,8 +44,8 @@ class CriticSettings:
 class BaselineSettings:
     """Of IQL and TD3+BC."""
 
-    gamma: Discount | None = None  # 0.99 if the data has terminating steps, and 0.98 if not
-    n_steps: Count = 1  # logged rewards in a critic's target
+    gamma: Discount | None = None  # 0.98; if the data has terminating steps 0.99, for td3-bc 0.995
+    n_steps: Count | None = None  # logged rewards in a critic's target; 1, or for td3-bc 20 or 3
     learning_rate: Positive = 2e-3  # it falls linearly to zero, as the actor's does
     actor_learning_rate: Positive = 1e-3
     batch_size: Count = 256
@@ -56,10 +55,14 @@ class BaselineSettings:
     layer_norm: bool = True  # in the critics, whose values then stay bounded far from the data
     held_out: HeldOut = 0.2  # share of the episodes, which is left for the estimate
 
+    def usual_horizon(self, can_end: bool) -> tuple[float, int]:
+        """The defaults of `gamma` and `n_steps`."""
+        return 0.99 if can_end else 0.98, 1
+
     def problem(self, demos: Demos, seed: int) -> Problem:
-        usual = 0.99 if demos.terminated.any() else 0.98
-        gamma = usual if self.gamma is None else self.gamma
-        return Problem.of(demos, self.held_out, seed, gamma, self.n_steps)
+        gamma, n_steps = self.usual_horizon(bool(demos.terminated.any()))
+        gamma = gamma if self.gamma is None else self.gamma
+        return Problem.of(demos, self.held_out, seed, gamma, self.n_steps or n_steps)
 
 
 NetworkSettings = CriticSettings | BaselineSettings

@@ -208,7 +208,12 @@ def conclude(
     """The estimate, its interval and the verdict, with each reading less its error on the clone."""
     z = float(norm.ppf(0.5 + settings.confidence / 2))
     errors = readings.sampled_clone - logged.mean
-    own, clone, error = readings.policy - errors, readings.clone - errors, float(errors.mean())
+    error, own, clone = float(errors.mean()), readings.policy - errors, readings.clone - errors
+    if readings.estimator == "model" and error:
+        # The clone of a mixed log earns another return than the log did, through no fault of the
+        # models. So their error counts for less, the further the policy is from the log.
+        kept = error * (1 - abs(error) / np.hypot(error, own.mean() - logged.mean))
+        own, clone = own + kept, clone + kept
     calibrated = abs(error) <= settings.calibration_tolerance * logged.scale + z * logged.error
     beyond_log = _beyond_log(readings, settings)
     is_within = beyond_log is None
@@ -219,7 +224,7 @@ def conclude(
     half = np.linalg.norm(parts) + (0 if calibrated and is_within else logged.scale + abs(gain))
     beyond = (settings.fqe_shortfall - 1) * gain * (readings.estimator == "fqe")
     interval = own.mean() + np.array([min(beyond, 0) - half, max(beyond, 0) + half])
-    doubt = np.hypot(widening * (own - clone).std(ddof=1), settings.extrapolation * gain)
+    doubt = widening * (own - clone).std(ddof=1)
     verdict, reason = "unknown", "The log cannot tell the policy from its clone."
     if not calibrated:
         reason = (

@@ -32,6 +32,14 @@ class IQL(BaselineSettings):
     beta: NonNegative = 1.0  # the inverse temperature; 0 is cloning
     max_weight: Annotated[float, Ge(1)] = 100.0
 
+    def value_loss(self, u: Tensor) -> Tensor:
+        return ((self.expectile - (u < 0).float()).abs() * u.square()).mean()
+
+    def actor_loss(self, u: Tensor, log_probs: Tensor) -> Tensor:
+        std, mean = torch.std_mean(u, correction=0)
+        weights = (self.beta * (u - mean) / (std + 1e-8)).exp()
+        return -(weights.clamp(max=self.max_weight) * log_probs).mean()
+
     def start(self, problem: Problem, steps: int, seed: int) -> Improver:
         return IQLImprover(self, problem, steps, seed)
 
@@ -58,12 +66,9 @@ class IQLImprover(ActorCritic):
         self.q.minimize((self.q.live(pairs) - y).square().mean(), number)
 
         u = (self.q.target(pairs).amin(0) - self.v.live(batch.states)).view(-1)
-        below = (u.detach() < 0).float()
-        self.v.minimize(((settings.expectile - below).abs() * u.square()).mean(), number)
+        self.v.minimize(settings.value_loss(u), number)
 
-        std, mean = torch.std_mean(u.detach(), correction=0)
-        weights = (settings.beta * (u.detach() - mean) / (std + 1e-8)).exp()
-        loss = -(weights.clamp(max=settings.max_weight) * self._log_prob(batch)).mean()
+        loss = settings.actor_loss(u.detach(), self._log_prob(batch))
         take_step(self.optimizer, loss, settings.actor_learning_rate, number, self.steps)
 
     def values(self, states: Tensor) -> Tensor:

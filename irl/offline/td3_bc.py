@@ -5,7 +5,8 @@
 
 Departures: π starts as the clone μ. The critics see an action, and d takes its mean square, as a
 distance from μ's mean in μ's standard deviations. The penalty is measured from that mean, since a
-logged action would add a constant cost, which favours ending the episode.
+logged action would add a constant cost, which favours ending the episode. A critic's target sums
+`n_steps` logged rewards, uncorrected.
 """
 
 import math
@@ -34,18 +35,32 @@ _NOISE_CLIP, _LEAST_NOISE = 2.5, 0.1  # standard deviations
 class TD3BC(BaselineSettings):
     needs: ClassVar[Needs] = Needs(vectors=True)
 
-    alpha: Positive | None = None  # the weight of Q; 100 if the data has terminating steps, or 400
+    alpha: Positive | None = None  # the weight of Q; 20 if the data has terminating steps, or 300
     critic_penalty: NonNegative = 0.01  # in standard deviations of the reward
     target_policy_noise: NonNegative = 0.5  # in the clone's standard deviations
     policy_delay: Count = 2
+
+    def usual_horizon(self, can_end: bool) -> tuple[float, int]:
+        # A fall comes long after its cause, and values that are backed up a step at a time miss it.
+        return (0.995, 20) if can_end else (0.98, 3)
 
     def problem(self, demos: Demos, seed: int) -> Problem:
         if not isinstance(demos.action_space, spaces.Box):
             raise OnlookerError("td3-bc needs continuous actions. Use --method iql or bopah.")
         return BaselineSettings.problem(self, demos, seed)
 
+    def next_value(self, q: Tensor, distances: Tensor) -> Tensor:
+        """From each critic's Q̄(s′, ã), and ã's distances from the clone's mean."""
+        return q.amin(0) - self.critic_penalty * distances.square().mean(1, keepdim=True)
+
     def start(self, problem: Problem, steps: int, seed: int) -> Improver:
         return TD3BCImprover(self, problem, steps, seed)
+
+
+def actor_loss(q: Tensor, distances: Tensor, alpha: float, least_q: float) -> Tensor:
+    """`least_q` bounds λ where the values happen to lie around zero."""
+    weight = alpha / q.detach().abs().mean().clamp(min=least_q)
+    return distances.square().mean() - weight * q.mean()
 
 
 class TD3BCImprover(ActorCritic):
@@ -57,7 +72,7 @@ class TD3BCImprover(ActorCritic):
         self.q = Critic(settings, self.data, self.rng, steps, self.range, of_actions=True)
         self.target_actor = FlatModule(self.actor.network.copy(), problem.device)
         # Where a step too far can end the episode, the policy keeps nearer to the log.
-        self._alpha = settings.alpha or (100.0 if problem.demos.terminated.any() else 400.0)
+        self._alpha = settings.alpha or (20.0 if problem.demos.terminated.any() else 300.0)
         self.watch()
 
     def step(self, number: int) -> None:
@@ -69,17 +84,15 @@ class TD3BCImprover(ActorCritic):
                 self.data.clone(batch.next_states),
                 as_tensor(settings.target_policy_noise * noise, self.problem.device),
             )
-            next_q = self.q.target(torch.cat([batch.next_states, next_actions], 1)).amin(0)
-            penalty = settings.critic_penalty * next_actions.square().mean(1, keepdim=True)
-            y = batch.rewards + batch.discounts * (next_q - penalty)
+            next_q = self.q.target(torch.cat([batch.next_states, next_actions], 1))
+            y = batch.rewards + batch.discounts * settings.next_value(next_q, next_actions)
         q = self.q.live(torch.cat([batch.states, batch.actions], 1))
         self.q.minimize((q - y).square().mean(), number)
 
         if number % settings.policy_delay == 0:
             actions = self.actions.relative(self.outputs(batch.states).values, batch.behaviour)
             q = self.q.live(torch.cat([batch.states, actions], 1), frozen=True).mean(0)
-            weight = self._alpha / q.detach().abs().mean().clamp(min=self.range[0])
-            loss = (actions - batch.actions).square().mean() - weight * q.mean()
+            loss = actor_loss(q, actions - batch.actions, self._alpha, least_q=self.range[0])
             rounds = number // settings.policy_delay, self.steps // settings.policy_delay
             take_step(self.optimizer, loss, settings.actor_learning_rate, *rounds)
             self.target_actor.flat.detach().lerp_(self.actor.flat.detach(), settings.tau)

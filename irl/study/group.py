@@ -95,7 +95,7 @@ class Group:
         # A setting that both are given need not serve both.
         recorded = {} if entry.demos or spec.demos else self.learner_given
         self.used_by_learner = [name for name in recorded if name not in spec.observer.settings]
-        self.used_by_observers = ["critic_warmup"] * (self.start == "clone")
+        self.used_by_observers = ["critic_warmup", "max_first_kl"] * (self.start == "clone")
         with used_elsewhere(self.used_by_observers):
             watched.start(self.task, Runtime(), None)
             observer.start(self.observer_task, Runtime(), None)

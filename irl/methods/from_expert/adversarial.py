@@ -238,7 +238,7 @@ def train_against(
     learner = settings.learner(continuous := isinstance(demos.action_space, spaces.Box))
     stages = whole_stages(settings.steps, learner) // learner.steps_per_stage
     first_steps, earlier = round((1 - restart) * stages) * learner.steps_per_stage, None
-    of_either = ("critic_warmup", "norm_obs") if restart else ()
+    of_either = ("critic_warmup", "max_first_kl", "norm_obs") if restart else ()
     with seeded(runtime.seed, runtime.device), used_elsewhere(of_either):
         if restart and 0 < first_steps < settings.steps:
             earlier = Training(simulator.task, learner, runtime, objective, first_steps)
