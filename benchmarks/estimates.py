@@ -25,7 +25,7 @@ LEARNERS = {
     "LunarLander-v3": 163_840,
 }
 HALF_TRAINED = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
-OFFLINE = ("td3-bc", "bopah", "klac at 0.08")
+OFFLINE = ("td3-bc", "iql", "klac at 0.08")
 KEPT = ("estimated_return", "estimated_interval", "verdict", "reliable", "estimator")
 
 

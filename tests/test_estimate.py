@@ -34,6 +34,8 @@ def test_each_reading_loses_its_own_error_on_the_clone():
     assert found["verdict"] == "better"
     # An error of 3 on the clone, and a gain of 4 without it: three fifths of it are taken off.
     assert concluded((18, 16), sampled=(14, 12))["estimated_return"] == pytest.approx(17 - 1.8)
+    clones = [concluded(each, (14, 12))["estimated_clone_return"] for each in ((18, 16), (61, 59))]
+    assert clones[0] == clones[1]
     assert concluded((1, -1))["verdict"] == "worse"
     assert concluded((41, 9))["verdict"] == "unknown"
     assert concluded((31, 29), estimator="fqe")["estimated_interval"] == pytest.approx([27, 93])

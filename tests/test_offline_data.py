@@ -14,6 +14,7 @@ from onlooker.irl.offline.bopah import BOPAH, BOPAHSingle
 from onlooker.irl.offline.estimate import EstimateSettings, ReturnEstimator
 from onlooker.irl.offline.klac import KLAC
 from onlooker.irl.offline.maps import state_maps
+from onlooker.irl.offline.td3_bc import TD3BC
 
 SMALL = {"gamma": 0.5, "net_arch": (16,), "learning_rate": 0.01, "batch_size": 64}
 ROWS = np.arange(600)
@@ -33,6 +34,12 @@ def log_of(obs, actions, rewards, action_space):
         observation_space=spaces.Box(-np.inf, np.inf, obs.shape[1:]),
         action_space=action_space,
     )
+
+
+def test_td3_bcs_targets_span_a_tenth_of_a_short_episode():
+    demos = replace(aiming(), terminated=ROWS % 30 == 29, episode=ROWS // 30)
+    assert TD3BC().problem(demos, 0).n_steps == 3
+    assert TD3BC(n_steps=7).problem(demos, 0).n_steps == 7
 
 
 def aiming(obs_unit=1.0, action_unit=1.0, reward_unit=1.0, width=2):

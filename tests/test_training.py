@@ -132,12 +132,13 @@ def test_the_first_update_after_init_trains_only_the_critic(target_reward, tmp_p
 
 
 @pytest.mark.parametrize("fused", [True, False])
-def test_a_sharp_policy_survives_its_first_updates(fused, target_reward, tmp_path):
+def test_a_sharp_policy_survives_its_first_updates(fused, target_reward, tmp_path, caplog):
     sharp = onlooker.load_policy(target_reward)
     sharp.log_std[:] = -3.5
     settings = {"fused": fused, "decay_learning_rate": False}
     train(tmp_path / "free", init=sharp, settings=settings | {"max_first_kl": 1e12})
     train(tmp_path / "held", init=sharp, settings=settings)
+    assert caplog.text.count("so it was taken again") == 1
     train(tmp_path / "held", stages=3, init=sharp, settings=settings, resume=True)
     free, held = (read_log(tmp_path / name)["approx_kl"] for name in ("free", "held"))
     assert max(held) < 0.3 < max(free)

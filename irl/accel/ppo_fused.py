@@ -26,6 +26,7 @@ class StepSettings(NamedTuple):
     ent_coef: float
     max_grad_norm: float
     edges: np.ndarray  # `Policy.edges`
+    actor_share: float = 1.0  # of the learning rate
 
 
 def update(
@@ -39,12 +40,13 @@ def update(
     """The two networks share nothing, so a second thread changes the time and not the result."""
 
     def train(trainer: Trainer, batches: Iterable[np.ndarray]) -> None:
+        rate = step.learning_rate * (1.0 if trainer is critic else step.actor_share)
         for rows in batches:
             if trainer is critic:
                 critic_gradient(trainer, samples, rows)
             else:
                 actor_gradient(trainer, samples, rows, step)
-            trainer.step(step.learning_rate, step.max_grad_norm)
+            trainer.step(rate, step.max_grad_norm)
 
     trainers = [critic] if actor is None else [actor, critic]
     with ThreadPoolExecutor(min(threads, len(trainers))) as pool:

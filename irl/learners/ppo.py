@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
     from ..models.trainable import Trainable
 
-_MOST_CUTS = 2  # of the learning rate, for `max_first_kl`
+_RATE_SHARES = 1.0, 0.1, 0.01  # tried in turn, for `max_first_kl`
 
 # From a policy, its observations, actions and their log-probabilities, to (N, 2) bounds on r.
 ClipRanges = Callable[[Policy, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -54,7 +54,7 @@ class PPO(SharedSettings):
     max_grad_norm: Positive = 0.5
     # Updates that train only the critic, after a start from a policy. Never the last update.
     critic_warmup: Annotated[int, Ge(0)] = 1
-    # After such a start, the rate is cut tenfold if the actor's first update exceeds this KL.
+    # After such a start, the actor's rate is cut tenfold if its first update exceeds this KL.
     max_first_kl: Positive = 0.3
     fused: bool = True  # false computes the gradients with torch's autograd
     policy_net: UserClass | None = None  # an nn.Module of your own, in place of the actor
@@ -145,6 +145,7 @@ class PPOAgent(OnPolicyAgent):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         super().restore(state)
         self._rate_share = state.get("rate_share", np.ones(1)).item()
+        self._tries_rate = self._tries_rate and not state["actor.steps"].item()
         self._restore_networks(state)
 
     def _networks(self) -> dict[str, np.ndarray]:
@@ -158,21 +159,26 @@ class PPOAgent(OnPolicyAgent):
         self, rollout: Rollout, samples: Samples, rng: np.random.Generator, rate: float
     ) -> np.ndarray:
         """One update at the usual rate can wreck a sharp policy, such as offline methods give."""
-        if not self._tries_rate or self._updates != self._warmup:
+        if not self._tries_rate or self._updates < self._warmup:
             return super()._update(rollout, samples, rng, rate)
+        self._tries_rate, most = False, self.settings.max_first_kl
         before = {name: array.copy() for name, array in self._networks().items()}
-        for _ in range(_MOST_CUTS):
-            log_ratio = super()._update(rollout, samples, rng, rate)
-            if not (kl := approx_kl(log_ratio)) > self.settings.max_first_kl:
-                return log_ratio
+        kls = []
+        for share in _RATE_SHARES:
+            self._rate_share = share
             self._restore_networks(before)
-            self._rate_share /= 10
-            logging.getLogger(__name__).info(
-                "The first update moved the given policy by a KL of %.2g. It is taken again, and "
-                "training goes on, at %g of the learning_rate.",
-                *(kl, self._rate_share),
+            log_ratio = super()._update(rollout, samples, rng, rate)
+            kls.append(approx_kl(log_ratio))
+            if kls[-1] <= most:
+                break
+        if len(kls) > 1:
+            logging.getLogger(__name__).warning(
+                "The first update moved the given policy by a KL of %.2g, so it was taken again. "
+                "The actor trains at %g of the learning_rate, which gave a KL of %.2g.%s",
+                *(kls[0], self._rate_share, kls[-1]),
+                "" if kls[-1] <= most else " That is still large: lower the learning_rate.",
             )
-        return super()._update(rollout, samples, rng, rate)
+        return log_ratio
 
     def _values(self, inputs: np.ndarray) -> np.ndarray:
         return self._critic(inputs)
@@ -193,22 +199,24 @@ class PPOAgent(OnPolicyAgent):
         return {**super()._metrics(samples, log_ratio), "clip_fraction": clipped}
 
     def _learn(self, samples: Samples, rng: np.random.Generator, rate: float) -> None:
-        settings, threads, rate = self.settings, self.runtime.threads, rate * self._rate_share
+        settings, threads, share = self.settings, self.runtime.threads, self._rate_share
         batches = minibatches(len(samples.inputs), settings.batch_size, settings.n_epochs, rng)
         actor = None if self._updates < self._warmup else self.actor
         if self._fused:
-            step = StepSettings(rate, settings.ent_coef, settings.max_grad_norm, self._policy.edges)
+            edges = self._policy.edges
+            step = StepSettings(rate, settings.ent_coef, settings.max_grad_norm, edges, share)
             ppo_fused.update(actor, self.critic, samples, batches, step, threads)
             return
         inputs, actions, old, advantages, returns, ranges, critic_inputs = samples
-        work: list[tuple] = [(self.critic, settings.critic_loss, (critic_inputs, returns))]
+        work: list[tuple] = [(self.critic, settings.critic_loss, (critic_inputs, returns), rate)]
         if actor is not None:
-            work.append((actor, settings.actor_loss, (inputs, actions, old, advantages, ranges)))
+            columns = inputs, actions, old, advantages, ranges
+            work.append((actor, settings.actor_loss, columns, rate * share))
         # The two networks share nothing, so a second thread changes the time and not the result.
         with ThreadPoolExecutor(min(threads, len(work))) as pool:
             jobs = [
-                pool.submit(model.descend, loss, columns, batches, rate, settings.max_grad_norm)
-                for model, loss, columns in work
+                pool.submit(model.descend, loss, rows, batches, own_rate, settings.max_grad_norm)
+                for model, loss, rows, own_rate in work
             ]
         for job in jobs:
             job.result()

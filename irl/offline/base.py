@@ -1,5 +1,6 @@
 """What the offline methods share, and what the training needs from one at work. No torch."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Protocol
 
@@ -45,7 +46,7 @@ class BaselineSettings:
     """Of IQL and TD3+BC."""
 
     gamma: Discount | None = None  # 0.98; if the data has terminating steps 0.99, for td3-bc 0.995
-    n_steps: Count | None = None  # logged rewards in a critic's target; 1, or for td3-bc 20 or 3
+    n_steps: Count | None = None  # logged rewards in a critic's target; 1, for td3-bc up to 20
     learning_rate: Positive = 2e-3  # it falls linearly to zero, as the actor's does
     actor_learning_rate: Positive = 1e-3
     batch_size: Count = 256
@@ -61,6 +62,8 @@ class BaselineSettings:
 
     def problem(self, demos: Demos, seed: int) -> Problem:
         gamma, n_steps = self.usual_horizon(bool(demos.terminated.any()))
+        # A target that spans much of an episode values the logger's actions, and not the policy's.
+        n_steps = min(n_steps, math.ceil(demos.steps / demos.episodes / 10))
         gamma = gamma if self.gamma is None else self.gamma
         return Problem.of(demos, self.held_out, seed, gamma, self.n_steps or n_steps)
 

@@ -209,22 +209,25 @@ def conclude(
     z = float(norm.ppf(0.5 + settings.confidence / 2))
     errors = readings.sampled_clone - logged.mean
     error, own, clone = float(errors.mean()), readings.policy - errors, readings.clone - errors
+    leads = own - clone
     if readings.estimator == "model" and error:
         # The clone of a mixed log earns another return than the log did, through no fault of the
-        # models. So their error counts for less, the further the policy is from the log.
-        kept = error * (1 - abs(error) / np.hypot(error, own.mean() - logged.mean))
-        own, clone = own + kept, clone + kept
+        # models. So their error counts for less, the further a policy is from the log.
+        own, clone = (
+            each + error * (1 - abs(error) / np.hypot(error, each.mean() - logged.mean))
+            for each in (own, clone)
+        )
     calibrated = abs(error) <= settings.calibration_tolerance * logged.scale + z * logged.error
     beyond_log = _beyond_log(readings, settings)
     is_within = beyond_log is None
     # The readings share their faults, so their spread does not shrink with their number.
     widening = z * max(1.2, readings.disagreement / 2)
-    gain, lead = own.mean() - logged.mean, float((own - clone).mean())
+    gain, lead = own.mean() - logged.mean, float(leads.mean())
     parts = widening * own.std(ddof=1), settings.extrapolation * gain, z * logged.error, error
     half = np.linalg.norm(parts) + (0 if calibrated and is_within else logged.scale + abs(gain))
     beyond = (settings.fqe_shortfall - 1) * gain * (readings.estimator == "fqe")
     interval = own.mean() + np.array([min(beyond, 0) - half, max(beyond, 0) + half])
-    doubt = widening * (own - clone).std(ddof=1)
+    doubt = widening * leads.std(ddof=1)
     verdict, reason = "unknown", "The log cannot tell the policy from its clone."
     if not calibrated:
         reason = (
@@ -234,8 +237,8 @@ def conclude(
     elif beyond_log:
         reason = beyond_log
     elif abs(lead) > max(doubt, z * logged.error, 1e-3 * logged.scale):
-        verdict = "better" if lead > 0 else "worse"
-        reason = f"The policy is {verdict} than the log's clone, by about {abs(lead):.3g}."
+        verdict, distance = "better" if lead > 0 else "worse", abs(own.mean() - clone.mean())
+        reason = f"The policy is {verdict} than the log's clone, by about {distance:.3g}."
     return {
         "estimated_return": float(np.clip(own.mean(), *logged.bounds)),
         "estimated_interval": interval.clip(*logged.bounds).tolist(),

@@ -84,13 +84,13 @@ class Problem:
             discounts[moving] *= gamma
         return total, last, discounts * ~demos.terminated[last]
 
-    def value_range(self) -> tuple[float, float]:
+    def value_range(self, least_std: float = 1.0) -> tuple[float, float]:
         """The standard deviation and mean of the data's own discounted returns, for critics."""
         demos, rewards, gamma = self.demos, self.rewards.astype(np.float64), self.gamma
         continues = np.append(self.age[1:] > 0, False)
         rewards[~continues & ~demos.terminated] += gamma * rewards.mean() / (1 - gamma)
         returns = discount_backwards(rewards[:, None], continues, gamma)[self.training]
-        return max(float(returns.std()), 1.0), float(returns.mean())
+        return max(float(returns.std()), least_std), float(returns.mean())
 
 
 def horizon_of(demos: Demos) -> int:

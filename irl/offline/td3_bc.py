@@ -69,6 +69,7 @@ class TD3BCImprover(ActorCritic):
 
     def __init__(self, settings: TD3BC, problem: Problem, steps: int, seed: int) -> None:
         super().__init__(settings, problem, steps, seed)
+        self.range = problem.value_range(least_std=1 / problem.n_steps)  # that of one reward
         self.q = Critic(settings, self.data, self.rng, steps, self.range, of_actions=True)
         self.target_actor = FlatModule(self.actor.network.copy(), problem.device)
         # Where a step too far can end the episode, the policy keeps nearer to the log.
