@@ -7,6 +7,7 @@ from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from scipy import stats
 
 from onlooker.irl.envs.batched import BatchedEnvs
+from onlooker.irl.envs.info import numbers_in
 from onlooker.irl.envs.task import Task, TaskSettings
 
 CHANGED = {
@@ -20,6 +21,22 @@ CHANGED = {
     "Walker2d-v5": {"terminate_when_unhealthy": False, "ctrl_cost_weight": 0.2, "frame_skip": 2},
     "HalfCheetah-v5": {"forward_reward_weight": -2.0, "reset_noise_scale": 0.3},
     "Swimmer-v5": {"exclude_current_positions_from_observation": False, "ctrl_cost_weight": 0.1},
+    "Ant-v5": {
+        "include_cfrc_ext_in_observation": False,
+        "contact_force_range": (-3.0, 2.0),
+        "contact_cost_weight": 0.1,
+        "main_body": "aux_1",
+        "healthy_z_range": (0.4, 0.9),
+    },
+    "Humanoid-v5": {
+        "include_cinert_in_observation": False,
+        "exclude_current_positions_from_observation": False,
+        "contact_cost_range": (0.01, 0.1),
+        "healthy_reward": 1.0,
+    },
+    "Pusher-v5": {"reward_near_weight": 2.0, "reward_dist_weight": 0.3, "frame_skip": 3},
+    "InvertedPendulum-v5": {"reset_noise_scale": 0.1, "frame_skip": 1},
+    "InvertedDoublePendulum-v5": {"healthy_reward": 3.0, "reset_noise_scale": 0.2},
 }
 EXACT = {"rtol": 0, "atol": 1e-9}
 
@@ -44,6 +61,7 @@ def compare_episodes(task, episodes):
         step = batch.step(actions)
         for index, twin in enumerate(twins):
             obs, reward, terminated, truncated, info = twin.step(actions[index])
+            info = numbers_in(info)
             assert info.keys() == step.info.keys()
             theirs.append([*obs, reward, terminated, truncated, *info.values()])
             columns = step.rewards, step.terminated, step.truncated, *map(step.info.get, info)
@@ -58,7 +76,7 @@ def compare_episodes(task, episodes):
 
 @pytest.mark.parametrize("name", CHANGED)
 def test_whole_episodes_match_gymnasium(name):
-    compare_episodes(Task(name), 2 if name in ("HalfCheetah-v5", "Swimmer-v5") else 12)
+    compare_episodes(Task(name), 2 if name in ("HalfCheetah-v5", "Swimmer-v5", "Ant-v5") else 12)
 
 
 @pytest.mark.parametrize("name", CHANGED)
@@ -77,6 +95,7 @@ def test_resets_have_gymnasiums_distribution(name):
     if name == "Reacher-v5":
         # The coordinates alone hardly tell a wrong radius of the target from the right one.
         ours, theirs = (np.c_[rows, np.hypot(*rows[:, 4:6].T)] for rows in (ours, theirs))
+    ours, theirs = ours.round(9), theirs.round(9)  # a constant may differ in its last digit
     assert stats.ks_2samp(ours, theirs, method="asymp").pvalue.min() > 1e-4
     np.testing.assert_allclose(ours.std(axis=0), theirs.std(axis=0), rtol=0.12)
 
@@ -101,7 +120,7 @@ gym.register(
         ("Hopper-v5", {"env_kwargs": {"xml_file": "hopper.xml"}}),
         ("Hopper-v5", {"env_kwargs": {"max_geom": 50}}),
         ("Hopper-v4", {}),
-        ("Ant-v5", {}),
+        ("HumanoidStandup-v5", {}),
         ("OwnHopper-v0", {}),
         ("WrappedHopper-v0", {}),
     ],

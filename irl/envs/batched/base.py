@@ -11,6 +11,7 @@ from ....errors import OnlookerError
 from ..base import Step
 
 _NO_STAGE = mujoco.mjtStage.mjSTAGE_NONE.value
+POSITION_STAGE = mujoco.mjtStage.mjSTAGE_POS.value
 
 Outcome = tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]  # rewards, terminated, info
 
@@ -18,12 +19,14 @@ Outcome = tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]  # rewards, termi
 class BatchedEnvs:
     """A family of tasks adds `observe`, `advance` and `scatter`."""
 
+    persistent = False  # whether each simulation keeps an MjData of its own
+
     def __init__(
         self, env: Any, count: int, limit: int, seed: np.random.SeedSequence, threads: int
     ) -> None:
         self.count = count
         self.env = env
-        self.batch = Batch(lean_model(env.model), count, min(threads, count))
+        self.batch = Batch(lean_model(env.model), count, min(threads, count), self.persistent)
         self.qpos, self.qvel, self.ctrl = map(self.batch.bind, ("qpos", "qvel", "ctrl"))
         self.rng = np.random.default_rng(seed)
         self.never = np.zeros(count, bool)
@@ -63,10 +66,21 @@ class BatchedEnvs:
         """Draw the start states of these simulations."""
         raise NotImplementedError
 
+    def shake(self, ids: np.ndarray, normal_velocities: bool = False) -> None:
+        """The usual start: the model's own, with noise of the task's `reset_noise_scale`."""
+        env, noise = self.env, self.env._reset_noise_scale
+        self.qpos[ids] = env.init_qpos + self.rng.uniform(-noise, noise, (len(ids), env.model.nq))
+        draw, low = (self.rng.normal, 0) if normal_velocities else (self.rng.uniform, -noise)
+        self.qvel[ids] = env.init_qvel + draw(low, noise, (len(ids), env.model.nv))
+
     def _restart(self, ids: np.ndarray) -> None:
         self._ages[ids] = 0
         self.batch.reset(ids, stage=_NO_STAGE)
         self.scatter(ids)
+
+
+def inside(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
+    return (bounds[0] < values) & (values < bounds[1])
 
 
 def lean_model(model: mujoco.MjModel) -> mujoco.MjModel:

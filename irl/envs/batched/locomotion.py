@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .base import BatchedEnvs, Outcome
+from .base import BatchedEnvs, Outcome, inside
 
 
 class Locomotion(BatchedEnvs):
@@ -47,22 +47,12 @@ class Locomotion(BatchedEnvs):
         return rewards + control, terminated, info
 
     def scatter(self, ids: np.ndarray) -> None:
-        noise, model = self.env._reset_noise_scale, self.env.model
-        self.qpos[ids] = self.env.init_qpos + self.rng.uniform(-noise, noise, (len(ids), model.nq))
-        if self._body == "HalfCheetahEnv":
-            push = self.rng.normal(0, noise, (len(ids), model.nv))
-        else:
-            push = self.rng.uniform(-noise, noise, (len(ids), model.nv))
-        self.qvel[ids] = self.env.init_qvel + push
+        self.shake(ids, normal_velocities=self._body == "HalfCheetahEnv")
 
     def _healthy(self) -> np.ndarray:
-        healthy = _inside(self.qpos[:, 1], self.env._healthy_z_range)
-        healthy &= _inside(self.qpos[:, 2], self.env._healthy_angle_range)
+        healthy = inside(self.qpos[:, 1], self.env._healthy_z_range)
+        healthy &= inside(self.qpos[:, 2], self.env._healthy_angle_range)
         if self._body == "HopperEnv":
             state = np.concatenate((self.qpos[:, 2:], self.qvel), axis=1)
-            healthy &= _inside(state, self.env._healthy_state_range).all(axis=1)
+            healthy &= inside(state, self.env._healthy_state_range).all(axis=1)
         return healthy
-
-
-def _inside(values: np.ndarray, bounds: tuple[float, float]) -> np.ndarray:
-    return (bounds[0] < values) & (values < bounds[1])

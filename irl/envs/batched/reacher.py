@@ -2,12 +2,9 @@
 
 from typing import Any
 
-import mujoco
 import numpy as np
 
-from .base import BatchedEnvs, Outcome
-
-_POSITION_STAGE = mujoco.mjtStage.mjSTAGE_POS.value
+from .base import POSITION_STAGE, BatchedEnvs, Outcome
 
 
 class Reacher(BatchedEnvs):
@@ -37,4 +34,4 @@ class Reacher(BatchedEnvs):
         angle = self.rng.uniform(0, 2 * np.pi, count)
         qpos[:, -2], qpos[:, -1], qvel[:, -2:] = radius * np.cos(angle), radius * np.sin(angle), 0
         self.qpos[ids], self.qvel[ids] = qpos, qvel
-        self.batch.forward(ids, stage=_POSITION_STAGE)
+        self.batch.forward(ids, stage=POSITION_STAGE)
