@@ -84,8 +84,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Watch an agent while it learns, recover its reward, and train a new agent on it.
 
-    A TASK is a Gymnasium id, module:EnvId, module:function or envpool:ID. A POLICY is a folder, a
-    Stable-Baselines3 zip or module:function.
+    A TASK is a Gymnasium id, module:EnvId, module:function, envpool:ID or atari:Game. A POLICY is a
+    folder, a Stable-Baselines3 zip or module:function.
     """
 
 
@@ -157,6 +157,7 @@ def train(**options: Any) -> None:
 @click.argument("policy")
 @click.option("--expert", metavar="POLICY|DEMOS", help="Score the policy against this expert.")
 @click.option("--video", metavar="FILE", help="Film the policy beside the expert (.mp4, .gif).")
+@_flag("--render", "Show the policy's episodes live, in the task's own window.")
 @_together(episodes, stochastic, network, seed, threads, force, trust_pickle)
 @_together(progress, settings, as_json)
 def evaluate(**options: Any) -> None:
@@ -210,7 +211,7 @@ def import_demos(**options: Any) -> None:
     "--format",
     required=True,
     metavar="NAME",
-    help="Demos: minari, d4rl, npz, csv. A policy: sb3, onnx. A reward: onnx.",
+    help="Demos: minari, d4rl, npz, csv, mp4, gif. A policy: sb3, onnx. A reward: onnx.",
 )
 @click.option("--out", required=True, metavar="TARGET", help="The file, or Minari's folder.")
 @click.option("--task", metavar="TASK", help="Take the spaces from this task.")

@@ -4,6 +4,7 @@ python benchmarks/agents.py [TASK]...     trains and scores the experts
 """
 
 import csv
+import shutil
 import sys
 from itertools import count
 from pathlib import Path
@@ -14,6 +15,7 @@ from tools import RUNS, save_result
 import onlooker
 
 SEEDS = (1, 2, 3)
+POLICY = "policy.safetensors"
 # Hopper's seed 3 ends at 2,049, far below the documented score.
 EXPERT_SEEDS = {"Hopper-v5": 2, "HalfCheetah-v5": 3, "Walker2d-v5": 3}
 
@@ -25,7 +27,8 @@ def learner_log(task: str, steps: int, seed: int) -> Path:
 
 
 def played(task: str, policy: Path, episodes: int, seed: int, stochastic: bool = False) -> Path:
-    out = RUNS / "played" / f"{task}-{policy.name}-{episodes}-{seed}{'-sampled' * stochastic}"
+    name = (policy.parent if policy.name == POLICY else policy).name
+    out = RUNS / "played" / f"{task}-{name}-{episodes}-{seed}{'-sampled' * stochastic}"
     shared = {"episodes": episodes, "stochastic": stochastic, "seed": seed}
     onlooker.record(task, out, policy=policy, threads=1, resume=True, **shared)
     return out
@@ -35,11 +38,23 @@ def expert(task: str) -> Path:
     return learner_log(task, 3_000_000, EXPERT_SEEDS[task])
 
 
+def kept_policy(task: str, name: str) -> Path:
+    """The "expert", or "half+N": N stages after its first that returns half as much as its last.
+
+    These are kept in policies/, since a long training ends elsewhere on another processor.
+    """
+    if not (kept := Path(__file__).parent / "policies" / task / name / POLICY).exists():
+        rows = csv.DictReader((expert(task) / "log.csv").read_text().splitlines())
+        returns = np.array([float(row["true_return"] or "nan") for row in rows])
+        half = np.argmax(returns >= returns[-1] / 2)
+        stage = len(returns) - 1 if name == "expert" else half + int(name.removeprefix("half"))
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(expert(task) / "stages" / f"{stage:06d}" / POLICY, kept)
+    return kept
+
+
 def half_trained(task: str) -> Path:
-    """The policy of the expert's first stage that returns half as much as its last."""
-    rows = csv.DictReader((expert(task) / "log.csv").read_text().splitlines())
-    returns = np.array([float(row["true_return"] or "nan") for row in rows])
-    return expert(task) / "stages" / f"{np.argmax(returns >= returns[-1] / 2):06d}"
+    return kept_policy(task, "half+0")
 
 
 def half_trained_steps(task: str, seed: int, steps: int = 300_000) -> Path:

@@ -9,7 +9,7 @@ import json
 from functools import partial
 
 import numpy as np
-from agents import half_trained, half_trained_steps, learner_log
+from agents import half_trained_steps, kept_policy, learner_log
 from tools import RESULTS, RUNS, run_cells
 
 import onlooker
@@ -26,23 +26,21 @@ LEARNERS = {
 }
 HALF_TRAINED = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
 OFFLINE = ("td3-bc", "iql", "klac at 0.08")
+NEIGHBOURS = ("half-6", "half-2", "half+2", "half+6", "half+20")
 KEPT = ("estimated_return", "estimated_interval", "verdict", "reliable", "estimator")
 
 
 def pairs(task):
     """The log, and policies from before it, within it and after it, or trained on it."""
     if task in HALF_TRAINED:
-        middle = half_trained(task)
-        stages = [int(middle.name) + offset for offset in (-6, -2, 2, 6, 20)]
-        log, folder = half_trained_steps(task, SEED), middle.parent
-        demos = onlooker.load_demos(log)
-        trained = {x: RUNS / "offline" / f"half-trained {task}, {x}, seed {SEED}" for x in OFFLINE}
+        demos = onlooker.load_demos(half_trained_steps(task, SEED))
+        policies = {x: RUNS / "offline" / f"half-trained {task}, {x}, seed {SEED}" for x in OFFLINE}
+        policies |= {name: kept_policy(task, name) for name in NEIGHBOURS}
     else:
-        trained = {}
-        folder = (log := learner_log(task, 2 * LEARNERS[task], SEED)) / "stages"
+        log = learner_log(task, 2 * LEARNERS[task], SEED)
         demos = onlooker.load_demos(log).select(slice(LEARNERS[task]))
         stages = np.linspace(0, 2 * demos.stages - 1, 5).round().astype(int)
-    policies = {f"stage {k}": folder / f"{k:06d}" for k in stages} | trained
+        policies = {f"stage {k}": log / "stages" / f"{k:06d}" for k in stages}
     return demos, {name: onlooker.load_policy(path) for name, path in policies.items()}
 
 

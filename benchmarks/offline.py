@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from agents import expert, half_trained_steps, learner_log, played, score
+from agents import half_trained_steps, kept_policy, learner_log, played, score
 from tools import RESULTS, RUNS, run_cells
 
 import onlooker
@@ -25,7 +25,7 @@ PAPER = {"net_arch": [100, 100], "n_critics": 4, "batch_size": 64, "tau": 0.005}
 
 
 def experts_log(task: str, seed: int) -> Path:
-    return played(task, expert(task), 100, seed, stochastic=True)
+    return played(task, kept_policy(task, "expert"), 100, seed, stochastic=True)
 
 
 def without_simulator(log: Path, seed: int) -> tuple[onlooker.Demos, Path]:

@@ -11,6 +11,7 @@ from gymnasium import spaces
 
 from ..errors import OnlookerError
 from ..features import Transitions
+from .frames import FrameRows, concatenated, selected
 from .origin import Origin
 from .spaces import Choices, action_shape, clip_actions, describe, width
 
@@ -35,6 +36,9 @@ class Demos:
     Rows are sorted by stage. Within a stage the steps of one environment follow each other, so an
     episode that crosses stages is in order but not in one piece. An episode without a terminated
     or truncated row is unfinished.
+
+    Where a store's images would take over 256 MB, the two columns of observations stay on disk.
+    They are then read-only, and indexing them reads just those rows.
     """
 
     observations: np.ndarray  # (N, width), as `spaces.flatten` lays them out; images in bytes
@@ -75,6 +79,7 @@ class Demos:
             if column.shape != expected:
                 raise OnlookerError(f"{name} has shape {column.shape}, but {expected} is needed.")
         for name, column in columns.items():
+            column = column.others if isinstance(column, FrameRows) else column
             if column.dtype.kind == "f" and not np.isfinite(column).all():
                 row = int(np.argwhere(~np.isfinite(column))[0, 0])
                 raise OnlookerError(
@@ -185,17 +190,19 @@ class Demos:
         """So that --resume notices data that changed under the same name."""
         value = 0
         for column in self.columns().values():
-            value = zlib.crc32(np.ascontiguousarray(column).data, value)
+            if isinstance(column, FrameRows):
+                value = column.checksum(value)
+            else:
+                value = zlib.crc32(np.ascontiguousarray(column).data, value)
         return f"{value:08x}"
 
     def select(self, rows: slice | np.ndarray) -> "Demos":
-        chosen: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
-        return replace(self, **chosen)
+        return replace(self, **{name: selected(x, rows) for name, x in self.columns().items()})
 
-    def followed_by(self, other: "Demos") -> "Demos":
+    def followed_by(self, other: "Demos", *more: "Demos") -> "Demos":
         """With the rows of `other` after its own. Their episodes must be numbered apart."""
         joined: dict[str, Any] = {
-            name: np.concatenate([column, getattr(other, name)])
+            name: concatenated([column, *(getattr(each, name) for each in (other, *more))])
             for name, column in self.columns().items()
         }
         return replace(self, **joined)

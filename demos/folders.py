@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from ..errors import OnlookerError
 from .files import PARTIAL, NewerFormat, PathLike, write_json
+from .frames import FRAMES
 from .manifest import EACH_STAGE, MANIFEST, present, read_any_manifest, read_manifest, versions
 from .resuming import check_same_work
 
@@ -18,6 +19,7 @@ __all__ = ["MANIFEST", "OutputFolder", "claim", "read_manifest", "versions"]
 
 LOCK = ".lock"
 TRANSITIONS = "transitions.safetensors"
+STAGE_FILES = EACH_STAGE + TRANSITIONS, EACH_STAGE + FRAMES
 
 
 class OutputFolder:
@@ -137,7 +139,7 @@ def claim(
     out: PathLike,
     kind: str,
     settings: Mapping[str, Any],
-    files: Iterable[str] = (EACH_STAGE + TRANSITIONS,),
+    files: Iterable[str] = STAGE_FILES,
     *,
     force: bool = False,
     resume: bool = False,

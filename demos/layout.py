@@ -17,6 +17,29 @@ class Image(NamedTuple):
     columns: slice
     shape: tuple[int, ...]
 
+    @property
+    def channels_last(self) -> bool:
+        """Channels, or stacked frames, lie along the shorter of its two outer axes."""
+        return len(self.shape) == 2 or self.shape[2] <= self.shape[0]
+
+    @property
+    def channels(self) -> int:
+        return 1 if len(self.shape) == 2 else self.shape[2 * self.channels_last]
+
+    def planes(self) -> list[slice]:
+        """The columns of each channel."""
+        start, stop, count = self.columns.start, self.columns.stop, self.channels
+        if self.channels_last:
+            return [slice(start + channel, stop, count) for channel in range(count)]
+        size = (stop - start) // count
+        return [slice(first, first + size) for first in range(start, stop, size)]
+
+    def picture(self, pixels: np.ndarray) -> np.ndarray:
+        """Its flat `pixels` in RGB, shape (height, width, 3). Of a stack, the newest frame."""
+        image = np.atleast_3d(pixels.reshape(self.shape)).astype(np.uint8)
+        image = image if self.channels_last else np.moveaxis(image, 0, 2)
+        return image[..., -3:] if self.channels % 3 == 0 else image[..., -1:].repeat(3, axis=2)
+
 
 class Graph(NamedTuple):
     adjacency: slice

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from ..errors import OnlookerError
 from .demos import Demos
 from .files import PARTIAL, read_arrays, reading, write_arrays
 from .folders import TRANSITIONS, read_manifest
-from .layout import pack_rows, unpack_rows
+from .frames import FRAMES, FrameFiles, FrameRows, concatenated, has_frames, writing_frames
+from .layout import unpack_rows
 from .spaces import space_from_json, space_to_json
 
 _OBSERVED = ("observations", "next_observations")
@@ -40,8 +42,6 @@ def writing_stage(folder: Path, index: int, demos: Demos) -> Iterator[Path]:
     partial.mkdir()
     columns = demos.columns()
     del columns["stage"]
-    for name in _OBSERVED:
-        columns |= pack_rows(name, columns[name], demos.observation_space)
     header = {
         **{name: getattr(demos, name) for name in (*_PLAIN_FIELDS, "feature_names", "notes")},
         **{name: getattr(demos, name) for name in _ORIGIN_FIELDS},
@@ -49,6 +49,12 @@ def writing_stage(folder: Path, index: int, demos: Demos) -> Iterator[Path]:
         "action_space": space_to_json(demos.action_space),
     }
     try:
+        if all(has_frames(columns[name], demos.observation_space) for name in _OBSERVED):
+            with writing_frames(partial / FRAMES, demos.observation_space) as writer:
+                for name in _OBSERVED:
+                    rows = writer.add(columns[name])
+                    columns |= {name: rows.others, f"{name}.places": rows.places}
+            header["frames_checksum"] = writer.checksum
         write_arrays(partial / TRANSITIONS, columns, header)
         yield partial
         # The folder may exist, with files of the user's. A stage counts once it has transitions.
@@ -74,16 +80,16 @@ def read_store(folder: Path) -> Demos:
         parts = [read_arrays(stage / TRANSITIONS) for stage in stages]
         header = parts[-1][1]
         space = space_from_json(header["observation_space"])
-        for arrays, _ in parts:
-            for name in _OBSERVED:
-                arrays[name] = unpack_rows(name, arrays, space)
-                arrays.pop(f"{name}.pixels", None)
+        _attach_images(stages, parts, space)
         sizes = [len(arrays["observations"]) for arrays, _ in parts]
         # Each column leaves its stages as it is joined, so that the data is never held twice.
         columns: dict[str, Any] = {
-            name: np.concatenate([arrays.pop(name) for arrays, _ in parts])
+            name: concatenated([arrays.pop(name) for arrays, _ in parts])
             for name in list(parts[0][0])
         }
+        for name in _OBSERVED:
+            if isinstance(columns[name], FrameRows):
+                columns[name] = columns[name].held_if_small()
         columns |= {name: header.get(name) for name in _ORIGIN_FIELDS}
         return Demos(
             **columns,
@@ -94,3 +100,19 @@ def read_store(folder: Path) -> Demos:
             feature_names=tuple(header["feature_names"]),
             notes=(*header["notes"], *([] if manifest["result"] else [_UNFINISHED])),
         )
+
+
+def _attach_images(stages: list[Path], parts: list[tuple[Any, Any]], space: spaces.Space) -> None:
+    """Make whole rows of each stage's observations. Format version 1 kept pixels in the rows."""
+    framed = [index for index, (_, header) in enumerate(parts) if "frames_checksum" in header]
+    checksums = [parts[index][1]["frames_checksum"] for index in framed]
+    files = FrameFiles([stages[index] / FRAMES for index in framed], checksums)
+    starts = dict(zip(framed, files.starts, strict=False))
+    for index, (arrays, _) in enumerate(parts):
+        for name in _OBSERVED:
+            if index in starts:
+                places = arrays.pop(f"{name}.places") + starts[index]
+                arrays[name] = FrameRows(files, space, places, arrays[name])
+            else:
+                arrays[name] = unpack_rows(name, arrays, space)
+                arrays.pop(f"{name}.pixels", None)

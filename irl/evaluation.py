@@ -35,6 +35,7 @@ def evaluate(
     episodes: int = DEFAULT_EPISODES,
     stochastic: bool = False,
     video: PathLike | None = None,
+    render: bool = False,
     network: Network = None,
     seed: int = 0,
     threads: int | None = None,
@@ -43,7 +44,10 @@ def evaluate(
     progress: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Score `policy` by its true return and, given an `expert`, between it and a random policy."""
+    """Score `policy` by its true return and, given an `expert`, between it and a random policy.
+
+    With `render`, as many episodes are first shown live in the task's own window.
+    """
     runtime = Runtime.checked(seed, threads)
     count = check_count("episodes", episodes)
     task_settings, reading = configure(settings, TaskSettings, ReadSettings)
@@ -66,6 +70,10 @@ def evaluate(
         actors = {name: each.actor(stochastic, runtime.seed) for name, each in policies.items()}
         write_video(played, actors, Path(video), runtime.seed, force)
         result["video"] = str(video)
+    if render:
+        from .scoring.video import show_live
+
+        show_live(played, policies["policy"].actor(stochastic, runtime.seed), count, runtime.seed)
     scores = {
         name: run_episodes(played, each.actor(stochastic, runtime.seed), count, runtime).summary()
         for name, each in policies.items()

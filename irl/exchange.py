@@ -1,5 +1,6 @@
 """Bringing other people's demos into our store, and taking demos, policies and rewards out."""
 
+import functools
 import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -39,12 +40,21 @@ from .models.policy import Policy
 from .models.reward import Reward
 from .settings import as_json, configure, warn_unused
 
+
+def _film(suffix: str, demos: Demos, path: Path, _: Path) -> list[str]:
+    from .scoring.video import write_recorded
+
+    return write_recorded(demos, path, suffix)
+
+
 # Each writes to a scratch path, knows the final one, and returns notes for the user.
 _DEMOS_WRITERS: dict[str, Callable[[Demos, Path, Path], list[str]]] = {
     "minari": minari.write,
     "d4rl": flat.write_hdf5,
     "npz": flat.write_npz,
     "csv": table.write_csv,
+    "mp4": functools.partial(_film, ".mp4"),
+    "gif": functools.partial(_film, ".gif"),
 }
 _MODEL_FORMATS = ("sb3", "onnx")
 
@@ -93,8 +103,8 @@ def export(
 ) -> dict[str, Any]:
     """Write demos as minari, d4rl, npz or csv; a policy as sb3 or onnx; a reward as onnx.
 
-    The folder of `recover` stands for its reward where the format can hold one. Name its
-    policy.safetensors for the clone.
+    The formats mp4 and gif play back the frames of demos. The folder of `recover` stands for its
+    reward where the format can hold one. Name its policy.safetensors for the clone.
     """
     if format not in (*_DEMOS_WRITERS, *_MODEL_FORMATS):
         raise unknown("format", format, [*_DEMOS_WRITERS, *_MODEL_FORMATS])

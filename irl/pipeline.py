@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..demos.files import PathLike
-from ..demos.folders import TRANSITIONS, claim
+from ..demos.folders import STAGE_FILES, claim
 from ..demos.manifest import EACH_STAGE
 from ..demos.store import read_store, stage_folders
 from ..errors import OnlookerError
@@ -82,7 +82,7 @@ def record(
         training = setup.training(runtime, steps, _true_rewards)
         recorded = recorded_features(setup.task, features)
         made_by = {**setup.made_by(training, features), "features": recorded and recorded.name}
-        files = [EACH_STAGE + name for name in (TRANSITIONS, POLICY_FILE, CHECKPOINT_FILE)]
+        files = [*STAGE_FILES, EACH_STAGE + POLICY_FILE, EACH_STAGE + CHECKPOINT_FILE]
         options: dict[str, Any] = {"force": force, "resume": resume, "later_settings": setup.later}
         with claim(out, "demos", made_by, [*files, LOG_FILE], **options) as folder:
             folder.begin()
@@ -109,7 +109,7 @@ def record(
         "features": recorded and recorded.name,
         "code": code_of(played, features),
     }
-    files = [EACH_STAGE + name for name in (TRANSITIONS, *[POLICY_FILE] * expert.storable)]
+    files = [*STAGE_FILES, *[EACH_STAGE + POLICY_FILE] * expert.storable]
     options = {"force": force, "resume": resume, "inputs": paths_of(policy)}
     with claim(out, "demos", made_by, files, **options) as folder:
         if stage_folders(folder.path):
@@ -208,7 +208,8 @@ class _Setup:
 
     @property
     def later(self) -> list[str]:
-        return later_settings(f"learner {self.name}", self.learner)
+        of_task = later_settings("task", self.task.settings)
+        return of_task + later_settings(f"learner {self.name}", self.learner)
 
     def training(
         self, runtime: Runtime, steps: int | None, objective: Objective, init: Policy | None = None

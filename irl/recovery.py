@@ -8,6 +8,7 @@ from typing import Any
 from ..demos.demos import Demos
 from ..demos.files import PathLike, write_json
 from ..demos.folders import OutputFolder, claim
+from ..demos.layout import Layout
 from ..demos.load import ReadSettings
 from ..errors import OnlookerError
 from ..features import FEATURE_MAPS, GENERIC
@@ -177,7 +178,8 @@ def recover(
         matching = chosen if isinstance(chosen, GradientMatching) else GradientMatching()
         with limit_threads(runtime.threads):
             is_natgrad = getattr(type(chosen), "fit", None) is NatGrad.fit
-            evidence = chosen.measure(unrewarded, runtime) if is_natgrad else None
+            has_formulas = is_natgrad and Layout.of(data.observation_space).is_plain
+            evidence = chosen.measure(unrewarded, runtime) if has_formulas else None
             given = [*_labeller(needs, data, played, folder), *simulator]
             found = evidence.best() if evidence else chosen.fit(unrewarded, runtime, *given)
             found = _with_clone(name, found, unrewarded, runtime)

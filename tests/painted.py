@@ -1,6 +1,7 @@
 """A task whose frames show its state, so that a test can read an episode back from a video."""
 
 import os
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -9,12 +10,12 @@ import numpy as np
 class Painted(gym.Env):
     """Red is the position, which actions move until it passes 190. Green depends on the seed."""
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 50}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array", "human"], "render_fps": 50}  # noqa: RUF012
     observation_space = gym.spaces.Box(0, 255, (1,))
     action_space = gym.spaces.Box(-1, 1, (1,))
 
-    def __init__(self, render_mode=None, fault=None):
-        self.render_mode, self.fault = render_mode, fault
+    def __init__(self, render_mode=None, fault=None, window=None):
+        self.render_mode, self.fault, self.window = render_mode, fault, window
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -26,6 +27,9 @@ class Painted(gym.Env):
         if self.fault == "step":
             raise RuntimeError("the wheel\ncame off")
         self.position += 50 * float(action[0])
+        if self.render_mode == "human":
+            with Path(self.window).open("a") as window:
+                print(self.position, file=window)
         return np.array([self.position], np.float32), 0.0, self.position > 190, False, {}
 
     def render(self):

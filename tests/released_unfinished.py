@@ -6,7 +6,7 @@ python tests/released_unfinished.py     writes those of the installed release to
 import json
 import shutil
 import tempfile
-from contextlib import chdir, nullcontext, suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,7 +16,7 @@ from safetensors.numpy import load_file, save_file
 
 import onlooker
 from onlooker.demos.files import FORMAT_VERSION
-from onlooker.irl.study.execute import ThisProcess
+from onlooker.irl.study.local import side_by_side
 
 WEIGHTS = "weights.safetensors"
 CRITICS = {"net_arch": "4", "n_critics": 2, "batch_size": 16}
@@ -41,8 +41,7 @@ def offline(method, **settings):
 
 
 def study(out, **options):
-    alone = nullcontext(ThisProcess(1))
-    with patch("onlooker.irl.study.commands.open_cluster", lambda *_: alone):
+    with patch("onlooker.irl.study.commands.open_cluster", lambda *_: side_by_side(1, None)):
         return onlooker.study("study.toml", out, **options)
 
 

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -15,7 +15,7 @@ from test_study import study_text
 
 import onlooker
 from onlooker.irl.study import commands
-from onlooker.irl.study.execute import ThisProcess
+from onlooker.irl.study.local import side_by_side
 
 BIN = Path(sys.executable).parent
 PATIENCE = 180
@@ -50,7 +50,7 @@ def study_file(tmp_path_factory):
 @pytest.fixture(scope="module")
 def undisturbed(study_file):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(commands, "open_cluster", lambda *_: nullcontext(ThisProcess(1)))
+        patch.setattr(commands, "open_cluster", lambda *_: side_by_side(1, None))
         return onlooker.study(study_file, study_file.with_name("out"))["groups"]
 
 

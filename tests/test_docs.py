@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 import sys
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from toys import SLOPE, SMALL_PPO
 import onlooker
 from onlooker.cli import main
 from onlooker.irl.methods import find_method
-from onlooker.irl.study.execute import ThisProcess
+from onlooker.irl.study.local import side_by_side
 from onlooker.irl.study.spec import read_spec
 
 ROOT = Path(__file__).parents[1]
@@ -37,8 +37,7 @@ def small_budget():
         patch.setattr("onlooker.irl.learners.base.STAGE_STEPS", 256)
         for module in ("pipeline", "study.group"):
             patch.setattr(f"onlooker.irl.{module}.DEFAULT_STAGES", 6)
-        alone = nullcontext(ThisProcess(1))
-        patch.setattr("onlooker.irl.study.commands.open_cluster", lambda *_: alone)
+        patch.setattr("onlooker.irl.study.commands.open_cluster", lambda *_: side_by_side(1, None))
         patch.setattr(sys, "path", sys.path.copy())
         yield
 

@@ -4,13 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
+from gymnasium import spaces
 from quick import quick, score, train
 from toys import CHOICE, DIALS, LAMPS, TARGET
 
 import onlooker
 from onlooker.irl.envs.task import Task
 from onlooker.irl.learners import find_learner
+from onlooker.irl.learners.recurrent_ppo import sequences
 from onlooker.irl.methods.from_expert.bc import BC
+from onlooker.irl.models.lstm import LSTMNetwork
+from onlooker.irl.models.modules import FlatModule
 from onlooker.irl.runtime import Runtime
 
 
@@ -51,10 +56,11 @@ def test_it_learns_from_pixels(name, tmp_path):
     assert score(LAMPS, tmp_path) > 13  # guessing scores 8.3
 
 
-def test_only_a_memory_solves_the_memory_task(tmp_path):
-    task = "onlooker/Memory-v0"
-    for folder, name in (("plain", "ddpg"), ("recurrent", "recurrent-ddpg")):
-        train(task, tmp_path / folder, name, 6144, settings={"stage_steps": 6144})
+@pytest.mark.parametrize(("plain", "own"), [("ddpg", {}), ("ppo", {"n_steps": 32, "n_epochs": 4})])
+def test_only_a_memory_solves_the_memory_task(plain, own, tmp_path):
+    task, own = "onlooker/Memory-v0", own and own | {"learning_rate": 5e-3}
+    for folder, name in (("plain", plain), ("recurrent", f"recurrent-{plain}")):
+        train(task, tmp_path / folder, name, 6144, settings={"stage_steps": 6144, **own})
     assert score(task, tmp_path / "plain") < 0.5 < 0.8 < score(task, tmp_path / "recurrent")
 
     policy, state = onlooker.load_policy(tmp_path / "recurrent"), None
@@ -65,6 +71,22 @@ def test_only_a_memory_solves_the_memory_task(tmp_path):
         assert np.sign(actions[:, 0]).tolist() == cues
     with pytest.raises(onlooker.OnlookerError, match="cannot be exported"):
         onlooker.export(policy, "onnx", tmp_path / "policy.onnx")
+
+
+def test_an_lstm_trains_on_sequences_as_it_acts_step_by_step():
+    continues = np.array([1, 1, 1, 0, 0, 1, 0], bool)
+    runs = sequences(continues, 3)
+    assert [each.tolist() for each in runs] == [[0, 1, 2], [3], [4], [5, 6]]
+    rng = np.random.default_rng(0)
+    network = LSTMNetwork(spaces.Box(-1, 1, (2,)), (4, 1), "tanh", 0, 3).initialize(rng, 1)
+    obs, states, outputs = rng.random((7, 2), np.float32), [network.blank(1)], []
+    for row, goes_on in zip(obs, continues, strict=True):
+        output, state = network.step(row[None], states[-1])
+        outputs, states = [*outputs, output[0]], [*states, state * goes_on]
+    mask = np.arange(3) < np.array([[len(each)] for each in runs])
+    firsts = np.vstack([states[each[0]] for each in runs])
+    together = FlatModule(network)(tuple(map(torch.from_numpy, (obs, mask, firsts))))
+    np.testing.assert_allclose(together.detach(), outputs, atol=1e-5)
 
 
 def test_a_whole_run_with_a_replay_learner(tmp_path):

@@ -4,7 +4,6 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
-from safetensors.numpy import load_file
 from test_learners import quick, score, train
 from toys import DIALS, LAMPS
 
@@ -26,10 +25,7 @@ def test_images_are_recorded_as_bytes_and_cloned(mixed, tmp_path):
     task = {"env_kwargs": {"mixed": mixed}}
     settings = quick("ppo", learning_rate=0.005, **task)
     onlooker.record(LAMPS, tmp_path / "demos", steps=2560, threads=1, settings=settings)
-    stored = load_file(tmp_path / "demos/stages/000000/transitions.safetensors")
-    for name in ("observations", "next_observations"):
-        pixels = stored[f"{name}.pixels" if mixed else name]
-        assert (pixels.dtype, pixels.shape) == (np.uint8, (512, 108))
+    assert (tmp_path / "demos/stages/000000/frames.bin").stat().st_size <= 5 * 36  # distinct ones
     demos = onlooker.load_demos(tmp_path / "demos")
     obs = unflatten(demos.observation_space, demos.observations)
     picture = obs["picture"] if mixed else obs
@@ -41,7 +37,7 @@ def test_images_are_recorded_as_bytes_and_cloned(mixed, tmp_path):
     onlooker.recover(demos, tmp_path / "clone", method="bc", threads=1, settings=brief)
     assert score(LAMPS, tmp_path / "clone", settings=task) > 15  # guessing scores 8.3
     with pytest.raises(onlooker.OnlookerError, match="cannot read images"):
-        onlooker.recover(demos, tmp_path / "reward")
+        onlooker.recover(demos, tmp_path / "reward", method="logel")
 
 
 def test_multidiscrete_demos_are_exported_and_give_a_reward(tmp_path):

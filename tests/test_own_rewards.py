@@ -142,12 +142,10 @@ def test_a_faulty_network_is_refused(method, settings, message, climbing_demos, 
         onlooker.recover(climbing_demos[SLOPE], tmp_path / "out", **options)
 
 
-def test_airl_takes_images_only_with_the_users_network(tmp_path):
+def test_the_users_network_is_given_images(tmp_path):
     demos = simulator_of(LAMPS).rollout(episodes=2)
     settings = {**SMALL_PPO, "n_steps": 8, "n_epochs": 1, "disc_steps": 2, "disc_batch_size": 8}
     options = {"method": "airl", "task": LAMPS, "steps": 32}
-    with pytest.raises(onlooker.OnlookerError, match=r"images.*reward_net"):
-        onlooker.recover(demos, tmp_path, settings=settings, **options)
     onlooker.recover(demos, tmp_path, settings=settings | {"reward_net": Net}, **options)
     assert read_reward(tmp_path / REWARD_FILE, Net)(*steps_of(demos)).std() > 0
 

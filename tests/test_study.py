@@ -2,7 +2,6 @@
 
 import json
 import sys
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,8 +13,8 @@ from toys import SLOPE, SMALL_PPO, STAGE, TARGET
 
 import onlooker
 from onlooker.irl.study import cluster, commands, jobs
-from onlooker.irl.study.execute import ThisProcess
 from onlooker.irl.study.graph import JobGraph
+from onlooker.irl.study.local import side_by_side
 from onlooker.irl.study.plan import Plan
 from onlooker.irl.study.spec import StudySpec, TaskSpec
 from onlooker.irl.study.verdict import verdict
@@ -44,7 +43,7 @@ def fails_late(observations, actions, next_observations, terminated, info):
 @pytest.fixture
 def study(tmp_path, monkeypatch):
     """Run a study's jobs in this process."""
-    monkeypatch.setattr(commands, "open_cluster", lambda *_: nullcontext(ThisProcess(1)))
+    monkeypatch.setattr(commands, "open_cluster", lambda *_: side_by_side(1, None))
 
     def run(tables="", **keys):
         (tmp_path / "study.toml").write_text(study_text(tables, **keys))

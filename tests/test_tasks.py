@@ -13,6 +13,7 @@ from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from toys import COUNTER, Counter
 
 from onlooker import OnlookerError
+from onlooker.demos.spaces import flatten
 from onlooker.irl.envs.actors import random_actor
 from onlooker.irl.envs.batched import BatchedEnvs
 from onlooker.irl.envs.rollout import Runner
@@ -302,3 +303,21 @@ def test_a_factorys_name_ignores_a_global_that_it_does_not_read(monkeypatch):
     before = name()
     monkeypatch.setitem(globals(), "make", 5)
     assert name() == before
+
+
+@pytest.mark.parametrize("name", ["Reacher-v5", "Pendulum-v1", "toys:Lamps-v0", "toys:Choice-v0"])
+def test_add_timestep_ends_each_observation_with_the_share_of_the_limit(name):
+    rows = []
+    for timed in (False, True):
+        task = Task(name, {"max_episode_steps": 4, "add_timestep": timed})
+        act = random_actor(task.action_space, 0)
+        with Runner(task, 1, 0) as runner:
+            rows.append(runner.collect(lambda obs, _, act=act: act(obs, None), 6).transitions)
+    np.testing.assert_array_equal(rows[1].observations[:, :-1], rows[0].observations)
+    assert (4 * rows[1].observations[:, -1]).tolist() == [0, 1, 2, 3, 0, 1]
+    assert (4 * rows[1].next_observations[:, -1]).tolist() == [1, 2, 3, 4, 1, 2]
+    with task.make() as env:
+        env.reset(seed=0)
+        observation = env.step(env.action_space.sample())[0]
+    assert task.observation_space.contains(observation)
+    assert flatten(task.observation_space, observation)[0, -1] == 0.25

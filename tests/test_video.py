@@ -11,7 +11,7 @@ import numpy as np
 import painted
 import pytest
 
-from onlooker import OnlookerError
+from onlooker import OnlookerError, evaluate
 from onlooker.irl.envs.task import Task, TaskSettings
 from onlooker.irl.scoring.video import write_video
 
@@ -109,6 +109,17 @@ def test_a_failing_task_is_an_error_that_keeps_the_old_video(tmp_path, fault, me
     with pytest.raises(OnlookerError, match=message):
         film(path, force=True, env_kwargs={"fault": fault})
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "mine"
+
+
+def test_episodes_are_shown_live(tmp_path, headless, monkeypatch):
+    settings = {"env_kwargs": {"window": str(window := tmp_path / "window")}}
+    options = {"episodes": 2, "render": True, "threads": 1, "settings": settings}
+    if sys.platform == "linux":
+        with pytest.raises(OnlookerError, match="needs a display"):
+            evaluate("Painted-v0", lambda obs: [1.0], **options)
+    monkeypatch.setenv("DISPLAY", "unused")
+    assert evaluate("Painted-v0", lambda obs: [1.0], **options)["mean_length"] == 4
+    assert np.loadtxt(window).tolist() == [50, 100, 150, 200] * 2
 
 
 def test_bad_requests_are_refused(tmp_path):

@@ -17,7 +17,7 @@ ACTIVATIONS = {
     "relu": (kernels.add_bias_relu, kernels.through_relu),
 }
 # Longer inputs go through in pieces that stay in the processor's cache.
-_CHUNK = 2048
+_CHUNK, _CHUNK_NUMBERS = 2048, 2**22
 
 
 class Network:
@@ -78,9 +78,9 @@ class Network:
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """Outputs for float32 rows."""
-        if len(inputs) > _CHUNK:
-            starts = range(0, len(inputs), _CHUNK)
-            return np.concatenate([self(inputs[start : start + _CHUNK]) for start in starts])
+        if len(inputs) > (rows := min(_CHUNK, _CHUNK_NUMBERS // inputs.shape[1] + 1)):
+            starts = range(0, len(inputs), rows)
+            return np.concatenate([self(inputs[start : start + rows]) for start in starts])
         weight, bias = self.layers[-1]
         return self.last_hidden(inputs).dot(weight) + bias
 

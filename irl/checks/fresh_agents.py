@@ -143,7 +143,7 @@ class FreshAgents:
         steps, envs = min(self.random_steps, self._shown_steps), _ENVS
         if self.deterministic:
             envs = int(np.clip(steps // (self.task.time_limit or 1000), 1, _ENVS))
-        with Runner(self.task, envs, seed, self.runtime.threads) as runner:
+        with Runner(self.task, envs, seed, self.runtime.threads, steps=steps) as runner:
             return runner.collect(lambda obs, _: actor(obs, runner.starts), max(steps // envs, 1))
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -20,6 +20,7 @@ from .layers import is_bare, layers, own_layers
 from .limits import NO_LIMIT, Limit, declared_limit, vector_limit
 from .sources import Source, check_distinct, quietly, refuse_pool
 from .vector import JoinedEnvs, VectorEnvs, autoreset_mode, resets_by_mask
+from .workers import Copies, Probe, Unlike, WorkerEnvs
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class Singles:
         self.name = source.name or _single_name(source, sample, self._arguments)
         self.limit = Limit(self.name, declared_limit(sample), settings.max_episode_steps)
         _check_normalisers(self.name, layers(sample))
+        self._probe: Probe | None = None
+        self._stays_here = sample.render_mode == "human"
 
     def make(self, **overrides: Any) -> gym.Env:
         _register(self._specs)
@@ -46,11 +49,26 @@ class Singles:
             arguments["max_episode_steps"] = self.limit.steps
         return self.limit.apply(self._source.make(arguments))
 
-    def open(self, count: int, seed: np.random.SeedSequence, threads: int) -> Envs:
+    def open(self, count: int, seed: np.random.SeedSequence, threads: int, steps: float) -> Envs:
         if self._batched:
             return self._batched(self.make().unwrapped, count, self.limit.steps, seed, threads)
+        seeds = seed.generate_state(count).tolist()
+        if min(count, threads) > 1 and steps and not self._stays_here:
+            self._probe = self._probe or Probe.of(self.copies())
+            if (processes := self._probe.processes(count, threads, steps)) > 1:
+                try:
+                    return WorkerEnvs(self.copies(), seeds, processes, self._probe)
+                except Unlike as error:
+                    log.info("%s is not stepped in other processes, as %s.", self.name, error)
+                    self._stays_here = True
+        return self._seeded(seeds)
+
+    def copies(self) -> Copies:
+        return Copies(self.name, self.observation_space, self.action_space, self._seeded)
+
+    def _seeded(self, seeds: Sequence[int]) -> Envs:
         with ExitStack() as stack:
-            envs = [stack.enter_context(self.make()) for _ in range(count)]
+            envs = [stack.enter_context(self.make()) for _ in seeds]
             check_distinct(envs)
             both = self.observation_space, self.action_space
             if not self._source.is_id and any(
@@ -61,7 +79,6 @@ class Singles:
                 )
             vector = FlatVectorEnv(envs, self.observation_space)
             stack.pop_all()
-        seeds = seed.generate_state(count).tolist()
         return VectorEnvs(vector, seeds, self.limit, truncate=is_bare(envs[0]))
 
 
@@ -111,8 +128,13 @@ class Vectors:
     def make(self, **overrides: Any) -> gym.Env:
         return SlotEnv(lambda seed: self._part([seed], 1, overrides))
 
-    def open(self, count: int, seed: np.random.SeedSequence, threads: int) -> Envs:
-        seeds = seed.generate_state(count).tolist()
+    def open(self, count: int, seed: np.random.SeedSequence, threads: int, steps: float) -> Envs:
+        return self._seeded(seed.generate_state(count).tolist(), threads)
+
+    def copies(self) -> Copies:
+        return Copies(self.name, self.observation_space, self.action_space, self._seeded)
+
+    def _seeded(self, seeds: Sequence[int], threads: int = 1) -> Envs:
         parts: list[VectorEnvs] = []
         with ExitStack() as stack:
             while seeds:
@@ -123,7 +145,7 @@ class Vectors:
             stack.pop_all()
         return parts[0] if len(parts) == 1 else JoinedEnvs(parts)
 
-    def _part(self, seeds: list[int], threads: int, overrides: dict[str, Any]) -> VectorEnvs:
+    def _part(self, seeds: Sequence[int], threads: int, overrides: dict[str, Any]) -> VectorEnvs:
         """One vector environment, for as many of the seeds as it has slots."""
         _register(self._specs)
         arguments = ({"num_threads": threads} if self._source.is_pool else {}) | self._arguments

@@ -17,6 +17,8 @@ from .task import Task
 _MOST_ENVS = 50
 _MOST_PROCESSES = 8
 _STEPS_AT_ONCE = 25
+_WIDE = 4096  # numbers in one step of all environments
+_USUAL_LENGTH = 500  # of an episode, for a guess at whether worker processes are worth starting
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,8 @@ class Runner:
     """`n_envs` environments of `task`, whose episodes continue from one rollout to the next.
 
     One that ends is reset at once, so every row of a rollout is a real step. Use it in a `with`
-    block, which closes the environments.
+    block, which closes the environments. Give the `steps` that you expect to take in all, and a
+    slow task is shared among up to `threads` processes, with the same result.
     """
 
     def __init__(
@@ -117,10 +120,11 @@ class Runner:
         seed: int | np.random.SeedSequence,
         threads: int = 1,
         first_episode: int = 0,
+        steps: int = 0,
     ) -> None:
         self.task = task
         self.n_envs = n_envs
-        self._envs = task.open(n_envs, seed, threads)
+        self._envs = task.open(n_envs, seed, threads, steps)
         try:
             self._observations = self._envs.reset()
         except BaseException:
@@ -208,7 +212,7 @@ class Runner:
         return episode.ravel()
 
     def _check(self, values: np.ndarray, what: str) -> None:
-        if not np.isfinite(values).all():
+        if values.dtype != np.uint8 and not np.isfinite(values).all():
             raise OnlookerError(
                 f"The task {self.task.name} returned NaN or infinity in {what}. "
                 "Fix the environment."
@@ -234,7 +238,8 @@ def play(
     # Two keys set these start states apart from those of any training with the same seed.
     seed = np.random.SeedSequence(runtime.seed, spawn_key=(0, 0))
     most = _MOST_PROCESSES if task.in_processes else _MOST_ENVS
-    runner = Runner(task, min(episodes, most), seed, runtime.threads)
+    steps = episodes * min(task.time_limit, _USUAL_LENGTH)
+    runner = Runner(task, min(episodes, most), seed, runtime.threads, steps=steps)
     finished = 0
     with limit_threads(1), runner, progress(label, episodes) as advance:
         while finished < episodes:
@@ -249,5 +254,8 @@ def play(
 def _rows(
     per_step: list[np.ndarray] | tuple[np.ndarray, ...], dtype: type | None = None
 ) -> np.ndarray:
-    by_env = np.array(per_step, dtype).swapaxes(0, 1)
+    if per_step[0].size > _WIDE:  # slower for each step, but without a second copy of images
+        by_env = np.stack(per_step, axis=1, dtype=dtype, casting="unsafe")
+    else:
+        by_env = np.array(per_step, dtype).swapaxes(0, 1)
     return np.ascontiguousarray(by_env).reshape(-1, *by_env.shape[2:])

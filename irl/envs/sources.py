@@ -15,6 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 
 from ...errors import OnlookerError, import_named
+from . import atari
 from .layers import layers
 from .names import importable_name
 from .pool import PREFIX, is_pool, make_pool
@@ -48,6 +49,10 @@ class Source:
     def is_pool(self) -> bool:
         return getattr(self.function, "func", None) is make_pool
 
+    @property
+    def is_atari(self) -> bool:
+        return getattr(self.function, "func", None) is atari.make_atari
+
     def make(self, arguments: dict[str, Any], count: int = 1, seed: int = 0) -> Any:
         """A new environment or vector environment. Only a sized source heeds `count` and `seed`."""
         arguments = dict(arguments)
@@ -80,14 +85,16 @@ class Source:
         return vars(self) | ({} if travels else {"given": None})
 
     def _takes(self, argument: str) -> bool:
-        if self.is_id or self.is_pool:
+        if self.is_id or self.is_pool or self.is_atari:
             return True
         return argument in inspect.signature(self.function).parameters
 
     def _remedy(self) -> str:
+        if str(self.name).startswith("ALE/"):
+            return f"For the usual preprocessing, name it {atari.PREFIX}{str(self.name)[4:]}."
         if self.is_id:
             return "Give a Gymnasium id such as Reacher-v5, or module:EnvId for your own."
-        if self.is_pool:
+        if self.is_pool or self.is_atari:
             return "Check its name and env_kwargs."
         leading = "the number of environments, a seed and " if self.sized else ""
         return f"Fix its factory, which is called with {leading}env_kwargs."
@@ -98,6 +105,8 @@ def resolve(given: Any) -> Source:
     if isinstance(given, str):
         if given.startswith(PREFIX):
             return Source(given, given, partial(make_pool, given.removeprefix(PREFIX)), sized=True)
+        if given.startswith(atari.PREFIX):
+            return Source(given, given, partial(atari.make_atari, given.removeprefix(atari.PREFIX)))
         return Source(given, given, partial(_make_registered, given))
     if isinstance(given, gym.Env | VectorEnv):
         refuse_pool(given)
@@ -112,7 +121,7 @@ def resolve(given: Any) -> Source:
 def named_object(text: str) -> Any:
     """What module:name stands for, or None where `text` is a Gymnasium id."""
     module, _, name = text.partition(":")
-    if not name.isidentifier() or text.startswith(PREFIX):
+    if not name.isidentifier() or text.startswith((PREFIX, atari.PREFIX)):
         return None
     try:
         found = import_named(text)

@@ -22,6 +22,7 @@ from .base import Envs
 from .names import importable_name
 from .reward_free import RewardFreeEnv, RewardFreeEnvs
 from .sources import Source, check_distinct, named_object, resolve
+from .timestep import TimedEnv, TimedEnvs, timed_space
 
 TaskSource: TypeAlias = Union["Task", str, gym.Env, VectorEnv, Callable[..., Any]]
 
@@ -32,21 +33,22 @@ class TaskSettings:
     max_episode_steps: Count | None = None  # by default the task's own limit
     batched: bool = True  # false forces plain Gymnasium
     true_reward: str | None = None  # module:function, in place of the task's own reward
+    add_timestep: bool = False  # observations end with the share of the time limit that has passed
 
 
 class Task:
     """What is learned: an environment's spaces, dynamics, reward and time limit.
 
-    `source` is a Gymnasium id, `module:EnvId`, `module:function`, `envpool:ID`, an environment, a
-    vector environment, a function or class that makes either, or another task. An object is
-    copied, and itself neither stepped nor closed. `settings` may be a dict, with the keys
-    env_kwargs, max_episode_steps, batched and true_reward.
+    `source` is a Gymnasium id, `module:EnvId`, `module:function`, `envpool:ID`, `atari:Game`, an
+    environment, a vector environment, a function or class that makes either, or another task. An
+    object is copied, and itself neither stepped nor closed. `settings` may be a dict, with the keys
+    env_kwargs, max_episode_steps, batched, true_reward and add_timestep.
 
     Attributes:
         name: The same in every process. It is the text given, if the source was text.
         observation_space, action_space: Those of one environment.
         time_limit: The steps after which an episode is truncated.
-        settings: The four settings above.
+        settings: The five settings above.
     """
 
     def __init__(
@@ -61,6 +63,8 @@ class Task:
             self._backend = backend(self._source, used, sample)
         self.name: str = self._backend.name
         self.observation_space: gym.Space = self._backend.observation_space
+        if self.settings.add_timestep:
+            self.observation_space = timed_space(self.observation_space)
         self.action_space: gym.Space = self._backend.action_space
         self.time_limit: int = self._backend.limit.steps
         self.kind = self._backend.kind  # the class that is stepped: a wrapper, if there is one
@@ -120,13 +124,22 @@ class Task:
         It gives the environment's own reward, whatever the setting true_reward says.
         """
         env = self._backend.make(**overrides)
+        env = TimedEnv(env, self.time_limit) if self.settings.add_timestep else env
         return RewardFreeEnv(env) if self._reward_free else env
 
-    def open(self, count: int, seed: int | np.random.SeedSequence, threads: int = 1) -> Envs:
-        """`count` environments that step together, on flat rows. `Runner` keeps their steps."""
+    def open(
+        self, count: int, seed: int | np.random.SeedSequence, threads: int = 1, steps: int = 0
+    ) -> Envs:
+        """`count` environments that step together, on flat rows. `Runner` keeps their steps.
+
+        Worker processes share them if the `steps` that are expected of all make that worthwhile.
+        """
         if not isinstance(seed, np.random.SeedSequence):
             seed = np.random.SeedSequence(seed)
-        envs = self._backend.open(check_count("The number of environments", count), seed, threads)
+        count = check_count("The number of environments", count)
+        envs = self._backend.open(count, seed, threads, steps)
+        if self.settings.add_timestep:
+            envs = TimedEnvs(envs, self.observation_space, self.time_limit)
         return RewardFreeEnvs(envs) if self._reward_free else envs
 
     def unpaid(self) -> "Task":

@@ -18,7 +18,7 @@ from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from ...errors import OnlookerError
 from .base import Step
 from .flat import FlatVectorEnv, RowWriter
-from .info import numbers_in, stack_numbers
+from .info import join_numbers, numbers_in, stack_numbers
 from .layers import layers
 from .limits import Limit
 from .pool import is_pool
@@ -218,10 +218,7 @@ class JoinedEnvs:
     def step(self, actions: np.ndarray) -> Step:
         shares = zip(self._parts, np.split(actions, self._edges), strict=True)
         steps = [part.step(share) for part, share in shares]
-        info = {
-            key: np.concatenate([s.info.get(key, np.full(len(s.rewards), np.nan)) for s in steps])
-            for key in set().union(*(step.info for step in steps))
-        }
+        info = join_numbers([step.info for step in steps], [part.count for part in self._parts])
         columns = [name for name in Step._fields if name != "info"]
         joined = {name: np.concatenate([getattr(s, name) for s in steps]) for name in columns}
         return Step(info=info, **joined)

@@ -43,9 +43,11 @@ def write_reward_onnx(reward: Reward, path: Path) -> list[str]:
     """The arguments of `reward(...)`, by the same names, to `rewards`."""
     graph, size, space = Graph(), width(reward.observation_space), reward.action_space
     inner = reward.reward if isinstance(reward, ReorderedReward) else reward
-    if type(inner) not in _REWARDS:
+    is_encoded = isinstance(inner, NetworkReward) and inner.networks[0].reserved
+    if type(inner) not in _REWARDS or is_encoded:
         raise OnlookerError(
-            f"A {type(inner).__name__} has no ONNX form. Use it through onlooker.RewardWrapper."
+            f"A {type(inner).__name__}{' of images' * bool(is_encoded)} has no ONNX form. "
+            "Use it through onlooker.RewardWrapper."
         )
     obs = graph.input("observations", np.float32, size)
     if choices := Choices.of(space):

@@ -8,6 +8,7 @@ from ..settings import Entry, look_up
 LEARNERS = {
     "ppo": Entry("ppo:PPO", "proximal policy optimisation, Gaussian or categorical"),
     "trgppo": Entry("trgppo:TRGPPO", "PPO with each sample's clip range from a KL trust region"),
+    "recurrent-ppo": Entry("recurrent_ppo:RecurrentPPO", "PPO with an LSTM, for a task's past"),
     "pg": Entry("pg:PG", "plain policy gradient, with no critic"),
     "a2c": Entry("sb3_on_policy:A2C", "advantage actor-critic, from Stable-Baselines3"),
     "trpo": Entry("sb3_on_policy:TRPO", "trust-region steps, from sb3-contrib"),

@@ -30,12 +30,13 @@ class OnPolicyAgent:
     """
 
     has_critic = True
+    own_policies: tuple[type, ...] = (Policy,)  # whose networks are ours
 
     def __init__(self, settings: Any, task: Task, runtime: Runtime, init: Policy | None) -> None:
         self.settings, self.runtime = settings, runtime
         self._rng = np.random.default_rng(runtime.seed)  # for first weights
         self._policy = self._first_policy(task, init)
-        self.built_in = type(self._policy) is Policy
+        self.built_in = type(self._policy) in self.own_policies
         self._units = ActionUnits(np.zeros(0), np.ones(0))
         if self.built_in:
             self._units = ActionUnits.of(task.action_space, init and self._policy)
@@ -161,12 +162,12 @@ class OnPolicyAgent:
         length = len(rollout) // rollout.n_envs
         continues = ~rollout.ended
         continues[length - 1 :: length] = False
-        inputs = policy.normalizer(obs)
+        inputs = policy.normalizer.lazily(obs)
         normalizer = policy.normalizer if self.built_in else self._critic_normalizer
-        critic_inputs = inputs if self.built_in else normalizer(obs)
+        critic_inputs = inputs if self.built_in else normalizer.lazily(obs)
         values = self._values(critic_inputs)
         next_values = np.roll(values, -1, axis=0)
-        next_values[~continues] = self._values(normalizer(next_obs[~continues]))
+        next_values[~continues] = self._values(normalizer.lazily(next_obs[~continues]))
         advantages = generalized_advantages(
             self._return_scale(rewards, terminated)[:, None],
             values,

@@ -75,7 +75,8 @@ class Training:
         """Train the stages that remain. After a restore, the environments start new episodes."""
         learner, runtime = self.learner, self.runtime
         seed = np.random.SeedSequence(runtime.seed, spawn_key=(self.steps_done,))
-        runner = Runner(self.task, learner.n_envs, seed, runtime.threads, self._next_episode)
+        left = self.steps - self.steps_done
+        runner = Runner(self.task, learner.n_envs, seed, runtime.threads, self._next_episode, left)
         open_sums = np.zeros((learner.n_envs, len(_EPISODE_METRICS)))
         # The cores go to the simulator and to the two networks, not to small matrix products.
         with limit_threads(1), runner, ExitStack() as stack:

@@ -67,8 +67,8 @@ class Needs:
             )
         if self.vectors and not Layout.of(source.observation_space).is_plain:
             raise OnlookerError(
-                f"{method} cannot read images or graphs. Use --method bc, or in `recover` trex, "
-                "lfl, drex or dagger, or gail or airl with a reward_net of your own."
+                f"{method} cannot read images or graphs. Use --method bc, or in `recover` natgrad, "
+                "trex, gail, airl, lfl, drex or dagger."
             )
         if stages < self.stages:
             raise OnlookerError(

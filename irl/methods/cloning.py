@@ -15,7 +15,7 @@ from ...errors import OnlookerError
 from ..accel.likelihood import FusedSteps, censoring
 from ..models.action_units import ActionUnits
 from ..models.generative import GenerativePolicy
-from ..models.normalizer import Normalizer
+from ..models.normalizer import MOST_NUMBERS, Normalizer, ScaledRows
 from ..models.policy import Policy
 from ..runtime import Runtime
 from ..settings import warn_unused
@@ -25,6 +25,7 @@ _LEAST_LOG_STD = -5.0
 _STEPS_PER_ROUND = (40, 256)
 _GENERATIVE_STEPS = 300  # a round: modes part slowly, while the held-out loss hardly falls
 _RATE_CUTS = 4
+_LEAST_HELD_OUT = 1024
 
 
 class Examples(NamedTuple):
@@ -99,7 +100,7 @@ class Cloner:
         return self._scaled.network
 
     def examples(self, demos: Demos) -> Examples:
-        inputs, targets = self._scaled.normalizer(demos.observations), demos.actions
+        inputs, targets = self._scaled.normalizer.lazily(demos.observations), demos.actions
         if self.choices:
             targets = self.choices.indices(targets)
         elif len(self._units.scale):
@@ -126,6 +127,9 @@ class Cloner:
         """
         examples = self.examples(demos)
         training, validation = split_by_episode(demos.episode, held_out, self.rng)
+        if isinstance(examples.inputs, ScaledRows):  # as many as can be held
+            most = max(MOST_NUMBERS // examples.inputs.shape[1], _LEAST_HELD_OUT)
+            validation = validation[:: -(-len(validation) // most)]
         checks = Examples(*(column[validation] for column in examples))
         batches = self.batches(training)
         steps = int(np.clip(len(training) / self.batch_size, *_STEPS_PER_ROUND))

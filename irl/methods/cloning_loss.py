@@ -14,7 +14,7 @@ from ..models.policy import Policy
 from ..models.trainable import Trainable
 from ..models.user_networks import seeded, user_code
 
-_CHUNK = 1024  # rows in one pass over held-out data
+_CHUNK, _CHUNK_NUMBERS = 1024, 2**22  # in one pass over held-out data
 _DRAWS = 4  # of a flow's noise and time, for each row
 
 
@@ -74,10 +74,11 @@ class AutogradSteps:
 
     def loss(self, *columns: np.ndarray) -> float:
         total, count = 0.0, len(columns[0])
+        size = min(_CHUNK, _CHUNK_NUMBERS // columns[0].shape[1] + 1)
         with torch.no_grad(), seeded(0, self.actor.device):
-            for start in range(0, count, _CHUNK):
+            for start in range(0, count, size):
                 # Copies, since a user's forward may scale its input in place.
-                batch = self.actor.tensors([c[start : start + _CHUNK].copy() for c in columns])
+                batch = self.actor.tensors([c[start : start + size].copy() for c in columns])
                 total += self._loss(self.actor, *batch).item() * len(batch[0])
         return total / count
 

@@ -41,7 +41,7 @@ def _roll_out(
     # Noise that never rests would make any stillness look good, such as a frozen pose.
     renewal = np.geomspace(1, 1 / _LONGEST_HOLD, envs)
     held = random_policy(np.empty(envs), np.ones(envs, bool))
-    with Runner(task, envs, seed, runtime.threads) as runner:
+    with Runner(task, envs, seed, runtime.threads, steps=steps) as runner:
 
         def act(obs: np.ndarray, _: int) -> np.ndarray:
             actions, disturbed = actor(obs, runner.starts), rng.random(envs) < noise

@@ -9,12 +9,14 @@ import torch
 from torch import Tensor
 
 from ...demos.demos import Demos
+from ...demos.spaces import width
 from ...errors import OnlookerError
 from ...features import Transitions
 from ..accel.network import Network
 from ..models.endings import Endings
 from ..models.modules import FlatAdam, FlatModule
 from ..models.network_reward import NetworkReward
+from ..models.networks import network_for
 from ..models.normalizer import Normalizer
 from ..models.reward import Reward, RewardInputs
 from ..models.torch_reward import TorchReward, call_reward_module, module_inputs
@@ -45,7 +47,10 @@ class RewardModel(Protocol):
 
 
 class BuiltInModel:
-    """Two ReLU layers over the standardised next observation, and perhaps the action."""
+    """Two ReLU layers over the standardised next observation, and perhaps the action.
+
+    Images and graphs go through an encoder first.
+    """
 
     input_std: Tensor | float = 1.0
 
@@ -54,9 +59,11 @@ class BuiltInModel:
     ) -> None:
         self.inputs = RewardInputs(demos.observation_space, demos.action_space)
         self.state_only = state_only
-        width = self._raw(demos.select(slice(1)).transitions()).shape[1]
-        self.normalizer = Normalizer.identity(width)
-        self.module = FlatModule(relu_network(width, units, rng), device)
+        space = demos.observation_space
+        appended = self._raw(demos.select(slice(1)).transitions()).shape[1] - width(space)
+        self.normalizer = self._unfitted = Normalizer.for_space(space, appended)
+        network = network_for(space, (units, units, 1), "relu", appended=appended)
+        self.module = FlatModule(network.initialize(rng, output_gain=0.01), device)
         self.optimizer = FlatAdam(self.module.flat)
 
     def rows(self, steps: Transitions) -> np.ndarray:
@@ -66,7 +73,7 @@ class BuiltInModel:
         return self.module(rows).view(-1)
 
     def standardize(self, steps: Iterable[Transitions]) -> None:
-        self.normalizer = fitted_normalizer(map(self._raw, steps))
+        self.normalizer = fitted_normalizer(map(self._raw, steps), self._unfitted)
 
     def reward(self) -> Reward:
         self.module.sync()

@@ -28,7 +28,7 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.columns, self.context = image.columns, context
         self.shape = image.shape if len(image.shape) == 3 else (*image.shape, 1)
-        self.channels_last = self.shape[2] <= self.shape[0]
+        self.channels_last = image.channels_last
         channels, *sides = (self.shape[2], *self.shape[:2]) if self.channels_last else self.shape
         self.layers = nn.Sequential()
         while not len(self.layers) or max(sides) > _LAST_SIDE:
@@ -129,6 +129,8 @@ class EncodedNetwork(Network):
     `sizes[0]` is the width of the encoder's code. Only autograd can train it.
     """
 
+    recurrent_encoder: Any = RecurrentEncoder
+
     def __init__(
         self,
         space: spaces.Space,
@@ -138,10 +140,17 @@ class EncodedNetwork(Network):
         appended: int = 0,
         memory: int = 0,
     ) -> None:
-        self._arguments = space, tuple(later_sizes), activation, extra, appended, memory
+        self._arguments: tuple[Any, ...] = (
+            space,
+            tuple(later_sizes),
+            activation,
+            extra,
+            appended,
+            memory,
+        )
         self.memory = memory
         self._present = Encoder(Layout.of(space), appended)
-        self.encoder = RecurrentEncoder(self._present, memory) if memory else self._present
+        self.encoder = self.recurrent_encoder(self._present, memory) if memory else self._present
         self.reserved = sum(each.numel() for each in self.encoder.parameters())
         super().__init__((self.encoder.width, *later_sizes), activation, extra)
         # The module's parameters become views of the vector.
@@ -157,10 +166,10 @@ class EncodedNetwork(Network):
         return super().initialize(rng, output_gain)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return EncodedNetwork, self._arguments, self.parameters
+        return type(self), self._arguments, self.parameters
 
     def rearranged(self, order: np.ndarray, space: spaces.Space) -> Network:
-        network = EncodedNetwork(space, *self._arguments[1:])
+        network = type(self)(space, *self._arguments[1:])
         network.parameters[:] = self.parameters
         code = network._present.take_over(self._present, order)
         network.layers[0][0][: len(code)] = self.layers[0][0][code]
@@ -177,8 +186,12 @@ class EncodedNetwork(Network):
         """With a memory: the outputs for one more step of each episode, and the new state."""
         with torch.no_grad():
             code = self.encoder(torch.from_numpy(inputs)[:, None], torch.from_numpy(state)[None])
+        return self.head(code.numpy()), code.numpy()[:, -self.memory :]
+
+    def head(self, code: np.ndarray) -> np.ndarray:
+        """The outputs, from the encoder's code."""
         weight, bias = self.layers[-1]
-        return super().last_hidden(code.numpy()) @ weight + bias, code.numpy()[:, -self.memory :]
+        return super().last_hidden(code) @ weight + bias
 
     def encode(self, parameters: Any, inputs: Any) -> Any:
         named = dict(self.encoder.named_parameters())

@@ -5,9 +5,12 @@ from typing import Self
 
 import numpy as np
 
+from ...demos.frames import pieces
+from ...demos.spaces import width
 from ...features import Transitions
 from ..accel.network import Network
-from .normalizer import Normalizer
+from .networks import network_for
+from .normalizer import MOST_NUMBERS, Normalizer
 from .reward import Contents, Reward, RewardInputs, action_rows
 
 
@@ -45,11 +48,19 @@ class NetworkReward(Reward):
     def values(
         self, steps: Transitions, sampled_actions: np.ndarray, features: np.ndarray | None
     ) -> np.ndarray:
-        rows = self.normalizer(self.rows(self.inputs, steps, features, self.state_only))
-        mean = np.mean([network(rows)[:, 0] for network in self.networks], axis=0)
+        if self.feature_names or steps.next_observations.size <= MOST_NUMBERS:
+            mean = self._mean(steps, features)
+        else:  # images, which are large as floats
+            parts = pieces(steps.next_observations)
+            chosen = (Transitions._make([*(x[rows] for x in steps[:4]), {}]) for rows in parts)
+            mean = np.concatenate([self._mean(each, None) for each in chosen])
         if self.endings is None:
             return np.where(steps.terminated, 0, mean + self.shift)
         return self.with_endings(mean + self.shift, steps)
+
+    def _mean(self, steps: Transitions, features: np.ndarray | None) -> np.ndarray:
+        rows = self.normalizer(self.rows(self.inputs, steps, features, self.state_only))
+        return np.mean([network(rows)[:, 0] for network in self.networks], axis=0)
 
     def contents(self) -> Contents:
         parameters = np.stack([network.parameters for network in self.networks])
@@ -60,13 +71,20 @@ class NetworkReward(Reward):
             "activation": self.networks[0].activation,
             "shift": self.shift,
             "state_only": self.state_only,
+            **({"encoded": True} if self.networks[0].reserved else {}),
         }
 
     @classmethod
     def from_contents(cls, arrays: dict[str, np.ndarray], header: dict) -> Self:
-        networks = [Network(header["sizes"], header["activation"]) for _ in arrays["parameters"]]
-        for network, parameters in zip(networks, arrays["parameters"], strict=True):
-            network.parameters[:] = parameters
         inputs = RewardInputs.from_json(header["inputs"])
         normalizer = Normalizer.from_arrays(arrays, "rows")
+        space, sizes, activation = inputs.observation_space, header["sizes"], header["activation"]
+        first = Network(sizes, activation)
+        if header.get("encoded"):
+            first = network_for(
+                space, sizes[1:], activation, 0, len(normalizer.mean) - width(space)
+            )
+        networks = [first.copy() for _ in arrays["parameters"]]
+        for network, parameters in zip(networks, arrays["parameters"], strict=True):
+            network.parameters[:] = parameters
         return cls(inputs, normalizer, networks, header["shift"], header.get("state_only", False))

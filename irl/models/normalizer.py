@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from ...demos.layout import Layout
 from ..accel.kernels import standardize
 
+MOST_NUMBERS = 2**25
 _CHUNK_ROWS, _CHUNK_NUMBERS = 65_536, 2**22
 # Variation below this share of the mean, or below the floor, is float32's rounding.
 _RESOLUTION, _FLOOR = 1e-7, 1e-15
@@ -36,17 +38,20 @@ class Normalizer:
         return cls(np.zeros(width), np.ones(width), unit_free=True)
 
     @classmethod
-    def for_space(cls, space: spaces.Space) -> "Normalizer":
+    def for_space(cls, space: spaces.Space, appended: int = 0) -> "Normalizer":
         """Pixels go from 0 to 1 and graphs stay as they are, since their columns can swap."""
         layout = Layout.of(space)
         if layout.is_plain:
-            return cls.identity(len(layout.plain))
-        variance = np.where(layout.pixels, 255.0**2, 1)
-        return cls(np.zeros(len(variance)), variance, adapts=layout.plain, unit_free=True)
+            return cls.identity(len(layout.plain) + appended)
+        variance = np.append(np.where(layout.pixels, 255.0**2, 1), np.ones(appended))
+        adapts = np.append(layout.plain, np.ones(appended, bool))
+        return cls(np.zeros(len(variance)), variance, adapts=adapts, unit_free=True)
 
     @classmethod
     def fit(cls, rows: np.ndarray, start: "Normalizer | None" = None) -> "Normalizer":
         normalizer = start or cls.identity(rows.shape[1])
+        if normalizer.adapts is not None and not normalizer.adapts.any():
+            return replace(normalizer, count=normalizer.count + len(rows))
         chunk = min(_CHUNK_ROWS, _CHUNK_NUMBERS // max(rows.shape[1], 1) + 1)
         for first in range(0, len(rows), chunk):
             normalizer = normalizer.updated(rows[first : first + chunk])
@@ -102,6 +107,11 @@ class Normalizer:
         scaled[:, self.adapts] = scaled[:, self.adapts].clip(-self.limit, self.limit)
         return scaled
 
+    def lazily(self, rows: np.ndarray) -> Any:
+        """As a call, but many images are scaled only as they are indexed: floats are large."""
+        is_large = self.adapts is not None and rows.size > MOST_NUMBERS
+        return ScaledRows(rows, self) if is_large else self(rows)
+
     def arrays(self, prefix: str) -> dict[str, np.ndarray]:
         constants = np.array([self.count, self.limit, self.epsilon])
         named = {"mean": self.mean, "variance": self.variance, "constants": constants}
@@ -117,3 +127,17 @@ class Normalizer:
         mean, variance = arrays[f"{prefix}.mean"], arrays[f"{prefix}.variance"]
         adapts, unit_free = arrays.get(f"{prefix}.adapts"), f"{prefix}.unit_free" in arrays
         return cls(mean, variance, count, limit, epsilon, adapts, unit_free)
+
+
+class ScaledRows:
+    def __init__(self, rows: np.ndarray, normalizer: Normalizer) -> None:
+        self._rows, self._normalizer, self.shape = rows, normalizer, rows.shape
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self._normalizer(self._rows[rows])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return self[:]

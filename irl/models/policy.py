@@ -119,7 +119,7 @@ class Policy:
         self._rng = np.random.default_rng(seed)
 
     def outputs(self, observations: np.ndarray) -> np.ndarray:
-        return self.network(self.normalizer(observations))
+        return self.network(self.normalizer.lazily(observations))
 
     def noise(self, rng: np.random.Generator, *shape: int) -> np.ndarray:
         """What `act` adds to the outputs in order to sample, shape (*shape, outputs)."""
@@ -130,7 +130,9 @@ class Policy:
 
     def act(self, observations: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         """Unclipped actions; the likeliest ones without `noise`."""
-        outputs = self.outputs(observations)
+        return self.sampled(self.outputs(observations), noise)
+
+    def sampled(self, outputs: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         if noise is not None:
             outputs += noise
         return self.choices.best(outputs) if self.choices else outputs
@@ -159,11 +161,14 @@ class Policy:
         """ln π(a|s) of sampled actions, shape (N,)."""
         if not self.has_likelihood:
             raise cannot_train()
+        return self.log_probability_of(self.outputs(observations), actions)
+
+    def log_probability_of(self, outputs: np.ndarray, actions: np.ndarray) -> np.ndarray:
         if self.choices:
-            log_probs = log_softmax_by_choice(self.outputs(observations), self.choices)
+            log_probs = log_softmax_by_choice(outputs, self.choices)
             chosen = self.choices.indices(actions) + self.edges[:-1]
             return np.take_along_axis(log_probs, chosen, 1).sum(axis=1)
-        z = self.residuals(observations, actions)
+        z = (actions - outputs) * np.exp(-self.log_std)
         constant = self.log_std.sum() + 0.5 * math.log(2 * math.pi) * len(self.log_std)
         return -0.5 * np.einsum("na,na->n", z, z) - constant
 
@@ -308,7 +313,7 @@ def log_softmax_by_choice(logits: np.ndarray, choices: Choices) -> np.ndarray:
 
 def cannot_train() -> OnlookerError:
     return OnlookerError(
-        "A function, another library's own module, a mixture, a flow, or a policy of SAC, TD3, "
-        "DDPG, DQN or gSDE cannot be trained by this learner. Record it with `record --policy`, "
-        "clone that with `recover --method bc`, and start from the clone."
+        "A function, another library's own module, a mixture, a flow, a recurrent policy, or one "
+        "of SAC, TD3, DDPG, DQN or gSDE cannot be trained by this learner. Record it with `record "
+        "--policy`, clone that with `recover --method bc`, and start from the clone."
     )

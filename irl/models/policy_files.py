@@ -79,7 +79,13 @@ def _built_in_policy(arrays: dict[str, np.ndarray], header: dict[str, Any]) -> P
     if max(*sizes, memory) > len(arrays["parameters"]):
         raise ValueError("its layers do not fit its weights")
     extra = sizes[-1] if isinstance(action_space, spaces.Box) and "head" not in header else 0
-    if header.get("encoded"):
+    kind: type[Policy] = Policy
+    if header["model"] == "lstm":
+        from .lstm import LSTMNetwork, LSTMPolicy  # which imports torch
+
+        kind = LSTMPolicy
+        network: Network = LSTMNetwork(observation_space, sizes[1:], activation, extra, memory)
+    elif header.get("encoded"):
         appended = memory and action_width(action_space)
         network = network_for(observation_space, sizes[1:], activation, extra, appended, memory)
     else:
@@ -89,5 +95,5 @@ def _built_in_policy(arrays: dict[str, np.ndarray], header: dict[str, Any]) -> P
         raise ValueError("its weights hold NaN or infinity")
     parts = observation_space, action_space, network, Normalizer.from_arrays(arrays, "observations")
     if "head" not in header:
-        return Policy(*parts)
+        return kind(*parts)
     return (RecurrentPolicy if memory else HeadedPolicy)(*parts, Head(**header["head"]))

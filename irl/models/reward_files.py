@@ -10,6 +10,7 @@ from ...demos.files import read_arrays, reading, write_arrays
 from ...demos.origin import Origin
 from ...demos.spaces import width
 from ...errors import OnlookerError
+from .coded_reward import CodedReward
 from .density_reward import DensityReward
 from .endings import Endings
 from .guided_reward import GuidedReward
@@ -27,6 +28,7 @@ _BUILT_IN = {
     cls.model: cls
     for cls in (
         LinearReward,
+        CodedReward,
         NetworkReward,
         DensityReward,
         ResidualReward,

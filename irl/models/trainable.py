@@ -1,6 +1,6 @@
 """A network or a policy as autograd trains it, on any device."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ..accel.network import Network
 from .distributions import Categorical, Gaussian
 from .modules import FlatAdam, FlatModule
+from .normalizer import ScaledRows
 from .policy import Policy
 from .torch_policy import TorchPolicy
 
@@ -56,11 +57,18 @@ class Trainable:
         max_norm: float,
     ) -> None:
         """One step for each minibatch, down `loss(self, *its rows of the columns)`."""
-        *tensors, order = self.tensors([*columns, np.concatenate(minibatches)])
-        for rows in order.split([len(rows) for rows in minibatches]):
-            batch = [column.index_select(0, rows) for column in tensors]
+        for batch in self._batches(columns, minibatches):
             self.optimizer.minimize(loss(self, *batch), rate, max_norm)
         self.sync()
+
+    def _batches(
+        self, columns: Sequence[np.ndarray], minibatches: list[np.ndarray]
+    ) -> Iterator[list[Tensor]]:
+        if any(isinstance(column, ScaledRows) for column in columns):
+            return (self.tensors([column[rows] for column in columns]) for rows in minibatches)
+        *tensors, order = self.tensors([*columns, np.concatenate(minibatches)])
+        parts = order.split([len(rows) for rows in minibatches])
+        return ([column.index_select(0, rows) for column in tensors] for rows in parts)
 
     def sync(self) -> None:
         """Bring a built-in network, which acts in NumPy, up to date."""

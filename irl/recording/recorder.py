@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ...demos.files import PARTIAL
 from ...demos.folders import OutputFolder
+from ...demos.frames import FRAMES, has_frames, writing_frames
+from ...demos.log import OBSERVED
 from ...demos.store import stage_folders, writing_stage
 from ...features import FeatureMap
 from ..envs.rollout import Rollout, as_demos, play
@@ -27,11 +30,13 @@ def record_learner(
         training.restore(previous)
     for stage in training.stages(f"Recording {name}"):
         demos = as_demos(Rollout.joined(stage.rollouts), training.task, features)
+        stage.rollouts.clear()  # images are large, and so are held no longer than they must be
         index = training.stages_done - 1
         # The checkpoint appears with its stage, so a kill cannot leave one without the other.
         with writing_stage(folder.path, index, replace(demos, learner=name)) as partial:
             write_policy(stage.policy, partial, training.task.origin)
             training.write_checkpoint(partial)
+        del demos
         if previous:
             (previous / CHECKPOINT_FILE).unlink()
         training.write_log(folder.path)
@@ -52,17 +57,27 @@ def record_policy(
     runtime: Runtime,
     folder: OutputFolder,
 ) -> dict[str, Any]:
-    actor = policy.actor(stochastic, runtime.seed)
-    rollouts = [rollout for rollout, _ in play(task, actor, episodes, runtime, "Recording")]
-    demos = as_demos(joined := Rollout.joined(rollouts), task, features)
-    rows = np.argsort(demos.episode, kind="stable")
-    demos = demos.select(rows[demos.episode[rows] < episodes])
+    """Images go to a scratch file as they come, so that long episodes need not fit in memory."""
+    actor, space = policy.actor(stochastic, runtime.seed), task.observation_space
+    parts, successes = [], []
+    with writing_frames(scratch := folder.out / f".{FRAMES}{PARTIAL}", space) as writer:
+        for rollout, wanted in play(task, actor, episodes, runtime, "Recording"):
+            part = as_demos(rollout, task, features).select(wanted)
+            observed: Any = {name: getattr(part, name) for name in OBSERVED}
+            if all(has_frames(rows, space) for rows in observed.values()):
+                part = replace(part, **{name: writer.add(rows) for name, rows in observed.items()})
+            parts.append(part)
+            if (succeeded := succeeding_steps(rollout)) is not None:
+                successes.append(rollout.episode[succeeded & wanted])
+    demos = parts[0].followed_by(*parts[1:]) if parts[1:] else parts[0]
+    parts.clear()
+    demos = demos.select(np.argsort(demos.episode, kind="stable"))
     demos = replace(demos, learner="finished policy")
     folder.begin()
     with writing_stage(folder.path, 0, demos) as partial:
         if policy.storable:
             write_policy(policy, partial)
-    if (succeeded := succeeding_steps(joined)) is None:
+    scratch.unlink()
+    if not successes:
         return demos.summary()
-    successes = np.unique(joined.episode[succeeded]) < episodes
-    return demos.summary() | {"success_rate": float(successes.sum() / episodes)}
+    return demos.summary() | {"success_rate": len(np.unique(np.concatenate(successes))) / episodes}

@@ -1,18 +1,21 @@
-"""Films of one episode of each actor, side by side and from the same start."""
+"""Films of episodes side by side, whether of actors or recorded, and episodes shown live."""
 
 import itertools
 import math
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from ...demos.demos import Demos
 from ...demos.files import PARTIAL
+from ...demos.layout import Layout
 from ...errors import OnlookerError, require
 from ..envs.actors import Actor
 from ..envs.task import Task
@@ -26,10 +29,18 @@ _FORMATS = {
     ".gif": "-vf split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1 -f gif",
 }
 _MOST_FPS = 30  # drawing is slow without a GPU, so faster tasks skip frames
+_PLAYBACK_FPS = 15  # an Atari agent's; demos do not keep their own
+_MOST_EPISODES = 4
 _LEAST_WIDTH = 240  # room for a label
 _BANNER = 32
 _GUTTER = 4
 _BACKGROUND = "#1a1a1a"
+
+
+class _Shot(NamedTuple):
+    frame: np.ndarray
+    steps: int
+    ended: bool
 
 
 def write_video(task: Task, actors: dict[str, Actor], path: Path, seed: int, force: bool) -> None:
@@ -46,7 +57,50 @@ def write_video(task: Task, actors: dict[str, Actor], path: Path, seed: int, for
         stack.enter_context(limit_threads(1))
         skip = math.ceil(cameras[0].fps / _MOST_FPS)
         frames = _frames(actors, cameras, skip, task.time_limit)
-        _encode(ffmpeg, frames, cameras[0].fps / skip, path)
+        _encode(ffmpeg, frames, cameras[0].fps / skip, path, path.suffix.lower())
+
+
+def write_recorded(demos: Demos, path: Path, suffix: str) -> list[str]:
+    """Play back a few episodes, spread evenly over the demos. Returns notes."""
+    images = Layout.of(demos.observation_space).images
+    if not images:
+        raise OnlookerError(
+            "These demos hold no images to play back. Film their policy with `evaluate --video`."
+        )
+    ffmpeg, columns = _find_ffmpeg(), images[0].columns
+    ids = demos.episode[np.sort(np.unique(demos.episode, return_index=True)[1])]
+    finished = ids[np.isin(ids, demos.episode[demos.ended])]
+    ids = finished if len(finished) else ids
+    ids = ids[np.unique(np.linspace(0, len(ids) - 1, _MOST_EPISODES).round().astype(int))]
+    episodes = [np.flatnonzero(demos.episode == each) for each in ids]
+    names = [f"episode {each}" for each in ids]
+    if demos.stages > 1:
+        names = [f"stage {demos.stage[rows[0]]}" for rows in episodes]
+
+    def shot(rows: np.ndarray, step: int) -> _Shot:
+        is_over = step >= len(rows)
+        row = demos.next_observations[rows[-1]] if is_over else demos.observations[rows[step]]
+        return _Shot(images[0].picture(row[columns]), min(step, len(rows)), is_over)
+
+    steps = range(max(map(len, episodes)) + 1)
+    frames = (_side_by_side(names, [shot(rows, step) for rows in episodes]) for step in steps)
+    _encode(ffmpeg, frames, _PLAYBACK_FPS, path, suffix)
+    return [f"The film shows the episodes {', '.join(map(str, ids))}."]
+
+
+def show_live(task: Task, actor: Actor, episodes: int, seed: int) -> None:
+    with ExitStack() as stack, limit_threads(1), progress("Showing", episodes) as advance:
+        (camera,) = open_cameras(task, 1, seed, stack, live=True)
+        for episode in range(episodes):
+            if episode:
+                camera.send(None, True)
+                camera.receive()
+            starts = np.ones(1, bool)
+            while not camera.ended:
+                camera.send(actor(camera.observations, starts), True)
+                camera.receive()
+                starts = np.zeros(1, bool)
+            advance(1)
 
 
 def _frames(
@@ -69,7 +123,7 @@ def _frames(
             advance(1)
 
 
-def _side_by_side(names: list[str], cameras: list[Camera]) -> Image.Image:
+def _side_by_side(names: list[str], cameras: Sequence[Camera | _Shot]) -> Image.Image:
     height, width = cameras[0].frame.shape[:2]
     zoom = math.ceil(_LEAST_WIDTH / width)
     width, height = zoom * width, zoom * height
@@ -93,13 +147,15 @@ def _find_ffmpeg() -> str:
     raise OnlookerError("A video needs ffmpeg. Install it, or set IMAGEIO_FFMPEG_EXE to its path.")
 
 
-def _encode(ffmpeg: str, frames: Iterator[Image.Image], fps: float, path: Path) -> None:
+def _encode(
+    ffmpeg: str, frames: Iterator[Image.Image], fps: float, path: Path, suffix: str
+) -> None:
     """imageio's writers are not used, because they keep a GIF's frames and hide ffmpeg's status."""
     first = next(frames)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.absolute().with_name(f".{path.name}{PARTIAL}")
     source = f"-f rawvideo -pix_fmt rgb24 -s {first.width}x{first.height} -r {fps} -i -"
-    options = f"-v error -y {source} {_FORMATS[path.suffix.lower()]}".split()
+    options = f"-v error -y {source} {_FORMATS[suffix]}".split()
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile())
         stack.callback(partial.unlink, missing_ok=True)

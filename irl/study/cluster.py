@@ -13,8 +13,6 @@ import cloudpickle
 
 from ...demos.folders import MANIFEST, versions
 from ...errors import OnlookerError, require
-from ..command import collecting_warnings
-from ..transfer import log as transfer_log
 from ..user_modules import edited_since_import
 from . import jobs
 from .jobs import Job, Result
@@ -79,17 +77,13 @@ def _from_notebook(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _perform(sent: bytes, threads: int) -> tuple[Result, list[str]]:
-    """With the job's warnings, which nobody reads on a worker."""
     if edited := edited_since_import():
         raise OnlookerError(
             f"This worker imported {edited[0]} before it was edited. Restart the workers."
         )
     job, defined = cloudpickle.loads(sent)
     vars(sys.modules["__main__"]).update(defined)
-    with collecting_warnings(quiet=True) as warnings:
-        # The plan has announced each transfer once.
-        warnings.addFilter(lambda record: record.name != transfer_log.name)
-        return jobs.perform(job, threads), warnings.messages
+    return jobs.perform_elsewhere(job, threads)
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import is_dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,9 @@ from ..runtime import Runtime, available_cores
 from ..scoring.returns import DEFAULT_EPISODES
 from ..settings import as_json, as_text, changed, check_count, configure, names
 from .cluster import open_cluster
-from .execute import ThisProcess, execute
+from .execute import execute
 from .graph import JobGraph
+from .local import side_by_side
 from .plan import Plan
 from .results import summarize
 from .spec import OWN_FEATURES, StudySpec, TaskSpec, read_spec
@@ -59,7 +60,8 @@ def run(
     """Record, recover, train and evaluate for one seed, beside the oracle and the controls.
 
     A setting goes to the task or learner if they have it, else to the methods that do. The form
-    `lfl.learning_rate` reaches one method.
+    `lfl.learning_rate` reaches one method. Independent jobs share the `threads`, in processes of
+    their own, unless a learner, a method or features are given as objects.
     """
     runtime = Runtime.checked(seed, threads, device)
     asked = methods or (DEFAULT_METHOD, "lfl")
@@ -84,6 +86,7 @@ def run(
     _check_extras(tensorboard)
     (group,) = plan.groups
     later = later_settings(f"learner {group.learner_name}", group.code[1])
+    later += later_settings("task", group.task.settings)
     for name, method in plan.methods.items():
         later += later_settings(f"method {name}", method)
     with claim(
@@ -101,8 +104,11 @@ def run(
         may_change=(),
         later_settings=later,
     ) as folder:
-        workers = nullcontext(ThisProcess(runtime.threads))
-        return _carry_out(plan, folder, group.task.name, lambda: workers, tensorboard)
+        # What a user's object keeps of its own work would be lost in another process.
+        is_named = _is_plain([learner, chosen, features, settings])
+        copies = group.task._backend.copies() if is_named else None
+        workers = partial(side_by_side, runtime.threads, copies)
+        return _carry_out(plan, folder, group.task.name, workers, tensorboard)
 
 
 @command
@@ -200,6 +206,13 @@ def _route(
             for taker in takers:
                 per_method.setdefault(taker, {})[name] = value
     return shared, per_method
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether it holds only numbers and names, none of which is of the running script."""
+    if isinstance(value, Mapping | list | tuple):
+        return all(map(_is_plain, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, str | int | float | None) and not str(value).startswith("__main__:")
 
 
 def _recorded(plan: Plan) -> dict[str, Any]:

@@ -1,5 +1,6 @@
-"""Doing the jobs that are not done yet, in this process or on a cluster."""
+"""Doing the jobs that are not done yet, on this machine or on a cluster."""
 
+import heapq
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -9,7 +10,7 @@ from ...demos.folders import OutputFolder
 from ...errors import OnlookerError
 from ..runtime import progress
 from . import jobs
-from .jobs import Job, Result
+from .jobs import Job, Result, cause_of
 
 # Jobs that others wait for go first, and the short ones fill the end.
 _ORDER = (jobs.record, jobs.recover, jobs.offline, jobs.train, jobs.score, jobs.score_log)
@@ -25,23 +26,43 @@ class Workers(Protocol):
     def next_finished(self) -> tuple[Job, Result | BaseException]: ...
 
 
-class ThisProcess:
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-        self._waiting: list[Job] = []
+class _Schedule:
+    """Which jobs are ready. Each is looked at once, when the last job that it needs is done."""
 
-    def has_room(self) -> bool:
-        return not self._waiting
+    def __init__(self, planned: list[Job], stored: dict[Job, Result | None]) -> None:
+        self.results: dict[Job, Result] = {}
+        self._stored = stored
+        self._ready: list[tuple[int, int, Job]] = []
+        self._place = {job: index for index, job in enumerate(planned)}
+        self._unmet = {job: len(set(job.needs)) for job in planned}
+        self._followers: dict[Job, list[Job]] = {job: [] for job in planned}
+        for job in planned:
+            for need in set(job.needs):
+                self._followers[need].append(job)
+        for job in [job for job in planned if not job.needs]:
+            self._offer(job)
 
-    def start(self, job: Job) -> None:
-        self._waiting.append(job)
+    def finish(self, job: Job, result: Result) -> None:
+        self.results[job] = result
+        for follower in self._followers[job]:
+            self._unmet[follower] -= 1
+            if not self._unmet[follower]:
+                self._offer(follower)
 
-    def next_finished(self) -> tuple[Job, Result | BaseException]:
-        job = self._waiting.pop()
-        try:
-            return job, jobs.perform(job, self._threads)
-        except Exception as error:
-            return job, error
+    def has_ready(self) -> bool:
+        while self._ready and self._ready[0][2] in self.results:
+            heapq.heappop(self._ready)
+        return bool(self._ready)
+
+    def take(self) -> Job:
+        return heapq.heappop(self._ready)[2]
+
+    def _offer(self, job: Job) -> None:
+        """A stored result counts if it was made from what the job's inputs are now."""
+        if (found := self._stored.get(job)) and job.still_holds(found, self.results):
+            self.finish(job, found)
+        else:
+            heapq.heappush(self._ready, (_ORDER.index(job.work), self._place[job], job))
 
 
 def execute(
@@ -53,48 +74,33 @@ def execute(
 
     A failure stops only the jobs that need it. No worker is started if nothing is missing.
     """
-    waiting = list(planned)
-    total, failures = len(waiting), dict[Job, str]()
-    stored = {} if folder.is_replacing else {job: job.stored_result() for job in waiting}
-    results: dict[Job, Result] = {}
-
-    def take_stored() -> None:
-        """Those that were made from what their inputs are now."""
-        for job in [job for job in waiting if stored.get(job)]:
-            if (found := stored[job]) and job.still_holds(found, results):
-                results[job] = found
-                waiting.remove(job)
-
-    take_stored()
-    if not waiting:
+    planned, failures = list(planned), dict[Job, str]()
+    stored = {} if folder.is_replacing else {job: job.stored_result() for job in planned}
+    schedule, total = _Schedule(planned, stored), len(planned)
+    results = schedule.results
+    if not schedule.has_ready():
         return results, failures, 0
     done = running = 0
     with open_workers() as workers, progress("All jobs", total, len(results)) as advance:
         if folder.is_replacing:
-            first, results[first] = _replace(waiting, workers, folder)
-            waiting.remove(first)
+            schedule.finish(*_replace(planned, workers, folder))
             advance(done := 1)
         while True:
-            ready = [job for job in waiting if all(need in results for need in job.needs)]
-            for job in sorted(ready, key=lambda job: _ORDER.index(job.work)):
-                if not workers.has_room():
-                    break
-                waiting.remove(job)
-                workers.start(job)
+            while schedule.has_ready() and workers.has_room():
+                workers.start(schedule.take())
                 running += 1
             if not running:
                 return results, failures, done
             job, outcome = workers.next_finished()
-            running -= 1
+            running, before = running - 1, len(results)
             if isinstance(outcome, BaseException):
-                failures[job] = _cause(outcome)
+                failures[job] = cause_of(outcome)
                 log.warning("%s failed: %s", job.label, failures[job])
             else:
-                results[job], done = outcome, done + 1
-                log.info("[%d/%d] %s", len(results), total, job.label)
-            before = len(results)
-            take_stored()
-            advance(1 + len(results) - before)
+                log.info("[%d/%d] %s", before + 1, total, job.label)
+                schedule.finish(job, outcome)
+                done += 1
+            advance(max(len(results) - before, 1))
 
 
 def _replace(planned: list[Job], workers: Workers, folder: OutputFolder) -> tuple[Job, Result]:
@@ -106,9 +112,5 @@ def _replace(planned: list[Job], workers: Workers, folder: OutputFolder) -> tupl
         if not isinstance(outcome, BaseException):
             folder.keep()
             return job, outcome
-        cause = cause or f"{job.label} failed: {_cause(outcome)}"
+        cause = cause or f"{job.label} failed: {cause_of(outcome)}"
     raise OnlookerError(f"{cause} The earlier result in {folder.out} is kept.")
-
-
-def _cause(error: BaseException) -> str:
-    return str(error) if isinstance(error, OnlookerError) else f"{type(error).__name__}: {error}"

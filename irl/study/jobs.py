@@ -13,6 +13,7 @@ from ...demos.files import read_json, write_json
 from ...demos.folders import read_manifest
 from ...errors import OnlookerError
 from .. import pipeline, recovery
+from ..command import collecting_warnings
 from ..envs.actors import idle_actor, random_actor
 from ..envs.task import Task, TaskSettings, TaskSource
 from ..fingerprints import folder_digest
@@ -24,6 +25,7 @@ from ..runtime import Runtime
 from ..scoring.intervals import mean_interval
 from ..scoring.returns import run_episodes
 from ..settings import configure, used_elsewhere
+from ..transfer import log as transfer_log
 
 Result = dict[str, Any]
 
@@ -100,6 +102,18 @@ def perform(job: Job, threads: int) -> Result:
         result["digest"] = folder_digest(job.folder)
     write_json(job.result_file, result)
     return result
+
+
+def perform_elsewhere(job: Job, threads: int) -> tuple[Result, list[str]]:
+    """With the job's warnings, which nobody reads in another process."""
+    with collecting_warnings(quiet=True) as warnings:
+        # The plan has announced each transfer once.
+        warnings.addFilter(lambda record: record.name != transfer_log.name)
+        return perform(job, threads), warnings.messages
+
+
+def cause_of(error: BaseException) -> str:
+    return str(error) if isinstance(error, OnlookerError) else f"{type(error).__name__}: {error}"
 
 
 def record(**arguments: Any) -> Result:

@@ -55,7 +55,7 @@ log = logging.getLogger(__name__)
 class Adversarial:
     """PPO's settings are the generator's. Another generator is given those that were changed."""
 
-    needs: ClassVar[Needs] = Needs(simulator=True, vectors=True, actions=False)
+    needs: ClassVar[Needs] = Needs(simulator=True, actions=False)
 
     steps: Count = 1_000_000
     from_clone: bool = False  # start from `bc`'s policy, with log_std set to log_std_init

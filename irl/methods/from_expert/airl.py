@@ -18,6 +18,7 @@ from annotated_types import Ge, Lt
 from torch import Tensor
 
 from ....demos.demos import Demos
+from ....demos.layout import Layout
 from ....demos.spaces import width
 from ....demos.states import need_actions
 from ....errors import OnlookerError
@@ -29,14 +30,13 @@ from ...models.normalizer import Normalizer
 from ...models.policy import Policy
 from ...models.reward import Reward
 from ...runtime import Runtime
-from ...settings import NonNegative, Share, names, settings_class, stored_as, warn_unused
+from ...settings import NonNegative, Share, changed, names, settings_class, stored_as, warn_unused
 from ..base import Recovery, Simulator
-from ..reward_models import changed_settings, fitted_normalizer
+from ..reward_models import changed_settings, check_reward_net, fitted_normalizer
 from .adversarial import Adversarial, train_against
 from .discriminator import (
     Discriminator,
     DiscriminatorSettings,
-    allow_reward_net,
     convergence_warnings,
     gradient_penalties,
     logistic_loss,
@@ -61,11 +61,12 @@ class AIRL(Adversarial):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        allow_reward_net(self, [])
+        check_reward_net(self, [])
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         discriminator = ShapedDiscriminator(self, demos, runtime)
         refits = self.refit and self.reward_net is None  # type: ignore[attr-defined]
+        refits = refits and Layout.of(demos.observation_space).is_plain
         can_restart = refits and demos.has_actions and not self.from_clone
         can_restart = can_restart and self.generator_is_ppo and "activation" not in self._given()
         self._warn_unused(refits, can_restart, demos)
@@ -104,7 +105,7 @@ class AIRL(Adversarial):
     def _warn_unused(self, refits: bool, can_restart: bool, demos: Demos) -> None:
         of_guidance, of_refit = names(GuidanceSettings), names(RefitSettings)[1:]
         if not refits:
-            warn_unused(self, of_guidance + of_refit, "with a reward_net or refit=false")
+            warn_unused(self, of_guidance + of_refit, "with images, a reward_net or refit=false")
         elif self.state_only or not demos.has_actions:
             warn_unused(self, of_guidance, "with state_only=true, or on states alone")
         if not can_restart:
@@ -124,6 +125,9 @@ class ShapedDiscriminator(Discriminator):
         self.normalizer = Normalizer.for_space(space)
         self.alpha = settings.alpha
         self.notes: list[str] = []
+        is_usual = not {"sparsity", "gradient_penalty", "reward_net"} & {*changed(settings)}
+        if is_usual and network.reserved:  # no few pixels tell the whole of a reward
+            self.penalties = 1.0, 0.0
         if self.alpha and not demos.has_actions:
             if "alpha" in changed_settings(settings):
                 need_actions(demos, "The setting alpha")

@@ -52,7 +52,8 @@ class DAgger:
         rounds = min(self.rounds, self.steps)
         envs = min(_ENVS, self.steps // rounds)
         length, seed = self.steps // (rounds * envs), np.random.SeedSequence(runtime.seed)
-        runner = Runner(simulator.task, envs, seed, runtime.threads, int(dataset.episode.max()) + 1)
+        first = int(dataset.episode.max()) + 1
+        runner = Runner(simulator.task, envs, seed, runtime.threads, first, self.steps)
 
         def labelled_round(policy: Policy) -> Demos:
             labels = []

@@ -1,7 +1,7 @@
 """A logistic classifier of the expert's steps against the policy's, with gradient penalties."""
 
 from collections.abc import Callable
-from dataclasses import field, replace
+from dataclasses import field
 from itertools import product
 from typing import Any
 
@@ -30,7 +30,6 @@ from ..reward_models import (
     UserModel,
     changed_settings,
     check_finite,
-    check_reward_net,
 )
 from .absorption import Absorption
 from .adversarial import expert_steps
@@ -58,13 +57,6 @@ class DiscriminatorSettings:
     replay: Share | None = None  # of each batch, from earlier policies; 0 with our PPO, else 0.5
     reward_net: UserClass | None = None  # a torch module, in place of the built-in network
     reward_net_kwargs: dict[str, Any] = field(default_factory=dict)
-
-
-def allow_reward_net(settings: Any, built_in_only: list[str]) -> None:
-    """The user's network may read images and graphs, which the built-in one cannot."""
-    check_reward_net(settings, built_in_only)
-    if settings.reward_net is not None:
-        object.__setattr__(settings, "needs", replace(settings.needs, vectors=False))
 
 
 def ignores_actions(settings: Any, demos: Demos) -> bool:

@@ -14,11 +14,11 @@ from ...learners.base import fields_from
 from ...runtime import Runtime
 from ...settings import Count, settings_class, warn_unused
 from ..base import Recovery, Simulator
+from ..reward_models import check_reward_net
 from .adversarial import Adversarial, LogStd, expert_steps, train_against
 from .discriminator import (
     Discriminator,
     DiscriminatorSettings,
-    allow_reward_net,
     convergence_warnings,
 )
 from .inverse_dynamics import with_inferred_actions
@@ -37,7 +37,7 @@ class GAIL(Adversarial):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        allow_reward_net(self, ["disc_units"])
+        check_reward_net(self, ["disc_units"])
 
     def fit(self, demos: Demos, runtime: Runtime, simulator: Simulator) -> Recovery:
         cloned, steps = demos, 0

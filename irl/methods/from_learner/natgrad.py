@@ -16,14 +16,23 @@ from itertools import chain, islice
 from typing import Annotated, ClassVar, NamedTuple, get_args
 
 import numpy as np
-from annotated_types import Ge
+from annotated_types import Ge, Le
 from gymnasium import spaces
 
 from ....demos.demos import Demos
-from ....errors import unknown
+from ....demos.layout import Layout
+from ....errors import OnlookerError, unknown
 from ...models.normalizer import Normalizer
 from ...runtime import Runtime, progress
-from ...settings import Count, NonNegative, Positive, Share, settings_class, warn_unused
+from ...settings import (
+    Count,
+    NonNegative,
+    Positive,
+    Share,
+    settings_class,
+    used_elsewhere,
+    warn_unused,
+)
 from ..base import Needs, Recovery
 from ..stages import comparable_stages, finer_stages
 from .candidates import Candidates
@@ -41,6 +50,7 @@ CountOrZero = Annotated[int, Ge(0)]
 
 _OF_LOG_STD = ("log_std_group", "min_log_std_drift")
 _OFF_POLICY = ("off_policy_horizon", "off_policy_gamma", "off_policy_lambda")
+_OF_CODES = ("code_size", "code_steps")
 _OF_GROWTH = ("wide_terms", "ending_kinds", "pilot_goals", "growth_threshold", "growth_share")
 
 
@@ -56,7 +66,7 @@ class StepModel(NamedTuple):
 
 @settings_class
 class NatGrad(GradientMatching):
-    needs: ClassVar[Needs] = Needs(stages=2, cuts_logs=True, features=True, vectors=True)
+    needs: ClassVar[Needs] = Needs(stages=2, cuts_logs=True, features=True)
     makes_reward: ClassVar[bool] = True
     uses_device: ClassVar[bool] = False
 
@@ -85,6 +95,9 @@ class NatGrad(GradientMatching):
     max_action_share: NonNegative = 0.5  # of the learner's gain that its actions may cost
     progress_bonus: NonNegative = 150.0  # the χ² granted to a formula that rose over the log
 
+    code_size: Annotated[int, Ge(1), Le(64)] = 24  # numbers that stand for an image or a graph
+    code_steps: Count = 1500  # gradient steps of the network that gives them
+
     learner_kind: LearnerKind = "auto"
     value_sweeps: Count = 16  # of the critics, in a stage that holds many updates
     split_stages: Count = 32  # such stages are cut until there are about so many
@@ -99,10 +112,19 @@ class NatGrad(GradientMatching):
             raise unknown("learner_kind", self.learner_kind, get_args(LearnerKind))
 
     def fit(self, demos: Demos, runtime: Runtime) -> Recovery:
-        return self.measure(demos, runtime).best()
+        if Layout.of(demos.observation_space).is_plain:
+            return self.measure(demos, runtime).best()
+        from .codes import fit_coder, through_codes  # which imports torch
+
+        if self.add_generic:
+            raise OnlookerError("Images and graphs have no generic terms. Drop add_generic.")
+        coder = fit_coder(demos, self.code_size, self.code_steps, runtime)
+        with used_elsewhere(_OF_CODES):
+            return through_codes(demos, coder, lambda coded: self.measure(coded, runtime).best())
 
     def measure(self, demos: Demos, runtime: Runtime) -> Evidence:
         """What the log shows about each term, from which several rewards can be fitted."""
+        warn_unused(self, _OF_CODES, "without images or graphs")
         candidates = Candidates.of(demos, self)
         if not candidates.generic:
             warn_unused(self, [*_OF_GROWTH, "progress_bonus"], "unless the features are generic")

@@ -27,14 +27,22 @@ from ...models.normalizer import Normalizer
 from ...models.reward import Reward, RewardInputs, logged_values
 from ...models.user_networks import seeded
 from ...runtime import Runtime, limit_threads, progress
-from ...settings import Count, NonNegative, Positive, UserClass, settings_class
+from ...settings import Count, NonNegative, Positive, UserClass, settings_class, warn_unused
 from ..base import Needs, Recovery
 from ..endings import EndingsChoice, check_endings, value_endings
-from ..reward_models import UserModel, check_finite, check_reward_net, relu_network
+from ..reward_models import (
+    BuiltInModel,
+    RewardModel,
+    UserModel,
+    check_finite,
+    check_reward_net,
+    relu_network,
+)
 from ..stages import sample_of
 from .snippets import Snippets, most_telling
 
-_CHECKS = 1000
+_CHECKS, _SAMPLE_IMAGES = 1000, 1024
+_OF_ENCODER = 0.1  # the share of weight_decay, which would flatten a deeper network
 _LEAST_ACCURACY = 0.6
 _AMPLE_STEPS, _MOST_DECAY_FACTOR = 327_680, 100
 
@@ -62,6 +70,7 @@ class TREX:
 
     ranking: tuple[int, ...] = ()  # stages from worst to best; by default all, in order
     snippet_steps: Count = 40  # at most; halved until every ranked stage has a snippet
+    snippet_images: Count = 8  # of a snippet with images, evenly spaced steps that are read
     n_networks: Count = 3
     units: Count = 64  # in each of two ReLU layers
     learning_rate: Positive = 1e-3
@@ -80,7 +89,7 @@ class TREX:
             raise OnlookerError("ranking must list two or more stages, each once, worst first.")
         check_endings(self.endings)
         ensemble = ["n_networks"] if self.n_networks > 1 else []
-        check_reward_net(self, ["units", "sparsity", "max_inputs", *ensemble])
+        check_reward_net(self, ["units", "sparsity", "max_inputs", "snippet_images", *ensemble])
         if self.reward_net is not None:
             object.__setattr__(self, "needs", replace(self.needs, features=False))
 
@@ -89,10 +98,14 @@ class TREX:
         training, held_out = snippets.split(demos.episode)
         notes: list[str] = []
         with limit_threads(1):
-            if self.reward_net is None:
-                reward = self._fit_built_in(demos, training, rng, runtime.device, notes)
+            if self.reward_net is not None:
+                network = self.reward_net, self.reward_net_kwargs
+                model = UserModel(*network, demos, runtime.seed, runtime.device)
+                reward = self._fit_model(model, demos, training, rng, runtime, self._decay(demos))
+            elif demos.features is None and not Layout.of(demos.observation_space).is_plain:
+                reward = self._fit_encoded(demos, training, rng, runtime)
             else:
-                reward = self._fit_users(demos, training, rng, runtime)
+                reward = self._fit_built_in(demos, training, rng, runtime.device, notes)
         accuracy, warnings = None, []
         if held_out is not None:
             accuracy = held_out.accuracy(reward, demos, _CHECKS, rng)
@@ -132,7 +145,7 @@ class TREX:
         normalizer = Normalizer.fit(rows).without_constants()
         rows, width = normalizer(rows), rows.shape[1]
         columns = np.arange(width)
-        if width > self.max_inputs and Layout.of(demos.observation_space).is_plain:
+        if width > self.max_inputs:
             columns = most_telling(rows, demos.stage, self.max_inputs)
             rows = np.ascontiguousarray(rows[:, columns])
             notes.append(
@@ -158,18 +171,38 @@ class TREX:
             networks = [trained(advance) for _ in range(self.n_networks)]
         return NetworkReward(inputs, normalizer, networks, state_only=self.state_only)
 
-    def _fit_users(
+    def _fit_encoded(
         self, demos: Demos, snippets: Snippets, rng: np.random.Generator, runtime: Runtime
     ) -> Reward:
-        device, steps, decay = runtime.device, demos.transitions(), self._decay(demos)
-        model = UserModel(self.reward_net, self.reward_net_kwargs, demos, runtime.seed, device)
+        """One network, which sees a few steps of each snippet. The paper too skips frames."""
+        warn_unused(self, ["n_networks", "sparsity", "max_inputs"], "on images and graphs")
+        model = BuiltInModel(demos, self.units, self.state_only, rng, runtime.device)
+        model.standardize([sample_of(demos, _SAMPLE_IMAGES).transitions()])
+        stride, decay = -(-snippets.length // self.snippet_images), _OF_ENCODER * self.weight_decay
+        reward = self._fit_model(model, demos, snippets, rng, runtime, decay, stride)
+        reward.endings = None  # as with the other built-in networks
+        return reward
+
+    def _fit_model(
+        self,
+        model: RewardModel,
+        demos: Demos,
+        snippets: Snippets,
+        rng: np.random.Generator,
+        runtime: Runtime,
+        decay: float,
+        stride: int = 1,
+    ) -> Reward:
+        device, steps = runtime.device, demos.transitions()
+        seen = np.arange(snippets.length)[::-stride][::-1]
         with seeded(runtime.seed, device), progress("Fitting trex", self.gradient_steps) as advance:
             for _ in range(self.gradient_steps):
-                chosen = snippets.pairs(self.batch_size, rng)
+                chosen = snippets.pairs(self.batch_size, rng).reshape(-1, snippets.length)
+                chosen = chosen[:, seen].ravel()
                 batch = Transitions._make([*(column[chosen] for column in steps[:4]), {}])
                 rewards = model(torch.from_numpy(model.rows(batch)).to(device))
                 size = sum(each.square().sum() for each in model.optimizer.parameters)
-                loss = ranking_loss(rewards, snippets.length) + decay / 2 * size
+                loss = ranking_loss(rewards, len(seen)) + decay / 2 * size
                 check_finite(loss, "learning_rate")
                 model.optimizer.minimize(loss, self.learning_rate)
                 advance(1)

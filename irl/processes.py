@@ -1,0 +1,95 @@
+"""A child process that exchanges pickled messages with this one.
+
+`multiprocessing` would either fork, which is unsafe beside threads and OpenGL, or run the user's
+script again, which then needs a main guard.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import IO, Any
+
+_CLOSING_SECONDS = 5
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Closed(Exception):
+    """The other process has ended."""
+
+
+class Channel:
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+
+    def send(self, message: Any) -> None:
+        with suppress(OSError):  # `receive` reports the other's end
+            self._outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+            self._outgoing.flush()
+
+    def receive(self) -> Any:
+        try:
+            return pickle.load(self._incoming)
+        except (EOFError, pickle.UnpicklingError):
+            raise Closed from None
+
+
+class Child(Channel):
+    """Runs `serve(channel)`, a function of one of our modules, with this process's `sys.path`."""
+
+    def __init__(
+        self,
+        serve: Callable[[Channel], None],
+        variables: Mapping[str, str] | None = None,
+        stderr: IO[bytes] | None = None,
+    ) -> None:
+        program = f"import {__name__} as p; p._main({serve.__module__!r}, {serve.__name__!r})"
+        path = os.pathsep.join(entry or "." for entry in sys.path)
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-c", program],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            env={**(variables or {**os.environ, **_ONE_THREAD}), "PYTHONPATH": path},
+        )
+        assert self.process.stdin and self.process.stdout
+        super().__init__(self.process.stdout, self.process.stdin)
+
+    def cause_of_death(self) -> str:
+        status = self.process.wait()
+        if status >= 0:
+            return f"it exited with status {status}"
+        hint = ", as when memory runs out" * (status == -9)
+        return f"it was killed by signal {-status}{hint}"
+
+    def close(self) -> None:
+        """The child ends by itself when its input does, unless it is busy."""
+        with suppress(OSError):
+            self._outgoing.close()
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(_CLOSING_SECONDS)
+        self.process.kill()
+        self.process.wait()
+        self._incoming.close()
+
+
+def _main(module: str, name: str) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what an interrupt means
+    threading.Thread(target=_follow_parent, args=(os.getppid(),), daemon=True).start()
+    # What a user's code prints must not mix with the messages.
+    channel = Channel(sys.stdin.buffer, os.fdopen(os.dup(1), "wb"))
+    os.dup2(2, 1)
+    with suppress(Closed):
+        getattr(__import__(module, fromlist=[name]), name)(channel)
+
+
+def _follow_parent(parent: int) -> None:
+    """An orphan would go on writing to a folder that the user may be resuming."""
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os._exit(1)
