@@ -17,6 +17,7 @@ nav:
       - python.md
       - data.md
       - own-task.md
+      - images.md
       - own-reward.md
       - own-policy.md
       - outside-algorithms.md
@@ -36,6 +37,7 @@ nav:
       - grid.md
   - Details:
       - commands.md
+      - speed.md
       - reports.md
       - files.md
       - architecture.md

@@ -25,6 +25,7 @@ ROWS = [
     *(("CartPole-v1", learner, 9, {}) for learner in ON_CARTPOLE.split()),
     *(("Pendulum-v1", learner, 3, {}) for learner in ON_PENDULUM.split()),
     ("onlooker/Memory-v0", "recurrent-ddpg", 1, {}),
+    ("onlooker/Memory-v0", "recurrent-ppo", 2, {}),
     ("onlooker/Memory-v0", "ddpg", 1, {}),
     ("onlooker/Graph-v0", "ppo", 3, {"n_steps": 128}),
     ("onlooker/Navigation-v0", "double-dqn", 4, FOR_PIXELS),

@@ -1,16 +1,21 @@
 """Steps a second of the bare simulator, our PPO, Stable-Baselines3's and SBX's.
 
 All take one update of 32 × 1,024 steps in turn, several times over, on all cores. Run it on an
-otherwise idle machine, after `pip install sbx-rl`.
+otherwise idle machine. SBX takes part if it is installed (`pip install sbx-rl`).
 
     python benchmarks/speed.py [TASK...]
+
+LunarLander needs Box2D. Acrobot stands for a task that is written in plain Python.
 """
 
 import argparse
+import multiprocessing
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
 
+import gymnasium as gym
 import numpy as np
 import torch
 from baselines import N_ENVS, OURS, SHARED, UPDATE_STEPS, normalized_envs, sb3_ppo
@@ -22,7 +27,9 @@ from onlooker.irl.envs.task import Task
 from onlooker.irl.learners.ppo import PPO
 from onlooker.irl.runtime import Runtime, available_cores, limit_threads
 
-TASKS = ["Reacher-v5", "Hopper-v5", "HalfCheetah-v5", "Walker2d-v5", "Swimmer-v5"]
+BATCHED = "Reacher Hopper HalfCheetah Walker2d Swimmer Ant Humanoid Pusher"
+BATCHED += " InvertedPendulum InvertedDoublePendulum"
+TASKS = [*(f"{name}-v5" for name in BATCHED.split()), "LunarLander-v3", "Acrobot-v1"]
 REPEATS = 3
 CORES = available_cores()
 VECTOR_ENVS = {
@@ -35,7 +42,7 @@ class Ours:
     def __init__(self, task: str) -> None:
         played = Task(task)
         self.agent = PPO(**OURS).start(played, Runtime(0, CORES), None)
-        self.runner = Runner(played, N_ENVS, np.random.SeedSequence(0), CORES)
+        self.runner = Runner(played, N_ENVS, np.random.SeedSequence(0), CORES, steps=10**6)
         self.parts = {"rollout": 0.0, "epochs": 0.0}
         self.runner.collect = self._timed("rollout", self.runner.collect)
         self.agent._learn = self._timed("epochs", self.agent._learn)
@@ -47,11 +54,14 @@ class Ours:
     def simulator(self) -> Callable[[], None]:
         """The limit: `Batch.step` alone, replaying the states and controls of a rollout."""
         envs, policy, states = self.runner._envs, self.agent.policy, []
+        if not hasattr(envs, "batch"):
+            return partial(bare_copies, self.runner.task.name)
+        space = self.runner.task.action_space
         sample = policy.actor(stochastic=True, seed=0)
 
         def act(observations: np.ndarray, _: int) -> np.ndarray:
             actions = sample(observations, self.runner.starts)
-            envs.ctrl[:] = actions.clip(-1, 1)
+            envs.ctrl[:] = actions.clip(space.low, space.high)
             states.append(envs.batch.state.copy())
             return actions
 
@@ -76,6 +86,21 @@ class Ours:
         return timed
 
 
+def random_steps(task: str, steps: int) -> None:
+    with gym.make(task, disable_env_checker=True) as env:
+        actions = [env.action_space.sample() for _ in range(256)]
+        env.reset(seed=0)
+        for step in range(steps):
+            if any(env.step(actions[step % 256])[2:4]):
+                env.reset()
+
+
+def bare_copies(task: str) -> None:
+    """The limit of a task that is not batched: one process a core, with no policy."""
+    with multiprocessing.get_context("fork").Pool(CORES) as pool:
+        pool.map(partial(random_steps, task), [UPDATE_STEPS // CORES] * CORES)
+
+
 def sb3_update(model, threads: int, steps: int = UPDATE_STEPS) -> None:
     torch.set_num_threads(threads)
     model.learn(steps, reset_num_timesteps=False)
@@ -94,15 +119,12 @@ def best_sb3_setup(task: str) -> tuple[str, int]:
 
 
 def measure(task: str, vector_env: str, threads: int, sb3, sbx_envs) -> dict:
-    from sbx import PPO as SBXPPO
-
     ours = Ours(task)
-    sbx = SBXPPO("MlpPolicy", sbx_envs, seed=0, **SHARED)
-    turns = {
-        "ours": ours.update,
-        "sb3": partial(sb3_update, sb3, threads),
-        "sbx": partial(sb3_update, sbx, 1),
-    }
+    turns = {"ours": ours.update, "sb3": partial(sb3_update, sb3, threads)}
+    if sbx_envs:
+        from sbx import PPO as SBXPPO
+
+        turns["sbx"] = partial(sb3_update, SBXPPO("MlpPolicy", sbx_envs, seed=0, **SHARED), 1)
     for warm_up in turns.values():
         warm_up()
     times = {name: [] for name in ("limit", *turns)}
@@ -113,6 +135,7 @@ def measure(task: str, vector_env: str, threads: int, sb3, sbx_envs) -> dict:
         for name, update in turns.items():
             times[name].append(seconds(update))
         parts.append(ours.parts.copy())
+    ours.runner.close()
     rates = {name: UPDATE_STEPS / np.array(each) for name, each in times.items()}
     total, limit = sum(times["ours"]), sum(times["limit"])
     rollout, epochs = (sum(part[name] for part in parts) for name in ("rollout", "epochs"))
@@ -120,7 +143,7 @@ def measure(task: str, vector_env: str, threads: int, sb3, sbx_envs) -> dict:
         "sb3_setup": f"{vector_env}, {threads} threads",
         "steps_per_second": {name: each.round().tolist() for name, each in rates.items()},
         "ours_over": {
-            name: np.median(rates["ours"] / rates[name]) for name in ("sb3", "sbx", "limit")
+            name: np.median(rates["ours"] / rates[name]) for name in rates if name != "ours"
         },
         "shares_of_our_time": {
             "simulator": limit / total,
@@ -143,7 +166,7 @@ def main() -> None:
             name,
             threads,
             sb3_ppo(task, 0, vector_env),
-            normalized_envs(task, 0, vector_env),
+            find_spec("sbx") and normalized_envs(task, 0, vector_env),
         )
     for task, setup in prepared.items():
         save_result("speed", task, measure(task, *setup))

@@ -93,6 +93,12 @@ class FrameRows(NDArrayOperatorsMixin):
         if columns and np.ndim(columns[0]) and not isinstance(rows, slice):  # they pair up
             wanted, order = np.unique(np.arange(len(self))[rows], return_inverse=True)
             return self[wanted][order, *columns]
+        if (
+            columns
+            and isinstance(rows, slice)
+            and len(parts := pieces(kept := self.select(rows))) > 1
+        ):
+            return np.concatenate([kept[part, *columns].copy() for part in parts])
         places, others = self.places[rows], self.others[rows]
         leading, count = places.shape[:-1], places.size // places.shape[-1]
         found = self._read(*(each.reshape(count, each.shape[-1]) for each in (places, others)))
@@ -102,6 +108,8 @@ class FrameRows(NDArrayOperatorsMixin):
         return self._read(self.places, self.others).astype(dtype or self.dtype, copy=False)
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(each, FrameRows) for each in options.get("out", ())):
+            del options["out"]  # so `rows /= 2` gives a new array, as it does for a number
         arrays = (np.asarray(each) if isinstance(each, FrameRows) else each for each in inputs)
         return getattr(function, method)(*arrays, **options)
 

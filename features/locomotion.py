@@ -44,8 +44,10 @@ def ant(
     info: Mapping[str, np.ndarray],
 ) -> dict[str, np.ndarray]:
     """The contact cost comes from the observation: the task's own term carries its true weight."""
-    has_forces = next_observations.shape[1] >= _ANT_STATE + _ANT_FORCES
-    forces = next_observations[:, -_ANT_FORCES:] if has_forces else next_observations[:, :0]
+    # Beyond those two parts, a row may begin with x and y, and may end with the time.
+    beyond = next_observations.shape[1] - _ANT_STATE - _ANT_FORCES
+    first = _ANT_STATE + 2 * (beyond >= 2)
+    forces = next_observations[:, first : first + _ANT_FORCES * (beyond >= 0)]
     return {
         **walking(observations, actions, next_observations, terminated, info),
         "contact_cost": np.square(forces).sum(axis=1),

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 def recorded_features(task: Task, features: Features) -> FeatureMap | None:
     """The map to record with, tried on a few steps. By default it is the task's own, if any."""
     chosen = TASK_FEATURES.get(task.name) if features is None else features
+    if features is None and chosen == "tabular" and task.settings.add_timestep:
+        return None  # a state with its time is not Discrete
     if chosen is None or chosen == GENERIC:
         return None
     found = feature_map(chosen)

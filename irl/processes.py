@@ -49,7 +49,7 @@ class Child(Channel):
         stderr: IO[bytes] | None = None,
     ) -> None:
         program = f"import {__name__} as p; p._main({serve.__module__!r}, {serve.__name__!r})"
-        path = os.pathsep.join(entry or "." for entry in sys.path)
+        path = os.pathsep.join(entry or "." for entry in sys.path if isinstance(entry, str))
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", program],
             stdin=subprocess.PIPE,

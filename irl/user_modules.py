@@ -5,11 +5,16 @@ import hashlib
 import logging
 import sys
 import sysconfig
+import zlib
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from types import ModuleType
+
+import cloudpickle
+from gymnasium import Space
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +69,28 @@ def edited_since_import() -> list[str]:
         and (file := _users_file(name))
         and file_digest(file) != digest
     ]
+
+
+def variables() -> dict[str, dict[str, int]]:
+    """For each imported module of the user's, checksums of its globals and class attributes."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        if name not in ("__main__", "__mp_main__") and is_users(name):
+            own = dict(vars(module))
+            for key, kind in list(own.items()):
+                if isinstance(kind, type) and kind.__module__ == name:
+                    own |= {f"{key}.{part}": value for part, value in vars(kind).items()}
+            # A space changes whenever it is sampled.
+            kept = {k: v for k, v in own.items() if not isinstance(v, ModuleType | Space)}
+            found[name] = {k: _checksum(v) for k, v in kept.items() if not k.endswith("__")}
+    return found
+
+
+def _checksum(value: object) -> int:
+    try:
+        return zlib.crc32(cloudpickle.dumps(value))
+    except Exception:  # such as a lock or a file
+        return 0
 
 
 def _imports(name: str, file: Path) -> list[str]:

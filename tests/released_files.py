@@ -72,6 +72,12 @@ def write():
         demos = "record-grid" if kind.needs.tabular else "record"
         options = {"method": method, "settings": known_to(kind, TINY), **played}
         onlooker.recover(demos, f"recover-{method}", **options)
+    onlooker.record(pixels, "record-frames", steps=4 * STAGE, settings=tiny("ppo"))
+    for method, own in {"natgrad": {"code_steps": 2, "code_size": 2}, "trex": {}}.items():
+        settings = known_to(find_method(method)[1], TINY) | own
+        onlooker.recover(
+            "record-frames", f"recover-{method}-frames", method=method, settings=settings
+        )
     write_own_parts()
     write_checked()
     write_retrained()

@@ -42,17 +42,20 @@ def test_each_frame_is_stored_once(last, mixed, tmp_path):
     assert type(again.observations) is np.ndarray and again.checksum() == demos.checksum()
 
 
-def test_rows_on_disk_index_as_an_array_does(on_disk, tmp_path):
+def test_rows_on_disk_index_as_an_array_does(on_disk, tmp_path, monkeypatch):
+    monkeypatch.setattr(frames, "_PIECE_BYTES", 2**16)
     whole = stacked_log(mixed=True)
     onlooker.import_demos(whole, tmp_path)
     rows, expected = onlooker.load_demos(tmp_path).next_observations, whole.next_observations
     assert isinstance(rows, FrameRows)
     mask, some = np.arange(STEPS) % 7 == 0, np.array([[50, 3], [3, -1]])
     keys = [5, -1, slice(9, 2, -3), slice(0), mask, some, (4, 700), (mask, slice(3)), (..., 0)]
-    for key in [*keys, (slice(4), [1, 9]), ([8, 2, 8], [5, 6, 7]), (None, 3)]:
+    for key in [*keys, (slice(40), [1, 9]), ([8, 2, 8], [5, 6, 7]), (None, 3)]:
         np.testing.assert_array_equal(rows[key], expected[key], strict=True)
     np.testing.assert_array_equal((rows / 255).mean(axis=0), (expected / 255).mean(axis=0))
     assert rows.reshape(-1).max() == 255
+    rows /= 2
+    np.testing.assert_array_equal(rows, expected / 2)
 
 
 def test_damaged_or_replaced_frames_are_noticed(on_disk, tmp_path):

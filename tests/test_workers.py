@@ -5,6 +5,7 @@ import logging
 import os
 
 import gymnasium as gym
+import moody
 import numpy as np
 import pytest
 from toys import SMALL_PPO, STAGE, TARGET
@@ -14,35 +15,7 @@ from onlooker.irl.envs import workers
 from onlooker.irl.envs.actors import random_actor
 from onlooker.irl.envs.workers import Probe, WorkerEnvs
 from onlooker.irl.study import local
-
-LEVEL = 0.0
-
-
-class Moody(gym.Env):
-    """Its episodes differ in length, and only some steps have a number in their info."""
-
-    observation_space = gym.spaces.Box(-9, 9, (2,))
-    action_space = gym.spaces.Box(-1, 1, (1,))
-
-    def __init__(self, fault=None, home=None):
-        self.fault, self.is_away, self.steps = fault, os.getpid() != home, 0
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        return self.np_random.uniform(-1, 1, 2), {}
-
-    def step(self, action):
-        self.steps += 1
-        if self.fault and self.is_away and self.steps == 100:
-            if self.fault == "dies":
-                os.kill(os.getpid(), 9)
-            raise RuntimeError("a loose wire")
-        luck = self.np_random.random()
-        info = {"luck": luck} if luck < 0.3 else {}
-        return np.array([luck, action[0]]), luck + LEVEL, luck < 0.1, False, info
-
-
-gym.register("Moody-v0", Moody, max_episode_steps=7)
+from onlooker.irl.study.commands import _copies
 
 
 @pytest.fixture(autouse=True)
@@ -68,12 +41,26 @@ def test_the_number_of_processes_changes_no_step():
     np.testing.assert_equal(shared, alone)
 
 
-def test_a_task_that_depends_on_this_process_stays_here(monkeypatch, caplog):
-    monkeypatch.setitem(globals(), "LEVEL", 5.0)
+@pytest.mark.parametrize("cause", ["moody.LEVEL has another", "other steps", "changes variables"])
+def test_a_task_that_depends_on_this_process_stays_here(cause, monkeypatch, caplog):
+    rewards, task = [], lambda: gym.wrappers.TransformReward(gym.make("Moody-v0"), change)
+    if "LEVEL" in cause:
+        monkeypatch.setattr(moody, "LEVEL", 5.0)
+    change = {
+        "other steps": lambda reward: np.random.random(),
+        "changes variables": lambda reward: rewards.append(reward) or reward,
+    }.get(cause, float)
     with caplog.at_level(logging.INFO):
-        envs, steps = collected(onlooker.Task("Moody-v0"), 2)
-    assert not isinstance(envs, WorkerEnvs) and steps[-1].min() >= 5
-    assert "the same seed gives other steps there" in caplog.text
+        assert not isinstance(collected(onlooker.Task(task), 2)[0], WorkerEnvs)
+    assert cause in caplog.text
+
+
+def test_jobs_stay_here_if_their_reward_depends_on_this_process(monkeypatch):
+    task = onlooker.Task("Pendulum-v1", {"true_reward": "moody:level"})
+    assert _copies(task, ["__main__:make"]) is _copies(task, [{"policy_net": object}]) is None
+    monkeypatch.setattr(moody, "LEVEL", 5.0)
+    with local.side_by_side(2, None) as jobs, pytest.raises(workers.Unlike, match="LEVEL"):
+        jobs._started(_copies(task, ["ppo", None]), 1)
 
 
 def test_workers_are_started_only_where_they_gain(monkeypatch):

@@ -14,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 from ...errors import OnlookerError, require
 from ..demos import Demos
 from ..files import reading
+from ..frames import pieces
 from ..log import OBSERVED, Log
 from ..reading import Declared, own_kwargs
 from ..spaces import space_to_json, unflatten, width
@@ -134,8 +135,11 @@ def write(demos: Demos, path: Path, target: Path) -> list[str]:
         notes.append("An unknown final observation repeats the one before: see infos['has_next'].")
     inner = np.concatenate([rows[:-1] for rows in episodes])
     following = np.concatenate([rows[1:] for rows in episodes])
-    differs = (demos.next_observations[inner] != demos.observations[following]).any(axis=1)
-    if lost := (differs & demos.has_next[inner]).sum():
+    lost = 0
+    for part in pieces(demos.observations):
+        differs = demos.next_observations[inner[part]] != demos.observations[following[part]]
+        lost += int((differs.any(axis=1) & demos.has_next[inner[part]]).sum())
+    if lost:
         notes.append(f"{lost} next observations differ from the following step's, and are lost.")
     return notes
 

@@ -10,6 +10,7 @@ import time
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from ...demos.spaces import clip_actions, width
 from ...errors import OnlookerError
 from ..command import collecting_warnings
 from ..processes import Channel, Child, Closed
+from ..user_modules import variables
 from .actors import random_actor
 from .base import Envs, Step
 from .info import join_numbers
@@ -41,6 +43,7 @@ class Copies(NamedTuple):
     observation_space: gym.Space
     action_space: gym.Space
     open: Callable[[Sequence[int]], Envs]  # one environment for each seed
+    modules: tuple[str, ...] = ()  # that other work there will import
 
 
 class Probe(NamedTuple):
@@ -49,20 +52,22 @@ class Probe(NamedTuple):
     steps: int
     checksum: int
     seconds: float  # of one step
+    writes: bool = False  # into the variables of a script, which travel with the task
 
     @classmethod
     def of(cls, copies: Copies, steps: int | None = None) -> "Probe":
         act, times = random_actor(copies.action_space, 0), list[float]()
+        before = _packed(copies)
         with closing(copies.open([0])) as envs:
-            checksum = zlib.crc32(obs := envs.reset())
+            checksum = zlib.crc32((obs := envs.reset()).tobytes())
             while len(times) < (steps or _PROBE_STEPS) and (steps or sum(times) < _PROBE_SECONDS):
                 actions = clip_actions(copies.action_space, act(obs, np.zeros(1, bool)))
                 start = time.perf_counter()
                 step = envs.step(actions)
                 times.append(time.perf_counter() - start)
                 for column in (*step[:4], obs := step.observations):
-                    checksum = zlib.crc32(np.ascontiguousarray(column), checksum)
-        return cls(len(times), checksum, float(np.median(times)))
+                    checksum = zlib.crc32(column.tobytes(), checksum)
+        return cls(len(times), checksum, float(np.median(times)), _packed(copies) != before)
 
     def processes(self, count: int, cores: int, steps: float) -> int:
         """How many would take so many `steps` of `count` environments soonest."""
@@ -80,10 +85,11 @@ class Unlike(Exception):
 
 def repeat_probe(child: Child, copies: Copies, probe: Probe) -> None:
     """Ask a `child` that calls `answer_probe`. Then `check_probe` awaits its answer."""
-    try:
-        child.send((cloudpickle.dumps(copies), probe))
-    except Exception as error:
-        raise Unlike(f"it cannot be sent there ({error})") from error
+    if probe.writes:
+        raise Unlike("it changes variables of your script")
+    if not (packed := _packed(copies)):
+        raise Unlike("it cannot be pickled")
+    child.send((packed, probe))
 
 
 def answer_probe(channel: Channel) -> Copies:
@@ -92,21 +98,34 @@ def answer_probe(channel: Channel) -> Copies:
         copies = cloudpickle.loads(sent)
         with collecting_warnings(quiet=True):
             is_same = Probe.of(copies, probe.steps).checksum == probe.checksum
+        for name in copies.modules:
+            import_module(name)
     except Exception as error:
-        channel.send(f"it cannot be made there ({error})")
+        channel.send((f"it cannot be made there ({error})", {}))
         raise Closed from None
-    channel.send(None if is_same else "the same seed gives other steps there")
+    channel.send((None if is_same else "the same seed gives other steps there", variables()))
     return copies
 
 
 def check_probe(child: Child) -> None:
     """A task may depend on this process, through a global variable or a global generator."""
     try:
-        cause = child.receive()
+        cause, theirs = child.receive()
     except Closed:
-        cause = child.cause_of_death()
+        raise Unlike(child.cause_of_death()) from None
+    for module, ours in variables().items():
+        for name in ours if module in theirs else ():
+            if ours[name] != theirs[module].get(name):
+                raise Unlike(f"{module}.{name} has another value there")
     if cause:
         raise Unlike(cause)
+
+
+def _packed(copies: Copies) -> bytes | None:
+    try:
+        return cloudpickle.dumps(copies)
+    except Exception:  # a user's factory may hold anything
+        return None
 
 
 class WorkerEnvs:

@@ -65,7 +65,8 @@ def record_policy(
             part = as_demos(rollout, task, features).select(wanted)
             observed: Any = {name: getattr(part, name) for name in OBSERVED}
             if all(has_frames(rows, space) for rows in observed.values()):
-                part = replace(part, **{name: writer.add(rows) for name, rows in observed.items()})
+                observed = {name: writer.add(rows) for name, rows in observed.items()}
+                part = replace(part, **observed)
             parts.append(part)
             if (succeeded := succeeding_steps(rollout)) is not None:
                 successes.append(rollout.episode[succeeded & wanted])

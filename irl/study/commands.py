@@ -1,6 +1,7 @@
 """`run` and `study`: plan, do what is missing, and report."""
 
 import json
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import is_dataclass
 from functools import partial
@@ -14,6 +15,7 @@ from ...errors import OnlookerError, require, unknown
 from ..checks.settings import CheckSettings
 from ..command import command
 from ..envs.task import Task, TaskSettings, TaskSource
+from ..envs.workers import Copies
 from ..feature_choice import Features
 from ..fingerprints import code_of, objects_as_given
 from ..later_settings import later_settings
@@ -104,9 +106,8 @@ def run(
         may_change=(),
         later_settings=later,
     ) as folder:
-        # What a user's object keeps of its own work would be lost in another process.
-        is_named = _is_plain([learner, chosen, features, settings])
-        copies = group.task._backend.copies() if is_named else None
+        text = task if isinstance(task, str) else None
+        copies = _copies(group.task, [text, learner, chosen, features, settings])
         workers = partial(side_by_side, runtime.threads, copies)
         return _carry_out(plan, folder, group.task.name, workers, tensorboard)
 
@@ -208,11 +209,16 @@ def _route(
     return shared, per_method
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether it holds only numbers and names, none of which is of the running script."""
-    if isinstance(value, Mapping | list | tuple):
-        return all(map(_is_plain, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, str | int | float | None) and not str(value).startswith("__main__:")
+def _copies(task: Task, given: list[Any]) -> Copies | None:
+    """None if an object is `given`: what it keeps of its work would be lost in another process."""
+    parts = [*given, task.settings.true_reward]
+    for part in parts:
+        if isinstance(part, Mapping | list | tuple):
+            parts += part.values() if isinstance(part, Mapping) else part
+        elif not isinstance(part, str | int | float | None) or str(part).startswith("__main__:"):
+            return None
+    named = {part.partition(":")[0] for part in parts if isinstance(part, str) and ":" in part}
+    return task._backend.copies()._replace(modules=tuple(named & sys.modules.keys()))
 
 
 def _recorded(plan: Plan) -> dict[str, Any]:

@@ -142,9 +142,9 @@ class Group:
         return _share(self.observer_given, TaskSettings) if self.is_transfer else self.task_given
 
     def _transfer_notes(self) -> list[str]:
+        check_spaces("The learner", self.task, "the observer's task", self.observer_task)
         if not self.is_transfer:
             return []
-        check_spaces("The learner", self.task, "the observer's task", self.observer_task)
         old, new = (as_json(each.settings) for each in (self.task, self.observer_task))
         changes = ", ".join(f"{name} = {new[name]}" for name in new if new[name] != old[name])
         note = (

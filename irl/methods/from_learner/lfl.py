@@ -14,7 +14,7 @@ observations are screened; and r is shifted, so that neither stalling nor failin
 """
 
 from itertools import pairwise
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -29,7 +29,7 @@ from ...models.action_units import ActionUnits
 from ...models.distributions import Categorical, Gaussian
 from ...models.modules import FlatModule
 from ...models.networks import network_for
-from ...models.normalizer import Normalizer
+from ...models.normalizer import Normalizer, ScaledRows
 from ...models.policy import Policy
 from ...models.reward import LogProbabilityReward
 from ...runtime import Runtime, limit_threads, progress
@@ -133,14 +133,15 @@ class LfL:
     ) -> Batch:
         stage = stage.select(stage.has_next | stage.terminated)
         columns = (
-            start.normalizer(stage.observations),
+            start.normalizer.lazily(stage.observations),
             units.inverse.actions(start.targets(stage.actions)),
-            start.normalizer(stage.next_observations),
+            start.normalizer.lazily(stage.next_observations),
             self.gamma * ~stage.terminated,
             # A density grows by the factor by which its variable is divided.
             self.targets(stage, policy, improved) + self.alpha * np.log(units.scale).sum(),
         )
-        batch = Batch(*(torch.tensor(c, dtype=torch.float32, device=device) for c in columns))
+        held: list[Any] = [c if isinstance(c, ScaledRows) else _tensor(c, device) for c in columns]
+        batch = Batch(*held)
         return batch._replace(actions=batch.actions.long()) if start.discrete else batch
 
     def _fit_reward(
@@ -155,7 +156,10 @@ class LfL:
         def sample(steps: Batch) -> Batch:
             rows = rng.integers(len(steps.targets), size=self.batch_size)
             index = torch.as_tensor(rows, device=runtime.device)
-            return Batch(*(column[index] for column in steps))
+            return Batch._make(
+                _tensor(c[rows], runtime.device) if isinstance(c, ScaledRows) else c[index]
+                for c in steps
+            )
 
         with progress("Fitting lfl", self.gradient_steps) as advance:
             for step in range(self.gradient_steps):
@@ -174,6 +178,10 @@ class LfL:
             raise OnlookerError("lfl diverged to NaN. Lower its learning_rate.")
         reward.sync()
         return policy, loss.item()
+
+
+def _tensor(column: np.ndarray, device: str) -> Tensor:
+    return torch.tensor(column, dtype=torch.float32, device=device)
 
 
 def _standard_units(demos: Demos) -> ActionUnits:

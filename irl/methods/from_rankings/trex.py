@@ -197,8 +197,8 @@ class TREX:
         seen = np.arange(snippets.length)[::-stride][::-1]
         with seeded(runtime.seed, device), progress("Fitting trex", self.gradient_steps) as advance:
             for _ in range(self.gradient_steps):
-                chosen = snippets.pairs(self.batch_size, rng).reshape(-1, snippets.length)
-                chosen = chosen[:, seen].ravel()
+                pairs = snippets.pairs(self.batch_size, rng).reshape(-1, snippets.length)
+                chosen = pairs[:, seen].ravel()
                 batch = Transitions._make([*(column[chosen] for column in steps[:4]), {}])
                 rewards = model(torch.from_numpy(model.rows(batch)).to(device))
                 size = sum(each.square().sum() for each in model.optimizer.parameters)
