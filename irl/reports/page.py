@@ -18,6 +18,13 @@ _REWARD_PARTS = ("segments", "segment_correlation", "terms", "in_words", "heat_m
 
 
 def render_page(results: dict[str, Any]) -> bytes:
+    """Of a run, a study or an offline training."""
+    template = "report.html" if "groups" in results else "offline.html"
+    return render(template, results, pens=assign_pens(results.get("groups", [])), segment=SEGMENT)
+
+
+def render(template: str, results: dict[str, Any], **names: Any) -> bytes:
+    """A template that extends base.html, which shows the kind, name, settings and versions."""
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -29,10 +36,8 @@ def render_page(results: dict[str, Any]) -> bytes:
         number=_number, share=_share, embedded=_embedded, leaves=_leaves, seed_entries=seed_entries
     )
     templates.tests.update(in_gap=has_gap, rewarded=_has_reward)
-    template = templates.get_template("report.html" if "groups" in results else "offline.html")
-    pens = assign_pens(results.get("groups", []))
     try:
-        page = template.render(results=results, pens=pens, plots=plots, segment=SEGMENT)
+        page = templates.get_template(template).render(results=results, plots=plots, **names)
     except UndefinedError as error:
         # The same kind of error as a key that Python code misses, so that callers need know one.
         raise LookupError(error.message) from error

@@ -1,47 +1,18 @@
-"""The report's figures. They are drawn without pyplot, so they need no display."""
+"""The figures on the page of a run, a study or an offline training."""
 
-import io
 import math
-import textwrap
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import style
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from .drawing import MUTED, WIDTH, label_text, line_style, new_figure, saved
 from .palette import Pen, Pens, assign_pens
 from .tables import Agent, Group, curve_points, first_step
 
-_MUTED = "#595959"
-_STYLE = {
-    "text.parse_math": False,  # a name such as $x$ is not a formula
-    "font.size": 10,
-    "font.sans-serif": ["DejaVu Sans", "Verdana"],
-    "svg.fonttype": "none",  # the browser sets the text, in any script
-    "svg.hashsalt": "onlooker",  # the same results give the same file
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": "#b0b0b0",
-    "axes.labelcolor": _MUTED,
-    "axes.titlelocation": "left",
-    "axes.titleweight": "bold",
-    "axes.titlesize": 11,
-    "axes.formatter.useoffset": False,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "grid.color": "#ededed",
-    "xtick.color": _MUTED,
-    "ytick.color": _MUTED,
-    "figure.constrained_layout.use": True,
-}
-# Narrow enough that the text can be read when a figure is as wide as a phone.
-_WIDTH = 4.8
 _FAR_BEHIND = -1.0
 _ROLES = ("learner", "observer", "offline", "oracle", "control")
 
@@ -55,19 +26,19 @@ def overview_png(groups: Sequence[Group]) -> bytes:
     rows = math.ceil(count / columns)
     width, height = (7.6, 4.0) if count == 1 else (4.4 * columns, 3.3 * rows)
     keys = sorted(pens, key=lambda key: _ROLES.index(key[0]))
-    labels = [_label(name, 36) for _, name in keys]
+    labels = [label_text(name, 36) for _, name in keys]
     # Estimates in inches. In one row each entry has its own width, and in several the widest's.
     entries = [0.8 + 0.085 * min(len(label), 36) for label in labels] or [1.0]
     across = len(entries) if sum(entries) < width else int(width / max(entries))
     legend_rows = math.ceil(len(entries) / across)
-    with _figure(width, height + 0.25 * legend_rows) as figure:
+    with new_figure(width, height + 0.25 * legend_rows) as figure:
         for number, group in enumerate(shown, 1):
             axes = figure.add_subplot(rows, columns, number)
             _draw_curves(axes, group, pens)
-            axes.set_title(_label(group["title"], int(9 * width / columns)), pad=17)
+            axes.set_title(label_text(group["title"], int(9 * width / columns)), pad=17)
         if shown:
             legend = figure.legend(
-                [Line2D([], [], **_line(pens[key])) for key in keys],
+                [Line2D([], [], **line_style(pens[key])) for key in keys],
                 ["name"] * len(keys),
                 loc="outside lower center",
                 ncols=math.ceil(len(keys) / legend_rows),
@@ -78,30 +49,30 @@ def overview_png(groups: Sequence[Group]) -> bytes:
             for text, label in zip(legend.get_texts(), labels, strict=True):
                 text.set_text(label)
         else:
-            figure.text(0.5, 0.5, "No agent finished", ha="center", color=_MUTED)
-        return _saved(figure, "png", dpi=160 if count <= 6 else 100)
+            figure.text(0.5, 0.5, "No agent finished", ha="center", color=MUTED)
+        return saved(figure, "png", dpi=160 if count <= 6 else 100)
 
 
 def curves_svg(group: Group, pens: Pens) -> bytes:
-    with _figure(_WIDTH, 3.3) as figure:
+    with new_figure(WIDTH, 3.3) as figure:
         _draw_curves(figure.add_subplot(), group, pens)
-        return _saved(figure, "svg")
+        return saved(figure, "svg")
 
 
 def gaps_svg(agents: Sequence[Agent], pens: Pens) -> bytes:
     """Gap closed of each of `agents`: its mean, its interquartile mean and its seeds."""
-    with _figure(_WIDTH, 0.9 + 0.55 * len(agents)) as figure:
+    with new_figure(WIDTH, 0.9 + 0.55 * len(agents)) as figure:
         axes = figure.add_subplot()
         for row, agent in enumerate(agents):
             gap, colour = agent["gap_closed"], pens[agent["role"], agent["name"]].colour
             if gap is None:
-                axes.text(0.5, row, "undefined", ha="center", va="center", color=_MUTED)
+                axes.text(0.5, row, "undefined", ha="center", va="center", color=MUTED)
                 continue
             if agent["role"] == "control" and gap["mean"] < _FAR_BEHIND:
                 # On the same scale, a random policy would squeeze the observers into a corner.
                 text = f"← {gap['mean']:.2f}".replace("-", "−")
                 edge = axes.get_yaxis_transform()
-                axes.text(0.03, row, text, transform=edge, va="center", color=_MUTED)
+                axes.text(0.03, row, text, transform=edge, va="center", color=MUTED)
                 axes.update_datalim([(_FAR_BEHIND / 2, row)])
                 continue
             seeds = gap["per_seed"]
@@ -117,53 +88,53 @@ def gaps_svg(agents: Sequence[Agent], pens: Pens) -> bytes:
                     axes.plot(interval, [y, y], color=colour)
                 axes.plot(value, y, color=colour, **marker)
         for share, role in enumerate(("learner", "oracle")):
-            pen = next((pen for key, pen in pens.items() if key[0] == role), Pen(_MUTED, (), 1))
-            axes.axvline(share, **_line(pen._replace(width=1)), zorder=1)
+            pen = next((pen for key, pen in pens.items() if key[0] == role), Pen(MUTED, (), 1))
+            axes.axvline(share, **line_style(pen._replace(width=1)), zorder=1)
         axes.update_datalim([(0, 0), (1, 0)])
         axes.autoscale_view()
-        axes.set_yticks(range(len(agents)), [_label(agent["name"], 16) for agent in agents])
+        axes.set_yticks(range(len(agents)), [label_text(agent["name"], 16) for agent in agents])
         axes.set(ylim=(len(agents) - 0.45, -0.55), xlabel="gap closed (0: learner, 1: oracle)")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.tick_params(axis="y", length=0, labelcolor="black")
         axes.grid(False, axis="y")
         axes.spines["left"].set_visible(False)
-        return _saved(figure, "svg")
+        return saved(figure, "svg")
 
 
 def segments_svg(segments: Sequence[Sequence[float]], pen: Pen) -> bytes:
     true, recovered = np.array(segments, float).T
-    with _figure(_WIDTH, 3.3) as figure:
+    with new_figure(WIDTH, 3.3) as figure:
         axes = figure.add_subplot(xlabel="true reward", ylabel="recovered reward")
         axes.plot(true, recovered, "o", color=pen.colour, alpha=0.45, markersize=4, mew=0)
         axes.locator_params(nbins=6)
-        return _saved(figure, "svg")
+        return saved(figure, "svg")
 
 
 def column_svg(log: Sequence[dict[str, Any]], column: str, level: float | None) -> bytes:
     """One column of an offline training's log, and a `level` to compare it with."""
     points = np.array([(row["steps"], row[column]) for row in log if row.get(column) is not None])
-    with _figure(_WIDTH, 2.8) as figure:
+    with new_figure(WIDTH, 2.8) as figure:
         axes = figure.add_subplot(xlabel="gradient steps")
         axes.plot(*points.T, "o-", color="#0072b2", markersize=3, clip_on=False)
         if level is not None:
-            axes.axhline(level, color=_MUTED, linestyle="--", linewidth=1)
+            axes.axhline(level, color=MUTED, linestyle="--", linewidth=1)
         axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.locator_params(nbins=6)
-        return _saved(figure, "svg")
+        return saved(figure, "svg")
 
 
 def heat_map_svg(heat_map: dict[str, Any], label: str = "recovered reward") -> bytes:
     values = np.ma.masked_invalid(np.array(heat_map["values"], float))
-    with _figure(_WIDTH, 3.7) as figure:
+    with new_figure(WIDTH, 3.7) as figure:
         axes = figure.add_subplot(
-            xlabel=_label(heat_map["x_label"], 44), ylabel=_label(heat_map["y_label"], 36)
+            xlabel=label_text(heat_map["x_label"], 44), ylabel=label_text(heat_map["y_label"], 36)
         )
         axes.grid(False)
         axes.locator_params(nbins=5)
         mesh = axes.pcolormesh(heat_map["x"], heat_map["y"], values, rasterized=True)
         figure.colorbar(mesh, label=label).outline.set_visible(False)
-        return _saved(figure, "svg", dpi=150)
+        return saved(figure, "svg", dpi=150)
 
 
 def _draw_curves(axes: Axes, group: Group, pens: Pens) -> None:
@@ -181,9 +152,13 @@ def _draw_curves(axes: Axes, group: Group, pens: Pens) -> None:
             steps = start + steps[known]
             marker = "o" if len(steps) == 1 else ""
             axes.fill_between(steps, low[known], high[known], color=pen.colour, alpha=0.14, lw=0)
-            axes.plot(steps, mean[known], **_line(pen), marker=marker, zorder=layer, clip_on=False)
+            axes.plot(
+                steps, mean[known], **line_style(pen), marker=marker, zorder=layer, clip_on=False
+            )
         elif agent["mean_return"] is not None:
-            axes.axhline(agent["mean_return"], **_line(pen._replace(width=1.3)), zorder=layer - 0.5)
+            axes.axhline(
+                agent["mean_return"], **line_style(pen._replace(width=1.3)), zorder=layer - 0.5
+            )
             axes.update_datalim([(0, agent["mean_return"])])
     axes.autoscale_view()
     if handover:
@@ -206,33 +181,6 @@ def _mark_handover(axes: Axes, step: int) -> None:
             xycoords=("data", "axes fraction"),
             textcoords="offset points",
             ha=side,
-            color=_MUTED,
+            color=MUTED,
             fontsize=9,
         )
-
-
-def _line(pen: Pen) -> dict[str, Any]:
-    dashes = (0, pen.dashes) if pen.dashes else "solid"
-    return {"color": pen.colour, "linestyle": dashes, "linewidth": pen.width}
-
-
-def _label(name: str, width: int) -> str:
-    """At most two lines, without the control characters that SVG forbids."""
-    printable = "".join(sign if sign.isprintable() else " " for sign in name)
-    lines = textwrap.wrap(printable, width)
-    return "\n".join(lines[:2]) + ("…" if len(lines) > 2 else "")
-
-
-@contextmanager
-def _figure(width: float, height: float) -> Iterator[Figure]:
-    # "default" sets aside the user's matplotlibrc, which might send names through LaTeX.
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        yield Figure(figsize=(width, height))
-
-
-def _saved(figure: Figure, kind: str, dpi: int = 100) -> bytes:
-    content = io.BytesIO()
-    undated = {"Date": None} if kind == "svg" else None
-    figure.savefig(content, format=kind, dpi=dpi, metadata=undated)
-    return content.getvalue()
