@@ -103,7 +103,7 @@ def run(**options: Any) -> None:
 @click.argument("task")
 @_together(out, learner, features)
 @click.option("--policy", metavar="POLICY", help="Record this finished policy as expert data.")
-@_together(episodes, stochastic, network, trust_pickle, training)
+@_together(episodes, stochastic, network, trust_pickle, tensorboard, training)
 def record(**options: Any) -> None:
     """Record an agent while it learns, or a finished policy."""
     _call("record", options)
@@ -116,7 +116,7 @@ def record(**options: Any) -> None:
 @click.option("--expert", metavar="POLICY", help="The policy that dagger asks.")
 @click.option("--steps", type=int, help="In the simulator.  [default: the method's own]")
 @_together(features, task, network, seed, threads, device, resume, force, trust_pickle)
-@_together(progress, settings, as_json)
+@_together(tensorboard, progress, settings, as_json)
 def recover(**options: Any) -> None:
     """Recover a reward and a clone from demos.
 
@@ -146,7 +146,7 @@ def check(**options: Any) -> None:
     help="A folder, module:function, true or constant.  [default: true]",
 )
 @click.option("--init", metavar="POLICY", help="Start from this policy, such as a clone.")
-@_together(learner, features, network, trust_pickle, training)
+@_together(learner, features, network, trust_pickle, tensorboard, training)
 def train(**options: Any) -> None:
     """Train an agent on a recovered, true or constant reward."""
     _call("train", options)
@@ -172,7 +172,8 @@ def evaluate(**options: Any) -> None:
 @click.option("--reward", metavar="DIR", help="Label the demos with this recovered reward.")
 @click.option("--task", metavar="TASK", help="Evaluate on this task while training.")
 @click.option("--steps", type=int, help="Gradient steps.  [default: 30000]")
-@_together(features, network, seed, threads, device, resume, force, progress, settings, as_json)
+@_together(features, network, seed, threads, device, resume, force)
+@_together(tensorboard, progress, settings, as_json)
 def offline(**options: Any) -> None:
     """Improve on demos with no simulator."""
     _call("offline", options)
@@ -228,6 +229,7 @@ def export(**options: Any) -> None:
 @click.option("--scheduler", metavar="ADDRESS", help="Use a Dask cluster that you started.")
 @click.option("--threads", type=int, help="Cores for each job.  [default: 1]")
 @_flag("--resume", "Continue the work in --out, as a study does anyway.")
+@_flag("--dry-run", "Show the jobs and which are done, and do none.")
 @_together(device, force, tensorboard, trust_pickle, network, progress, as_json)
 def study(**options: Any) -> None:
     """Run tasks × learners × methods × seeds from a TOML file."""
@@ -253,6 +255,9 @@ def _call(name: str, options: dict[str, Any]) -> None:
     """Call the public function `name`. Options that were not given keep its defaults."""
     wants_json = options.pop("as_json")
     given = {key: value for key, value in options.items() if value is not None and value != ()}
+    for flag in ("dry_run", "tensorboard"):
+        if given.get(flag) is False:
+            del given[flag]
     if given.get("threads", 0) > 0:
         # The libraries size their thread pools as they are imported.
         for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
