@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .demos.demos import Demos
     from .errors import OnlookerError
+    from .irl.analysis import compare, explain
     from .irl.catalog import list_names
     from .irl.checking import check
     from .irl.envs.rollout import Rollout, Runner
@@ -62,8 +63,10 @@ _EXPORTS = {
     "TorchReward": "irl.models.torch_reward:TorchReward",
     "VecRewardWrapper": "irl.wrappers.vectorized:VecRewardWrapper",
     "check": "irl.checking:check",
+    "compare": "irl.analysis:compare",
     "estimate": "irl.estimation:estimate",
     "evaluate": "irl.evaluation:evaluate",
+    "explain": "irl.analysis:explain",
     "export": "irl.exchange:export",
     "import_demos": "irl.exchange:import_demos",
     "inspect": "irl.inspection:inspect",
@@ -103,8 +106,10 @@ __all__ = [
     "TorchReward",
     "VecRewardWrapper",
     "check",
+    "compare",
     "estimate",
     "evaluate",
+    "explain",
     "export",
     "import_demos",
     "inspect",

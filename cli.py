@@ -137,6 +137,29 @@ def check(**options: Any) -> None:
     _call("check", options)
 
 
+analysis = _together(
+    click.option("--demos", required=True, metavar="DEMOS", help="The steps to look at."),
+    click.option("--out", metavar="DIR", help="Write a page, tables and figures to this folder."),
+    *(task, features, network, seed, force, progress, settings, as_json),
+)
+
+
+@main.command()
+@click.argument("rewards", nargs=-1, required=True)
+@analysis
+def compare(**options: Any) -> None:
+    """Measure how far apart rewards are. The demos' own is called true."""
+    _call("compare", options, options.pop("rewards"))
+
+
+@main.command()
+@click.argument("reward")
+@analysis
+def explain(**options: Any) -> None:
+    """Show which inputs a reward depends on, and how."""
+    _call("explain", options)
+
+
 @main.command()
 @click.argument("task")
 @out
@@ -232,12 +255,13 @@ def export(**options: Any) -> None:
 @_flag("--dry-run", "Show the jobs and which are done, and do none.")
 @_together(device, force, tensorboard, trust_pickle, network, progress, as_json)
 def study(**options: Any) -> None:
-    """Run tasks × learners × methods × seeds from a TOML file."""
+    """Run tasks × learners × methods × seeds, and any sweep, from a TOML file."""
     _call("study", options)
 
 
 @main.command()
 @click.argument("folder", metavar="DIR")
+@_flag("--paper", "Also write every table as LaTeX and CSV, and every figure as PDF and SVG.")
 @_together(tensorboard, as_json)
 def report(**options: Any) -> None:
     """Write the page and tables of a run, study or offline training again."""
@@ -251,13 +275,10 @@ def list_names(**options: Any) -> None:
     _call("list", options)
 
 
-def _call(name: str, options: dict[str, Any]) -> None:
+def _call(name: str, options: dict[str, Any], *arguments: Any) -> None:
     """Call the public function `name`. Options that were not given keep its defaults."""
     wants_json = options.pop("as_json")
     given = {key: value for key, value in options.items() if value is not None and value != ()}
-    for flag in ("dry_run", "tensorboard"):
-        if given.get(flag) is False:
-            del given[flag]
     if given.get("threads", 0) > 0:
         # The libraries size their thread pools as they are imported.
         for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -269,7 +290,7 @@ def _call(name: str, options: dict[str, Any]) -> None:
 
     try:
         with showing_messages(logging.getLogger(__package__)) as shown:
-            result = getattr(import_module(__package__), name)(**given)
+            result = getattr(import_module(__package__), name)(*arguments, **given)
     except OnlookerError as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:

@@ -14,6 +14,7 @@ nav:
   - which-method.md
   - Guides:
       - check.md
+      - analysis.md
       - python.md
       - data.md
       - own-task.md
@@ -23,6 +24,7 @@ nav:
       - outside-algorithms.md
       - own-script.md
       - studies.md
+      - sweeps.md
       - cluster.md
       - export.md
       - from-imitation.md
@@ -37,6 +39,7 @@ nav:
       - grid.md
   - Details:
       - commands.md
+      - logs.md
       - speed.md
       - reports.md
       - files.md

@@ -2,7 +2,7 @@
 
     python benchmarks/estimates.py [PATTERN]
 
-The half-trained logs need the policies of offline.py. Seeds 1 and 101 served for tuning.
+The half-trained logs need the policies of offline.py. Seeds 1, 11 and 101 served for tuning.
 """
 
 import json
@@ -15,7 +15,7 @@ from tools import RESULTS, RUNS, run_cells
 import onlooker
 from onlooker.irl.offline.estimate import EstimateSettings, ReturnEstimator
 
-SEED = 11
+SEED = 13
 LEARNERS = {
     "Pendulum-v1": 327_680,
     "CartPole-v1": 65_536,
@@ -25,7 +25,7 @@ LEARNERS = {
     "LunarLander-v3": 163_840,
 }
 HALF_TRAINED = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5")
-OFFLINE = ("td3-bc", "iql", "klac at 0.08")
+OFFLINE = ("td3-bc", "bopah", "klac at 0.08")
 NEIGHBOURS = ("half-6", "half-2", "half+2", "half+6", "half+20")
 KEPT = ("estimated_return", "estimated_interval", "verdict", "reliable", "estimator")
 

@@ -9,10 +9,11 @@ import numpy as np
 from gymnasium import spaces
 
 from ..errors import OnlookerError, unknown
-from .assemble import assemble, noting_unused
+from .assemble import assemble
 from .demos import Demos
 from .log import Log, Nested, as_arrays, episode_steps, length
 from .reading import STACKED, KnownTask, ReadSettings
+from .selection import as_asked
 from .stacks import is_time_first
 
 
@@ -38,7 +39,7 @@ def from_arrays(
         log = Log.of_episodes(_by_episode(given, space))
     log.observation_space, log.action_space, log.clipped = space, action_space, clipped
     used = {"max_gigabytes"}
-    return noting_unused(assemble(log, known, settings, used), settings, used)
+    return as_asked(assemble(log, known, settings, used), settings, used)
 
 
 def _plain(values: Any) -> Any:

@@ -1,7 +1,7 @@
 """From a log's loose arrays to Demos: check what is there, infer the rest, and say so."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -71,6 +71,7 @@ def assemble(
         stage=np.zeros(log.steps, np.int64) if log.stage is None else _counted(log.stage),
         rewards=log.rewards,
         features=np.stack(features, axis=1) if features else None,
+        observation_names=log.observation_names,
         feature_names=tuple(log.features),
         feature_map=log.feature_map,
         observation_space=space,
@@ -104,20 +105,13 @@ def for_task(demos: Demos, task: TaskLike) -> Demos:
             name: flat_rows(name, _parts(demos, name, wanted, notes), wanted, task.name, notes)
             for name in OBSERVED
         }
-        demos = replace(demos, observation_space=wanted, **rows)
+        demos = replace(demos, observation_space=wanted, observation_names=(), **rows)
     return with_notes(demos, notes)
 
 
 def with_notes(demos: Demos, notes: Iterable[str]) -> Demos:
     joined = tuple(dict.fromkeys([*demos.notes, *notes]))
     return demos if joined == demos.notes else replace(demos, notes=joined)
-
-
-def noting_unused(demos: Demos, settings: ReadSettings, used: Collection[str] = ()) -> Demos:
-    """With a note on the reading settings that were given and had no say."""
-    unused = [name for name in settings.changed() if name not in used]
-    note = f"These settings have no effect on this data, and were ignored: {', '.join(unused)}."
-    return with_notes(demos, [note] if unused else [])
 
 
 def _adopted(demos: Demos, task: TaskLike) -> Demos:
@@ -139,6 +133,8 @@ def _adopted(demos: Demos, task: TaskLike) -> Demos:
         only_steps=True,
         notes=notes,
     )
+    if not isinstance(demos.observation_space, spaces.Dict):  # whose parts may change places
+        log.observation_names = demos.observation_names
     if len(notes) == len(demos.notes):  # so its bounds were not inferred
         log.observation_space = demos.observation_space
         log.action_space = demos.action_space if demos.has_actions else None

@@ -12,6 +12,8 @@ from gymnasium import spaces
 from ..errors import OnlookerError
 from ..features import Transitions
 from .frames import FrameRows, concatenated, selected
+from .naming import usual_names
+from .notebook import data_frame, fields_html
 from .origin import Origin
 from .spaces import Choices, action_shape, clip_actions, describe, width
 
@@ -53,6 +55,7 @@ class Demos:
     action_space: spaces.Space
     features: np.ndarray | None = None  # (N, len(feature_names))
     rewards: np.ndarray | None = None  # (N,) the true reward
+    observation_names: tuple[str, ...] = ()  # one a column; by default the task's or a Dict's
     feature_names: tuple[str, ...] = ()
     feature_map: str | None = None  # what computed the features; None for columns of a file
     task: str | None = None
@@ -67,6 +70,9 @@ class Demos:
     def __post_init__(self) -> None:
         if not len(self.observations):
             raise OnlookerError("The demos hold no steps. Record at least one.")
+        if len(self.observation_names) != width(self.observation_space):
+            usual = usual_names(self.observation_space, self.task, self.env_kwargs)
+            object.__setattr__(self, "observation_names", usual)
         row_shapes = {
             "observations": (width(self.observation_space),),
             "next_observations": (width(self.observation_space),),
@@ -138,6 +144,29 @@ class Demos:
 
     def __repr__(self) -> str:
         return f"Demos(steps={self.steps}, episodes={self.episodes}, stages={self.stages})"
+
+    def _repr_html_(self) -> str:
+        return fields_html(self.summary() | {"observation_names": list(self.observation_names)})
+
+    def to_dataframe(self) -> Any:
+        """One row a step, as a pandas DataFrame with a column for each named observation."""
+        rows = self.actions.reshape(self.steps, -1)
+        parts = [(name, getattr(self, name)) for name in ("episode", "stage")]
+        parts += zip(self.column_names, np.asarray(self.observations).T, strict=True)
+        parts += [(f"action[{i}]", column) for i, column in enumerate(rows.T)]
+        if self.features is not None:
+            parts += zip(self.feature_names, self.features.T, strict=True)
+        parts += [("reward", self.rewards)] * (self.rewards is not None)
+        parts += [(name, getattr(self, name)) for name in ("terminated", "truncated")]
+        frame = data_frame(dict(enumerate(column for _, column in parts)))
+        return frame.set_axis([name for name, _ in parts], axis="columns")
+
+    @property
+    def column_names(self) -> tuple[str, ...]:
+        """`observation_names`, or else obs[0], obs[1] and so on."""
+        return self.observation_names or tuple(
+            f"obs[{i}]" for i in range(width(self.observation_space))
+        )
 
     @property
     def origin(self) -> Origin:

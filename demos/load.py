@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ..errors import OnlookerError
-from .assemble import assemble, for_task, noting_unused
+from .assemble import assemble, for_task
 from .demos import Demos
 from .files import reading
 from .folders import MANIFEST
@@ -30,9 +30,10 @@ from .formats import (
 from .formats.source import Source, Unnamed, refuse_pointer
 from .log import Log
 from .reading import ReadSettings, TaskLike
+from .selection import as_asked
 from .store import read_store
 
-__all__ = ["FORMATS", "ReadSettings", "TaskLike", "noting_unused", "read_demos"]
+__all__ = ["FORMATS", "ReadSettings", "TaskLike", "read_demos"]
 
 # The first that recognises a path reads it.
 _READERS: dict[str, tuple[ModuleType, str]] = {
@@ -95,6 +96,7 @@ def read_with_format(
             with reading(path):
                 name, log = _read(path, task, settings, used)
                 demos = assemble(log, task, settings, used)
+        demos = as_asked(demos, settings, used)
     except OnlookerError as error:
         _refuse_pointers(path)
         if str(error).startswith(str(path)):
@@ -102,7 +104,7 @@ def read_with_format(
         raise OnlookerError(f"{path}: {error}") from error
     folder = minari.data_folder(path) if name == "minari" else None
     read = folder if folder and path.is_file() else path
-    return name, replace(noting_unused(demos, settings, used), sources=(read.resolve(),))
+    return name, replace(demos, sources=(read.resolve(),))
 
 
 def _read(

@@ -64,6 +64,7 @@ class Log:
 
     observation_space: spaces.Space | None = None
     action_space: spaces.Space | None = None
+    observation_names: tuple[str, ...] = ()
     task: str | None = None
     env_kwargs: dict[str, Any] | None = None
     time_limit: int | None = None

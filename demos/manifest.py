@@ -13,7 +13,8 @@ from ..errors import OnlookerError
 from .files import read_json, reading
 
 MANIFEST = "onlooker.json"
-KINDS = ("demos", "recovery", "check", "training", "offline", "run", "study")
+KINDS: tuple[str, ...] = ("demos", "recovery", "check", "training", "offline", "run", "study")
+KINDS += ("comparison", "explanation")
 EACH_STAGE = "stages/??????/"
 _PACKAGES = "onlooker gymnasium mujoco numba numpy scikit-learn stable-baselines3 torch"
 

@@ -19,6 +19,10 @@ _CHOICES = {
     "axes": (STACKED, PARALLEL, FLAT),
     "dummy_action": ("first", "last", "neither"),
 }
+_POSITIVE = (
+    *("discrete_actions", "episode_steps", "max_gigabytes", "interleaved_envs"),
+    *("stage_steps", "log_steps", "n_demos"),
+)
 
 
 class TaskLike(Protocol):
@@ -113,9 +117,13 @@ class ReadSettings:
     dummy_action: str | None = None  # which of each episode's actions is one; by default inferred
     interleaved_envs: int | None = None  # how many environments take turns, one row each
     rows_are_steps: bool | None = None  # true takes no row for padding, a reset or a seam
+    observation_names: tuple[str, ...] = ()  # one for each column of an observation
+    stage_steps: int | None = None  # cuts a log that marks no stages into stages of this size
+    log_steps: int | None = None  # only so many of the first steps are used, in whole stages
+    n_demos: int | None = None  # only so many of the first episodes are used
 
     def __post_init__(self) -> None:
-        for name in ("discrete_actions", "episode_steps", "max_gigabytes", "interleaved_envs"):
+        for name in _POSITIVE:
             value = getattr(self, name)
             if value is not None and value <= 0:
                 raise OnlookerError(f"The setting {name} must be above 0, not {value}.")

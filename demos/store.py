@@ -15,6 +15,7 @@ from .files import PARTIAL, read_arrays, reading, write_arrays
 from .folders import TRANSITIONS, read_manifest
 from .frames import FRAMES, FrameFiles, FrameRows, concatenated, has_frames, writing_frames
 from .layout import unpack_rows
+from .naming import usual_names
 from .spaces import space_from_json, space_to_json
 
 _OBSERVED = ("observations", "next_observations")
@@ -48,6 +49,10 @@ def writing_stage(folder: Path, index: int, demos: Demos) -> Iterator[Path]:
         "observation_space": space_to_json(demos.observation_space),
         "action_space": space_to_json(demos.action_space),
     }
+    if demos.observation_names != usual_names(
+        demos.observation_space, demos.task, demos.env_kwargs
+    ):
+        header["observation_names"] = demos.observation_names
     try:
         if all(has_frames(columns[name], demos.observation_space) for name in _OBSERVED):
             with writing_frames(partial / FRAMES, demos.observation_space) as writer:
@@ -97,6 +102,7 @@ def read_store(folder: Path) -> Demos:
             stage=np.repeat(np.arange(len(sizes)), sizes),
             observation_space=space,
             action_space=space_from_json(header["action_space"]),
+            observation_names=tuple(map(str, header.get("observation_names", ()))),
             feature_names=tuple(header["feature_names"]),
             notes=(*header["notes"], *([] if manifest["result"] else [_UNFINISHED])),
         )

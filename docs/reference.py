@@ -21,7 +21,9 @@ from onlooker.irl.learners.training import EvaluationSettings
 from onlooker.irl.methods import find_method
 from onlooker.irl.offline import find_offline_method
 from onlooker.irl.offline.estimate import EstimateSettings
-from onlooker.irl.study.spec import ObserverSpec, OfflineSpec, StudySpec, TaskSpec
+from onlooker.irl.scoring.distances import DistanceSettings
+from onlooker.irl.scoring.sensitivity import SensitivitySettings
+from onlooker.irl.study.spec import MethodSpec, ObserverSpec, OfflineSpec, StudySpec, TaskSpec
 
 LISTING = Path(__file__).parents[1] / "tests" / "released" / "api.txt"
 
@@ -29,9 +31,9 @@ LISTING = Path(__file__).parents[1] / "tests" / "released" / "api.txt"
 MEMBERS = {
     "Demos": "from_arrays observations actions next_observations has_next terminated truncated "
     "episode stage features rewards feature_names observation_space action_space task clipped "
-    "notes steps episodes stages mean_return select by_stage",
+    "notes steps episodes stages mean_return select by_stage observation_names to_dataframe",
     "Policy": "predict seed actor observation_space action_space",
-    "Reward": "__call__",
+    "Reward": "__call__ to_dataframe",
     "Agent": "policy advance state restore",
     "Learner": "n_envs update_steps steps_per_stage start",
     "Rollout": "transitions sampled_actions truncated ended",
@@ -62,6 +64,8 @@ def settings() -> dict[str, Any]:
         "reading": ReadSettings,
         "evaluation": EvaluationSettings,
         "estimate": EstimateSettings,
+        "compare": DistanceSettings,
+        "explain": SensitivitySettings,
         **{f"learner {name}": find_learner(name)[1] for name in listed["learners"]},
         **{f"method {name}": find_method(name)[1] for name in listed["methods"]},
         **{f"offline {name}": find_offline_method(name)[1] for name in listed["offline_methods"]},
@@ -95,7 +99,7 @@ def listing() -> set[str]:
         needed = [each.opts[0] for each in command.params if each.required]
         lines.add(f"command {name} requires ({', '.join(needed)})")
         lines |= {f"command {name} takes {each.opts[0]}" for each in command.params}
-    tables = {"study": StudySpec, "study tasks": TaskSpec}
+    tables = {"study": StudySpec, "study tasks": TaskSpec, "study methods": MethodSpec}
     tables |= {"study observer": ObserverSpec, "study offline": OfflineSpec}
     for owner, kind in (settings() | tables).items():
         if is_dataclass(kind):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .base import Transitions, action_norm, as_floats
+from .names import length_in_words, named, vector_name
 
 KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 MAX_KNOT_COLUMNS = 40
@@ -111,6 +112,26 @@ class Term(NamedTuple):
             offset=f" {'-' if self.knot > 0 else '+'} {abs(self.knot):.3g}" if self.knot else "",
             factor=f"{self.knot:.3g} " if self.knot else "",
         )
+        return _SHAPES[self.shape].format(plain, self.radius)
+
+    def label(self, feature_names: Sequence[str], names: Sequence[str]) -> str:
+        """Its `name`, with the `names` of the observation's columns in place of their numbers."""
+        if self.kind == "feature" or not names:
+            return self.name(feature_names)
+        size = 2 if self.kind == "norm" else self.size
+        first, second = (vector_name(names, start, size) for start in (self.at, self.other))
+        listed = [", ".join(names[start : start + size]) for start in (self.at, self.other)]
+        if self.kind == "gap":
+            ends = (f"({each})" if size > 1 else each for each in listed)
+            plain = "the distance from {} to {}".format(
+                *(first, second) if first and second else ends
+            )
+        elif first and self.kind in ("norm", "length") and not self.knot:
+            plain = length_in_words(first)
+        elif self.kind == "length":
+            plain = f"‖{listed[0]}‖"
+        else:
+            plain = named(self._replace(shape="").name(feature_names), names)
         return _SHAPES[self.shape].format(plain, self.radius)
 
     def values(self, steps: Transitions, features: np.ndarray | None) -> np.ndarray:

@@ -13,8 +13,9 @@ from ..demos.assemble import for_task
 from ..demos.demos import Demos
 from ..demos.files import PathLike
 from ..demos.folders import MANIFEST, read_manifest
-from ..demos.load import ReadSettings, noting_unused, read_demos
+from ..demos.load import ReadSettings, read_demos
 from ..demos.origin import Origin
+from ..demos.selection import as_asked
 from ..demos.spaces import check_spaces
 from ..demos.store import stage_folders
 from ..errors import OnlookerError, resolved
@@ -130,7 +131,7 @@ def open_task(source: TaskSource | None, settings: TaskSettings) -> Task | None:
 
 def open_demos(source: PathLike | Demos, task: Task | None, reading: ReadSettings) -> Demos:
     if isinstance(source, Demos):
-        demos = noting_unused(source, reading)
+        demos = as_asked(source, reading)
     else:
         demos = read_demos(as_path(source, "demos"), task, reading)
         if demos.env_kwargs is None and (Path(source) / MANIFEST).exists():

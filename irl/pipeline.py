@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..demos.files import PathLike
+from ..demos.files import PathLike, write_bytes
 from ..demos.folders import STAGE_FILES, claim
 from ..demos.manifest import EACH_STAGE
 from ..demos.store import read_store, stage_folders
@@ -21,6 +22,7 @@ from .later_settings import later_settings
 from .learners import find_learner
 from .learners.base import Learner, Objective, whole_stages
 from .learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings, Training
+from .live_log import Callback, LiveLog, timed
 from .loading import (
     Network,
     PolicySource,
@@ -42,6 +44,7 @@ from .scoring.returns import DEFAULT_EPISODES, scorer, warn_if_deterministic
 from .settings import as_json, check_count, configure, warn_no_effect, warn_unused
 
 DEFAULT_STAGES = 20
+CLIP_RANGES_FILE = "clip_ranges.png"
 
 Settings = Mapping[str, Any] | None
 LearnerSource = str | Learner | type
@@ -68,11 +71,14 @@ def record(
     resume: bool = False,
     force: bool = False,
     trust_pickle: bool = False,
+    tensorboard: bool = False,
+    callback: Callback | None = None,
     progress: bool = False,
     settings: Settings = None,
 ) -> dict[str, Any]:
     """Record a `learner` (PPO) for `steps` (20 stages), or `episodes` of a finished `policy`."""
     runtime = Runtime.checked(seed, threads, device)
+    live = LiveLog(tensorboard, callback)
     if policy is None:
         if episodes is not None or stochastic or network:
             raise OnlookerError(
@@ -84,9 +90,11 @@ def record(
         made_by = {**setup.made_by(training, features), "features": recorded and recorded.name}
         files = [*STAGE_FILES, EACH_STAGE + POLICY_FILE, EACH_STAGE + CHECKPOINT_FILE]
         options: dict[str, Any] = {"force": force, "resume": resume, "later_settings": setup.later}
-        with claim(out, "demos", made_by, [*files, LOG_FILE], **options) as folder:
+        with claim(out, "demos", made_by, [*files, *_logs(training, live)], **options) as folder:
             folder.begin()
-            result = record_learner(training, setup.name, recorded, folder)
+            with live.writing_to(folder):
+                result = record_learner(training, setup.name, recorded, folder)
+            _plot_clip_ranges(training, folder.path)
             folder.finish(result := {"task": setup.task.name, **result})
         return {**result, "out": str(out)}
 
@@ -94,6 +102,8 @@ def record(
         raise OnlookerError("--policy records a finished policy. Drop --learner and --steps.")
     if device != "cpu":
         log.warning("A finished policy is played on the CPU, so --device has no effect.")
+    if tensorboard or callback:
+        log.warning("A finished policy learns nothing, so there is no log to send.")
     played = Task.of(task, *configure(settings, TaskSettings))
     count = check_count("episodes", DEFAULT_EPISODES if episodes is None else episodes)
     expert = open_policy(policy, played, trust_pickle, network)
@@ -138,6 +148,8 @@ def train(
     resume: bool = False,
     force: bool = False,
     trust_pickle: bool = False,
+    tensorboard: bool = False,
+    callback: Callback | None = None,
     progress: bool = False,
     settings: Settings = None,
 ) -> dict[str, Any]:
@@ -147,6 +159,7 @@ def train(
     setting `true_reward`. `network` names the classes of your own that those two were stored with.
     """
     runtime = Runtime.checked(seed, threads, device)
+    live = LiveLog(tensorboard, callback)
     setup = _Setup.of(task, learner, settings)
     if isinstance(reward, str) and reward in _PLAIN_OBJECTIVES:
         objective, checksum, inputs = _PLAIN_OBJECTIVES[reward], None, paths_of(init)
@@ -166,7 +179,7 @@ def train(
         "init": name_of(init),
         "init_checksum": model_digest(start, init),
     }
-    files = POLICY_FILE, CHECKPOINT_FILE, LOG_FILE
+    files = POLICY_FILE, CHECKPOINT_FILE, *_logs(training, live)
     options: dict[str, Any] = {"force": force, "resume": resume, "later_settings": setup.later}
     with claim(out, "training", made_by, files, inputs=inputs, **options) as folder:
         if (folder.path / CHECKPOINT_FILE).exists():
@@ -174,14 +187,17 @@ def train(
         folder.begin()
 
         def save() -> None:
-            write_policy(training.agent.policy, folder.path, setup.task.origin)
-            training.write_checkpoint(folder.path)
+            with timed("saving"):
+                write_policy(training.agent.policy, folder.path, setup.task.origin)
+                training.write_checkpoint(folder.path)
             training.write_log(folder.path)
             folder.keep()
 
-        for _ in training.stages("Training"):
-            save()
+        with live.writing_to(folder):
+            for _ in training.stages("Training"):
+                save()
         save()  # a kill may have come between the last checkpoint and its log
+        _plot_clip_ranges(training, folder.path)
         result = {"task": setup.task.name, "reward": name_of(reward), **training.summary()}
         folder.finish(result)
     return {**result, "out": str(out)}
@@ -221,7 +237,8 @@ class _Setup:
         every = self.evaluation.eval_freq
         if every and every > whole_stages(budget, self.learner):
             warn_no_effect(["eval_freq"], "beyond --steps")
-        return Training(self.task, self.learner, runtime, objective, budget, init, every, evaluate)
+        parts = self.task, self.learner, runtime, objective, budget, init, every, evaluate
+        return Training(*parts, is_live=True)
 
     def made_by(self, training: Training, *code: object) -> dict[str, Any]:
         return {
@@ -231,6 +248,17 @@ class _Setup:
             "steps": training.steps,
             "code": code_of(self.task, self.learner, *code),
         }
+
+
+def _logs(training: Training, live: LiveLog) -> list[str]:
+    return [LOG_FILE, *live.files, *[CLIP_RANGES_FILE] * hasattr(training.learner, "clip_ranges")]
+
+
+def _plot_clip_ranges(training: Training, folder: Path) -> None:
+    if shown := getattr(training.agent, "last_clip_ranges", None):
+        from .reports.clip_ranges import clip_ranges_png  # matplotlib is slow to load
+
+        write_bytes(folder / CLIP_RANGES_FILE, clip_ranges_png(*shown))
 
 
 def _true_rewards(rollout: Rollout) -> np.ndarray:
@@ -248,7 +276,8 @@ def _objective(reward: Reward, name: str | None) -> Objective:
         log.warning("The reward %s has no terms, so it is zero everywhere.", name)
 
     def rewards(rollout: Rollout) -> np.ndarray:
-        values = reward.on_steps(rollout.transitions, rollout.sampled_actions)
+        with timed("reward"):
+            values = reward.on_steps(rollout.transitions, rollout.sampled_actions)
         if not np.isfinite(values).all():
             raise OnlookerError(f"The reward {name} returned NaN. Recover it again.")
         return values

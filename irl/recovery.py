@@ -28,6 +28,7 @@ from .fingerprints import code_of, demos_record, model_digest, objects_as_given
 from .labels import PAGE_FILE, SEGMENTS_FILE
 from .later_settings import later_settings
 from .learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings
+from .live_log import FIT_FILE, Callback, LiveLog
 from .loading import Network, PolicySource, name_of, open_demos, open_policy, open_task, paths_of
 from .methods import DEFAULT_METHOD, find_method
 from .methods.base import Method, Needs, Recovery, SimulationLog, Simulator, staged
@@ -42,7 +43,7 @@ from .scoring.agreement import reward_agreement
 from .scoring.episodes import beside_demos
 from .scoring.heat_map import heat_map
 from .scoring.returns import scorer
-from .settings import as_json, changed, check_count, configure, warn_unused
+from .settings import as_json, changed, check_count, configure, names, warn_unused
 
 FIGURES_FILE = "figures.json"
 _BEFORE_CHECKS = {
@@ -71,6 +72,8 @@ def recover(
     resume: bool = False,
     force: bool = False,
     trust_pickle: bool = False,
+    tensorboard: bool = False,
+    callback: Callback | None = None,
     progress: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
@@ -84,6 +87,7 @@ def recover(
     one those agents and the method's own training.
     """
     runtime = Runtime.checked(seed, threads, device)
+    live = LiveLog(tensorboard, callback)
     if network and expert is None:
         raise OnlookerError(
             "--network names the class of a stored --expert. To train a network of your own, use "
@@ -102,6 +106,8 @@ def recover(
         EvaluationSettings,
         checking,  # so that a misspelt name gets its hint
     )
+    if "stage_steps" in names(configured[0]):  # which then means the method's own stages
+        reading = replace(reading, stage_steps=None)
     played = open_task(task, task_settings)
     data = staged(open_demos(demos, played, reading), configured[0].needs)
     choice = 0 if data.stages > 1 else -1
@@ -149,7 +155,7 @@ def recover(
         made_by["comparisons_checksum"] = chosen.input_digest
     scratch = [*[CHECKPOINT_FILE] * (plays or needs.labels), *[PAGE_FILE] * needs.labels]
     files = [POLICY_FILE, FIGURES_FILE, *[LOG_FILE] * plays, *scratch]
-    files += [SEGMENTS_FILE] * needs.labels
+    files += [FIT_FILE, *live.files, *[SEGMENTS_FILE] * needs.labels]
     with claim(
         out,
         "recovery",
@@ -176,7 +182,7 @@ def recover(
             simulator.append(Simulator(task=played.unpaid(), **parts))
         unrewarded = replace(data, rewards=None, sources=())
         matching = chosen if isinstance(chosen, GradientMatching) else GradientMatching()
-        with limit_threads(runtime.threads):
+        with limit_threads(runtime.threads), live.writing_to(folder):
             is_natgrad = getattr(type(chosen), "fit", None) is NatGrad.fit
             has_formulas = is_natgrad and Layout.of(data.observation_space).is_plain
             evidence = chosen.measure(unrewarded, runtime) if has_formulas else None
@@ -225,6 +231,7 @@ def recover(
             found.clone, folder.path, played.origin if played and simulator else data.origin
         )
         write_json(folder.path / FIGURES_FILE, drawn)
+        live.save()
         for name in (AGENTS_FILE, *scratch):
             (folder.path / name).unlink(missing_ok=True)
         folder.finish(result)

@@ -90,6 +90,14 @@ def show_result(result: Mapping[str, Any], shown: Collection[str] = ()) -> None:
     if "groups" in result:
         _show_comparison(console, result)
         return
+    if "pairs" in result or "terminal_values" in result:
+        _show_analysis(console, dict(result))
+        return
+    if "planned" in result:
+        for job in result["planned"]:
+            console.print(f"{'done ' if job['done'] else 'to do'}  {job['job']}", soft_wrap=True)
+        console.print(f"{result['jobs_left']} of {result['jobs']} jobs are left to do.")
+        return
     first = {name: result[name] for name in ("verdict", "reasons") if name in result}
     rest = {name: value for name, value in result.items() if name not in ("terms", "versions")}
     _show_fields(console, first | rest)
@@ -147,30 +155,52 @@ def _show_terms(console: Console, terms: list[dict[str, Any]]) -> None:
     table = _table("main terms", "weight", "95% interval", "share")
     for term in terms[:10]:
         weight, share = number(term["weight"]), f"{term['share']:.0%}"
-        name = term["name"]
+        name = term.get("label", term["name"])
         if centre := term.get("centre"):
             name = f"{name} {'−' if centre > 0 else '+'} {number(abs(centre))}"
         table.add_row(name, weight, _span(term["interval"]), share)
     console.print("", table)
 
 
+def _show_analysis(console: Console, result: dict[str, Any]) -> None:
+    from .reports.analysis import sections_of  # which imports this module
+    from .reports.exhibits import Chart
+
+    for section in sections_of(result):
+        for each in (x for x in section.exhibits if not isinstance(x, Chart)):
+            table = Table(box=None, pad_edge=False)
+            for header, is_text in zip(each.header, each.is_text, strict=True):
+                table.add_column(header, justify="left" if is_text else "right", overflow="fold")
+            for row in each.texts():
+                table.add_row(*row)
+            console.print(each.title, style="bold")
+            console.print(table, "")
+        if not any(isinstance(each, Chart) for each in section.exhibits):
+            for line in section.text:
+                console.print(line, end="\n\n", soft_wrap=True)
+    if "report" in result:
+        console.print(f"Report: {result['report']}", soft_wrap=True)
+
+
 def _show_comparison(console: Console, result: Mapping[str, Any]) -> None:
     for group in result["groups"]:
         distance = [group["distance_kind"]] if group["distance_kind"] else []
         shares = ["share of oracle"] * any("share_of_oracle" in row for row in group["agents"])
-        table = _table(
-            "agent", "return", "95% interval", "length", *distance, *shares, "gap closed"
-        )
+        of_expert = group.get("watched") == "expert"
+        last = ["score", "normalised"] if of_expert else ["gap closed"]
+        table = _table("agent", "return", "95% interval", "length", *distance, *shares, *last)
         for row in group["agents"]:
             gap = row["gap_closed"]
+            closed = f"{gap['mean']:.2f}" if gap else "undefined" * (row["role"] == "observer")
+            scores = [number(row.get(name)) for name in ("score", "normalized_score")]
             table.add_row(
-                row["name"],
+                row.get("label", row["name"]),
                 number(row["mean_return"]),
                 _span(row["return_interval"]),
                 number(row["mean_length"]).removesuffix(".00"),
                 *[number(row["mean_distance"]) for _ in distance],
                 *[number(row.get("share_of_oracle")) for _ in shares],
-                f"{gap['mean']:.2f}" if gap else "undefined" if row["role"] == "observer" else "",
+                *(scores if of_expert else [closed]),
             )
         console.print(group["title"], style="bold")
         trust = [line for line in group["verdict"] if line.startswith("The reward of ")]

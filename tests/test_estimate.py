@@ -125,3 +125,20 @@ def test_a_training_is_kept_where_no_estimate_can_be_made(tmp_path):
     demos = walks()
     bandit = replace(demos, has_next=demos.terminated)
     assert onlooker.offline(bandit, tmp_path, method="bc", steps=5)["estimated_return"] is None
+
+
+def test_critics_do_not_vouch_for_a_termination_that_they_cannot_foresee():
+    rng = np.random.default_rng(0)
+    lengths = [300, 400, 500] * 2 + [1000]
+    episode = np.repeat(range(7), lengths)
+    last = np.diff(episode, append=7) > 0
+    demos = onlooker.Demos.from_arrays(
+        rng.normal(size=(len(episode), 1)),
+        rng.normal(size=(len(episode), 1)),
+        rewards=np.ones(len(episode)),
+        terminated=last & (episode < 6),
+        truncated=last & (episode == 6),
+    )
+    found = estimated(lambda obs: [0.0], demos, estimator="fqe", calibration_tolerance=100)
+    assert not found["reliable"] and "looks ahead" in found["reasons"][0]
+    assert found["estimated_interval"][1] == pytest.approx(1000)

@@ -46,7 +46,7 @@ LOG = CRASHES.followed_by(LANDINGS)
 
 def test_the_box_is_bounded_only_where_endings_differ_from_other_steps():
     box = usual_ending(LANDINGS)
-    assert bounds_in_words(box) == "obs[1] at 0"
+    assert bounds_in_words(box, LOG) == "obs[1] at 0"
     assert share_ending_in(box, LANDINGS) == 0.9
     assert box.at(np.array([[50, 0], [0, 0.01]])).tolist() == [1, 0]
 

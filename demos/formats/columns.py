@@ -126,6 +126,7 @@ def to_log(names: Sequence[str], layout: Layout, columns: Mapping[int, Any]) -> 
             fields[role] = parts[0]
     first = {role: names[positions[0]].strip() for role, positions in layout.items()}
     log, unused = usual.to_log(fields, first)
+    log.observation_names = _observation_names([names[i].strip() for i in layout["observations"]])
     if log.next_observations is not None and len(log.actions) and log.has_next is None:
         log.has_next = ~every(is_nan, log.next_observations) if log.actions.ndim < 3 else None
     for role in VECTORS:
@@ -143,6 +144,15 @@ def to_log(names: Sequence[str], layout: Layout, columns: Mapping[int, Any]) -> 
     if unread:
         log.notes.append(f"These columns were not read: {', '.join(unread)}.")
     return log
+
+
+def _observation_names(header: list[str]) -> tuple[str, ...]:
+    """None where the header only numbers the columns. obs_speed is called speed."""
+    meant = [meaning(name) for name in header]
+    if any(name.isdigit() for name in header) or any(x and x.rank != _BY_PART for x in meant):
+        return ()
+    short = [re.split(r"[\s_./]+", name, maxsplit=1)[-1] for name in header]
+    return tuple(short if all(meant) and len({*short, ""}) > len(short) else header)
 
 
 def _positions(entry: object, names: Sequence[str]) -> list[int]:

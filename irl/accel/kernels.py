@@ -103,8 +103,11 @@ def adam_step(
     step: int,
     rate: float,
     max_norm: float,
-) -> None:
-    """Clip the gradient's norm, then step as torch's Adam does with eps = 1e-5."""
+) -> float:
+    """Clip the gradient's norm, then step as torch's Adam does with eps = 1e-5.
+
+    Returns the norm before the clip.
+    """
     squares = _ZERO
     for i in range(len(gradient)):
         squares += gradient[i] * gradient[i]
@@ -120,3 +123,15 @@ def adam_step(
         first[i] = _ZERO if abs(first[i]) < _TINY else first[i]
         second[i] = _ZERO if second[i] < _TINY else second[i]
         parameters[i] -= size * first[i] / (np.sqrt(second[i]) * correction + np.float32(1e-5))
+    return np.sqrt(squares)
+
+
+@kernel
+def discount_backwards(values: np.ndarray, continues: np.ndarray, factor: float) -> np.ndarray:
+    """x_t = values_t + factor · continues_t · x_{t+1}, for each column of an (N, k) array."""
+    sums = values.copy()
+    for row in range(len(values) - 2, -1, -1):
+        if continues[row]:
+            for column in range(values.shape[1]):
+                sums[row, column] += factor * sums[row + 1, column]
+    return sums

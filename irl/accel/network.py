@@ -101,6 +101,7 @@ class Trainer:
         self._layer_gradients, self.extra_gradient = network.split(self.gradient)
         self.moments = np.zeros((2, len(self.gradient)), np.float32)
         self.steps = 0
+        self.grad_norm: float | None = None  # of the last step, before its clip
         self._values = [np.empty((batch_size, size), np.float32) for size in network.sizes]
         # ∂loss/∂(each layer's sums)
         self._deltas = [np.empty((batch_size, size), np.float32) for size in network.sizes[1:]]
@@ -133,8 +134,8 @@ class Trainer:
 
     def step(self, rate: float, max_norm: float = math.inf) -> None:
         self.steps += 1
-        parameters = self.network.parameters
-        kernels.adam_step(parameters, self.gradient, self.moments, self.steps, rate, max_norm)
+        arrays = self.network.parameters, self.gradient, self.moments
+        self.grad_norm = kernels.adam_step(*arrays, self.steps, rate, max_norm)
 
     def state(self, name: str) -> dict[str, np.ndarray]:
         return {

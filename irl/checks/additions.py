@@ -78,8 +78,8 @@ def with_network(
         reward.endings = None
         reward_finishing(reward, trials.goal, demos, last, evidence.settings.gamma)
         notes = [
-            f"A termination with {bounds_in_words(trials.goal)} counts as the goal, and any other "
-            "as a failure. Their values replace those of the endings in `terms`.",
+            f"A termination with {bounds_in_words(trials.goal, demos)} counts as the goal, and any "
+            "other as a failure. Their values replace those of the endings in `terms`.",
             *notes,
         ]
     elif not to_last:

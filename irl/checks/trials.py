@@ -115,8 +115,8 @@ class Trials:
         ours, theirs = (share_ending_in(self.goal, x) for x in (steps, self.scale.last))
         fault = (
             f"{_AGENT} ends {ours:.0%} of its episodes as the {self.who} ends {theirs:.0%} of its "
-            f"own, with {bounds_in_words(self.goal)}. If that is the goal, the reward must value "
-            "it above running out the clock and above every other ending."
+            f"own, with {bounds_in_words(self.goal, self.scale.last)}. If that is the goal, the "
+            "reward must value it above running out the clock and above every other ending."
         )
         return ours / theirs, [fault] * (ours < self.settings.min_progress * theirs)
 

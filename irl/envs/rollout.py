@@ -9,6 +9,7 @@ from ...demos.demos import Demos
 from ...demos.spaces import action_shape, clip_actions
 from ...errors import OnlookerError
 from ...features import FeatureMap, Transitions
+from ..live_log import timed
 from ..runtime import Runtime, limit_threads, progress
 from .actors import Actor
 from .base import Step
@@ -145,6 +146,7 @@ class Runner:
         last = self._last
         return np.ones(self.n_envs, bool) if last is None else last.terminated | last.truncated
 
+    @timed("collecting")
     def collect(self, act: Callable[[np.ndarray, int], np.ndarray], length: int) -> Rollout:
         """Take `length` steps with the unclipped actions `act(observations, step index)`.
 

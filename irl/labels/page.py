@@ -61,7 +61,8 @@ def labelling_page(
 def _signals(segment: Demos) -> dict[str, np.ndarray]:
     plain = np.flatnonzero(Layout.of(segment.observation_space).plain)[: 4 * _MOST_SIGNALS]
     actions = segment.transitions().actions.reshape(segment.steps, -1).astype(float)
-    observed = {f"obs[{i}]": segment.next_observations[:, i].astype(float) for i in plain}
+    names = segment.column_names
+    observed = {names[i]: segment.next_observations[:, i].astype(float) for i in plain}
     return observed | {f"action[{i}]": column for i, column in enumerate(actions.T)}
 
 

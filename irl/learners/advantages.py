@@ -2,24 +2,13 @@
 
 import numpy as np
 
-from ..accel.kernels import kernel
+from ..accel.kernels import discount_backwards, kernel
 from ..models.normalizer import Normalizer
 
 _REWARD_LIMIT = 10.0
 # In standard deviations of the reward. Before any episode has ended, a smaller constant may be a
 # bonus for staying alive.
 _LARGE_OFFSET, _LARGE_BEFORE_AN_END = 10, 100
-
-
-@kernel
-def discount_backwards(values: np.ndarray, continues: np.ndarray, factor: float) -> np.ndarray:
-    """x_t = values_t + factor · continues_t · x_{t+1}, for each column of an (N, k) array."""
-    sums = values.copy()
-    for row in range(len(values) - 2, -1, -1):
-        if continues[row]:
-            for column in range(values.shape[1]):
-                sums[row, column] += factor * sums[row + 1, column]
-    return sums
 
 
 def generalized_advantages(

@@ -50,7 +50,7 @@ class DDPGAgent(ReplayAgent):
             self.step, settings.gradient_steps, settings.tau, actor=self.actor, critic=self.critic
         )
 
-    def step(self, rng: np.random.Generator, rate: float) -> None:
+    def step(self, rng: np.random.Generator, rate: float) -> dict[str, torch.Tensor]:
         settings, actor, critic, batch = self.settings, self.actor, self.critic, self.sample(rng)
         obs, next_obs = batch.observations, batch.next_observations
 
@@ -66,6 +66,7 @@ class DDPGAgent(ReplayAgent):
         actor_loss = (self.actions.penalty(outputs) - q).mean()
         actor_loss.backward()
         actor.step(rate, settings.max_grad_norm)
+        return {"actor_loss": actor_loss, "critic_loss": critic_loss, "q": q}
 
 
 def new_actor(settings: OffPolicySettings, task: Task, seed: int) -> Policy:

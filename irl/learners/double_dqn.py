@@ -1,6 +1,7 @@
 """Double Q-learning (van Hasselt, Guez and Silver, 2016): y = r + γ Q̄(s′, argmax Q(s′, ·))."""
 
 import numpy as np
+from torch import Tensor
 
 from ..envs.task import Task
 from ..models.policy import Policy
@@ -38,7 +39,7 @@ class DoubleDQNAgent(ReplayAgent):
         self.critic = Trained(self.policy.network, runtime.device)
         self.networks = TrainedNetworks(self.step, settings.gradient_steps, tau, critic=self.critic)
 
-    def step(self, rng: np.random.Generator, rate: float) -> None:
+    def step(self, rng: np.random.Generator, rate: float) -> dict[str, Tensor]:
         settings, critic, batch = self.settings, self.critic, self.sample(rng)
         best = critic.frozen(batch.next_observations).argmax(1, keepdim=True)
         y = td_targets(
@@ -48,8 +49,10 @@ class DoubleDQNAgent(ReplayAgent):
         loss = critic_losses(q, y, settings.critic_penalty).mean()
         loss.backward()
         critic.step(rate, settings.max_grad_norm)
+        return {"critic_loss": loss, "q": q}
 
-    def learn(self, rng: np.random.Generator, rate: float) -> None:
-        super().learn(rng, rate)
+    def learn(self, rng: np.random.Generator, rate: float) -> dict[str, float]:
+        metrics = super().learn(rng, rate)
         if (interval := self.settings.target_update_interval) and self.has_passed(interval):
             self.critic.move_target(1.0)
+        return metrics

@@ -73,7 +73,7 @@ class SharedTrunk:
             self._trunk_optimizer = FlatAdam(self.actor.module.flat)
             self.networks.optimizers["trunk"] = self._trunk_optimizer
 
-    def step(self, rng: np.random.Generator, rate: float) -> None:
+    def step(self, rng: np.random.Generator, rate: float) -> dict[str, Tensor]:
         settings, actor, critic = self.settings, self.actor, self.critic
         (batch, next_features, weights), limit = self._draw(rng), self.ddpg.max_grad_norm
         next_actions = self.actions.codes(actor.target.head(next_features), rng)
@@ -97,11 +97,12 @@ class SharedTrunk:
         if settings.alternate:
             actor_loss.backward()
             actor.step(rate, limit)
-            critic_loss(actor.live.hidden(batch.observations)).backward()
+            (loss := critic_loss(actor.live.hidden(batch.observations))).backward()
         else:
-            (actor_loss + critic_loss(features)).backward()
+            (actor_loss + (loss := critic_loss(features))).backward()
         critic.step(rate, limit)
         actor.step(rate, limit, self._trunk_optimizer)
+        return {"actor_loss": actor_loss, "critic_loss": loss, "q": q}
 
 
 class JointDDPGAgent(ReplayAgent):

@@ -96,8 +96,11 @@ class Exploration(Protocol):
 class Networks(Protocol):
     """An agent's networks, targets and optimisers."""
 
-    def train(self, rng: np.random.Generator, rate: float) -> None:
-        """The gradient steps of one update, after which the agent's policy is up to date."""
+    def train(self, rng: np.random.Generator, rate: float) -> dict[str, float]:
+        """The gradient steps of one update, after which the agent's policy is up to date.
+
+        Returns metrics for the log.
+        """
 
     def state(self) -> dict[str, np.ndarray]: ...
 
@@ -167,14 +170,14 @@ class ReplayAgent:
         if self._adapts_normalizer:
             policy.normalizer = policy.normalizer.updated(rollout.transitions.observations)
         self._updates += 1
-        if not self._is_starting:
-            self.learn(rng, settings.rate(remaining))
+        rate = settings.rate(remaining)
+        metrics = {} if self._is_starting else self.learn(rng, rate) | {"learning_rate": rate}
         if not np.isfinite(policy.network.parameters).all():
             raise diverged(settings)
-        return rollout, rewards, {}
+        return rollout, rewards, metrics
 
-    def learn(self, rng: np.random.Generator, rate: float) -> None:
-        self.networks.train(rng, rate)
+    def learn(self, rng: np.random.Generator, rate: float) -> dict[str, float]:
+        return self.networks.train(rng, rate)
 
     def sample(self, rng: np.random.Generator) -> Batch[Tensor]:
         shown = 0 if self.demonstrations is None else self.settings.batch_size // 2

@@ -71,7 +71,8 @@ class OnPolicyAgent:
         value = self._values(samples.critic_inputs[:1])
         if not (np.isfinite(log_ratio).all() and np.isfinite(value)):
             raise diverged(settings)
-        return rollout, rewards, self._metrics(samples, log_ratio)
+        metrics = self._metrics(samples, log_ratio)
+        return rollout, rewards, metrics | {"learning_rate": settings.rate(remaining)}
 
     def state(self) -> dict[str, np.ndarray]:
         return {
@@ -187,7 +188,31 @@ class OnPolicyAgent:
         return np.tile([0.0, np.inf], (len(obs), 1))
 
     def _metrics(self, samples: Samples, log_ratio: np.ndarray) -> dict[str, float]:
-        return {"approx_kl": approx_kl(log_ratio)}
+        """Of the whole rollout, under Stable-Baselines3's names. The critic's precede its steps."""
+        advantages, (low, high) = samples.advantages.astype(float), samples.clip_ranges.T
+        ratio, scaled = (
+            np.exp(log_ratio),
+            (advantages - advantages.mean()) / (advantages.std() + 1e-8),
+        )
+        surrogate = np.minimum(ratio * scaled, ratio.clip(low, high) * scaled)
+        metrics = {"approx_kl": approx_kl(log_ratio)}
+        if np.isfinite(high).any():
+            metrics["clip_fraction"] = float(np.mean((ratio < low) | (ratio > high)))
+        metrics["policy_gradient_loss"] = -float(surrogate.mean())
+        metrics["entropy"] = -float(samples.log_probabilities.mean())
+        if self.has_critic:
+            variance = float(samples.returns.var(dtype=float))
+            metrics["value_loss"] = float(np.square(advantages).mean())
+            metrics["explained_variance"] = (
+                1 - float(advantages.var()) / variance if variance else 0.0
+            )
+        return metrics | self._grad_norms()
+
+    def _grad_norms(self) -> dict[str, float]:
+        """Of the last step of each network that has taken one."""
+        models = {name: getattr(self, name, None) for name in ("actor", "critic")}
+        norms = {f"{name}_grad_norm": each and each.grad_norm for name, each in models.items()}
+        return {name: norm for name, norm in norms.items() if norm is not None}
 
     def _values(self, inputs: np.ndarray) -> np.ndarray:
         raise NotImplementedError

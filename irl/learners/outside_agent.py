@@ -2,9 +2,7 @@
 
 import inspect
 import logging
-import math
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,6 +24,7 @@ from .outside import SB3, InitRefused
 from .outside_loop import Answer
 from .outside_model import Model
 from .outside_state import model_state, restore_model
+from .sb3_bridge import logged_metrics
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +67,7 @@ class OutsideAgent:
             rewards.append(np.asarray(objective(steps[-1])))
             self.steps += runner.n_envs
             self._let_learn(relay.resume, Answer(steps[-1], rewards[-1], runner.observations))
-        return Rollout.joined(steps), join_rows(rewards, runner.n_envs), self._metrics()
+        return Rollout.joined(steps), join_rows(rewards, runner.n_envs), logged_metrics(self.model)
 
     def close(self) -> None:
         self._built.relay.close()
@@ -119,13 +118,6 @@ class OutsideAgent:
         if self._choices:
             return self._choices.actions(rows.astype(np.int64))
         return rows.astype(np.float32)
-
-    def _metrics(self) -> dict[str, float]:
-        return {
-            name.removeprefix("train/"): float(value)
-            for name, value in self.model.logger.name_to_value.items()
-            if name.startswith("train/") and isinstance(value, Real) and math.isfinite(value)
-        }
 
     def _act_first(self, init: Policy) -> None:
         """In place of the random actions that fill a replay buffer."""

@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from ..models.trainable import Trainable
 
 _RATE_SHARES = 1.0, 0.1, 0.01  # tried in turn, for `max_first_kl`
+_OF_RANGES: dict[str, Callable] = {"min": np.min, "median": np.median, "max": np.max}
+_MOST_SHOWN = 2000
 
 # From a policy, its observations, actions and their log-probabilities, to (N, 2) bounds on r.
 ClipRanges = Callable[[Policy, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -121,6 +123,7 @@ class PPOAgent(OnPolicyAgent):
     ) -> None:
         super().__init__(settings, task, runtime, init)
         self._own_ranges = clip_ranges
+        self.last_clip_ranges: tuple[np.ndarray, np.ndarray] | None = None  # with their actions
         self._warmup = 0 if init is None else settings.critic_warmup
         self._tries_rate, self._rate_share = init is not None, 1.0
         self._critic = critic = self._new_critic()
@@ -189,14 +192,19 @@ class PPOAgent(OnPolicyAgent):
         decays = self.settings.decay_clip_range
         if self._own_ranges:
             ranges = self._own_ranges(self._policy, obs, actions, old)
-            return 1 + (ranges - 1) * remaining if decays else ranges
+            ranges = 1 + (ranges - 1) * remaining if decays else ranges
+            shown = slice(None, None, -(-len(obs) // _MOST_SHOWN))
+            self.last_clip_ranges = self._units.actions(actions[shown]), ranges[shown]
+            return ranges
         reach = self.settings.clip_range * (remaining if decays else 1.0)
         return np.tile([1 - reach, 1 + reach], (len(obs), 1))
 
     def _metrics(self, samples: Samples, log_ratio: np.ndarray) -> dict[str, float]:
-        ratio, (low, high) = np.exp(log_ratio), samples.clip_ranges.T
-        clipped = float(np.mean((ratio < low) | (ratio > high)))
-        return {**super()._metrics(samples, log_ratio), "clip_fraction": clipped}
+        metrics = super()._metrics(samples, log_ratio)
+        for bound, values in zip(("low", "high"), samples.clip_ranges.T, strict=True):
+            for name, summary in _OF_RANGES.items() if self._own_ranges else ():
+                metrics[f"clip_{bound}_{name}"] = float(summary(values))
+        return metrics
 
     def _learn(self, samples: Samples, rng: np.random.Generator, rate: float) -> None:
         settings, threads, share = self.settings, self.runtime.threads, self._rate_share

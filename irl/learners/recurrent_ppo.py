@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from ...demos.spaces import action_width
 from ...errors import OnlookerError
+from ..accel.ppo_fused import Samples
 from ..envs.rollout import Rollout, Runner
 from ..envs.task import Task
 from ..models.lstm import LSTMNetwork, LSTMPolicy
@@ -23,7 +24,7 @@ from ..runtime import Runtime
 from ..settings import Count, names, settings_class, warn_unused
 from .advantages import generalized_advantages
 from .base import Objective, SharedSettings, diverged, fields_from
-from .on_policy import OnPolicyAgent, approx_kl
+from .on_policy import OnPolicyAgent
 from .ppo import PPO
 
 _NOT_HERE = ("critic_warmup", "max_first_kl", "fused", "policy_net", "policy_net_kwargs")
@@ -106,8 +107,8 @@ class RecurrentPPOAgent(OnPolicyAgent):
         log_ratio = np.minimum(policy.log_probability_in(states[0], obs, actions) - old, 20)
         if not (np.isfinite(log_ratio).all() and np.isfinite(self._critic.parameters).all()):
             raise diverged(settings)
-        clipped = float(np.mean(np.abs(np.expm1(log_ratio)) > reach))
-        return rollout, rewards, {"approx_kl": approx_kl(log_ratio), "clip_fraction": clipped}
+        samples = Samples(inputs, actions, old, advantages[:, 0], returns, ranges, inputs)
+        return rollout, rewards, self._metrics(samples, log_ratio) | {"learning_rate": rate}
 
     def state(self) -> dict[str, np.ndarray]:
         return super().state() | self.actor.state("actor") | self.critic.state("critic")

@@ -60,6 +60,9 @@ class ReplayA2C(OffPolicySettings):
         return ActorCriticAgent(self, task, runtime, init, learns_q=False)
 
 
+_CriticLoss = tuple[Tensor, Tensor, dict[str, Tensor]]  # with the advantages, and what to log
+
+
 class _Sampling:
     """A code is the sampled action, in the `units` that the policy learns in, and then ln b."""
 
@@ -115,14 +118,14 @@ class ActorCriticAgent(ReplayAgent):
         )
         self._set_units(units)
 
-    def step(self, rng: np.random.Generator, rate: float) -> None:
+    def step(self, rng: np.random.Generator, rate: float) -> dict[str, Tensor]:
         settings, batch = self._own, self._sample(rng)
         actions, log_behaviour = batch.actions[:, :-1], batch.actions[:, -1]
         outputs = self.actor.live(batch.observations)
         log_pi, entropy = self._log_probability_and_entropy(outputs, actions)
         rho = (log_pi.detach() - log_behaviour).exp().clamp(max=settings.max_ratio)
 
-        critic_loss, advantages = self._critic_loss(batch, outputs.detach(), rho)
+        critic_loss, advantages, estimates = self._critic_loss(batch, outputs.detach(), rho)
         if len(advantages) > 1:
             std, mean = torch.std_mean(advantages)
             advantages = (advantages - mean) / (std + 1e-8)
@@ -131,22 +134,24 @@ class ActorCriticAgent(ReplayAgent):
         (actor_loss + critic_loss).backward()  # they share no weights
         self.critic.step(rate, settings.max_grad_norm)
         self.actor.step(rate * settings.actor_rate, settings.max_grad_norm)
+        losses = {"actor_loss": actor_loss, "critic_loss": critic_loss}
+        return losses | {"entropy": entropy, **estimates}
 
-    def _q_loss(self, batch: Batch[Tensor], outputs: Tensor, rho: Tensor) -> tuple[Tensor, Tensor]:
-        """Of OffPolicyAC, with the advantages."""
+    def _q_loss(self, batch: Batch[Tensor], outputs: Tensor, rho: Tensor) -> _CriticLoss:
+        """Of OffPolicyAC."""
         obs, next_obs, critic = batch.observations, batch.next_observations, self.critic
         next_q = critic.target(torch.cat([next_obs, self._mode(self.actor.frozen(next_obs))], 1))
         y = td_targets(batch, next_q, self._own.gamma)
         q = critic.live(torch.cat([obs, self._clipped(batch.actions[:, :-1])], 1))
         advantages = q.detach() - critic.frozen(torch.cat([obs, self._mode(outputs)], 1))
-        return critic_losses(q, y, self._own.critic_penalty).mean(), advantages[:, 0]
+        return critic_losses(q, y, self._own.critic_penalty).mean(), advantages[:, 0], {"q": q}
 
-    def _v_loss(self, batch: Batch[Tensor], outputs: Tensor, rho: Tensor) -> tuple[Tensor, Tensor]:
-        """Of ReplayA2C, with the advantages."""
+    def _v_loss(self, batch: Batch[Tensor], outputs: Tensor, rho: Tensor) -> _CriticLoss:
+        """Of ReplayA2C."""
         y = td_targets(batch, self.critic.target(batch.next_observations), self._own.gamma)
         v = self.critic.live(batch.observations)
         losses = critic_losses(v, y, self._own.critic_penalty)
-        return rho / len(rho) @ losses.view(-1), (y - v.detach())[:, 0]
+        return rho / len(rho) @ losses.view(-1), (y - v.detach())[:, 0], {"value": v}
 
     @property
     def policy(self) -> Policy:

@@ -59,11 +59,14 @@ def _leaf(values: Tensor, gradient: Tensor) -> Tensor:
 
 
 class TrainedNetworks:
-    """Takes an agent's `gradient_step`, and moves the targets by `tau` after each."""
+    """Takes an agent's `gradient_step`, and moves the targets by `tau` after each.
+
+    The step returns tensors for the log, which shows the means of the last step's.
+    """
 
     def __init__(
         self,
-        gradient_step: Callable[[np.random.Generator, float], None],
+        gradient_step: Callable[[np.random.Generator, float], dict[str, Tensor]],
         steps: int,
         tau: float,
         **networks: Trained,
@@ -77,12 +80,16 @@ class TrainedNetworks:
             if each.target_flat is not None
         }
 
-    def train(self, rng: np.random.Generator, rate: float) -> None:
+    def train(self, rng: np.random.Generator, rate: float) -> dict[str, float]:
         for _ in range(self._steps):
-            self._gradient_step(rng, rate)
+            logged = self._gradient_step(rng, rate)
             for each in self._networks.values():
                 each.move_target(self._tau)
         self._sync()
+        metrics = {name: values.detach().mean().item() for name, values in logged.items()}
+        for name, optimizer in self.optimizers.items():
+            metrics |= optimizer.metrics(f"{name}_")
+        return metrics
 
     def state(self) -> dict[str, np.ndarray]:
         state = {name: target.cpu().numpy() for name, target in self._targets.items()}

@@ -4,7 +4,9 @@ Its own loop would step the task one environment at a time and pickle its checkp
 flat, scaled observations, and a network of the same shape as our policy's.
 """
 
+import math
 from collections.abc import Iterable, Iterator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -112,6 +114,24 @@ def train(model: Any, rate: float, *arguments: Any) -> None:
         if "constraint" not in str(error):
             raise
         raise diverged(model) from error
+
+
+def logged_metrics(model: Any) -> dict[str, float]:
+    """What its last `train` logged."""
+    return {
+        name.removeprefix("train/"): float(value)
+        for name, value in model.logger.name_to_value.items()
+        if name.startswith("train/") and isinstance(value, Real) and math.isfinite(value)
+    }
+
+
+def grad_norms(**modules: nn.Module) -> dict[str, float]:
+    """Of the gradients that the last step left, which are those after any clip."""
+    gradients = {
+        name: [each.grad for each in module.parameters() if each.grad is not None]
+        for name, module in modules.items()
+    }
+    return {f"{k}_grad_norm": nn.utils.get_total_norm(v).item() for k, v in gradients.items() if v}
 
 
 def model_state(model: Any) -> dict[str, np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import stable_baselines3
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
 from stable_baselines3.common.utils import polyak_update
@@ -18,7 +19,15 @@ from ..settings import Count, NonNegative, Positive, Tau, settings_class
 from .base import fields_from
 from .off_policy import OffPolicySettings, ReplayAgent, check_bounded, headed_policy
 from .q_learning import EpsilonGreedy, EpsilonSchedule, check_target_interval, new_q_policy
-from .sb3_bridge import Mirror, build_model, model_state, restore_model, train
+from .sb3_bridge import (
+    Mirror,
+    build_model,
+    grad_norms,
+    logged_metrics,
+    model_state,
+    restore_model,
+    train,
+)
 from .smooth_actions import Squashed
 
 
@@ -84,15 +93,25 @@ class _SB3Networks:
         self.mirror = Mirror(self._agent.policy.network, extractor, hidden, heads)
         self.mirror.to_model()
 
-    def train(self, rng: np.random.Generator, rate: float) -> None:
+    def train(self, rng: np.random.Generator, rate: float) -> dict[str, float]:
         def sample(*_: Any, **__: Any) -> ReplayBufferSamples:
-            obs, actions, rewards, next_obs, terminated = self._agent.sample(rng)
+            self._batch = obs, actions, rewards, next_obs, terminated = self._agent.sample(rng)
             return ReplayBufferSamples(obs, actions, next_obs, terminated.float(), rewards)
 
         settings = self._agent.settings
         self.model.replay_buffer = SimpleNamespace(sample=sample)
         train(self.model, rate, settings.gradient_steps, settings.batch_size)
         self.mirror.from_model()
+        return logged_metrics(self.model) | self._of_networks(*self._batch[:2])
+
+    @torch.no_grad()
+    def _of_networks(self, obs: torch.Tensor, actions: torch.Tensor) -> dict[str, float]:
+        """Stable-Baselines3 logs neither Q nor the gradients."""
+        model = self.model
+        if isinstance(model, stable_baselines3.DQN):
+            q = model.q_net(obs).gather(1, actions)
+            return {"q": q.mean().item(), **grad_norms(critic=model.q_net)}
+        return {"q": model.critic(obs, actions)[0].mean().item(), **grad_norms(actor=model.actor)}
 
     def state(self) -> dict[str, np.ndarray]:
         return model_state(self.model)
@@ -118,11 +137,12 @@ class DQNAgent(ReplayAgent):
         self.networks.tie(twin.features_extractor, twin.q_net[:-1], [twin.q_net[-1]])
         self.networks.model.q_net_target.load_state_dict(twin.state_dict())
 
-    def learn(self, rng: np.random.Generator, rate: float) -> None:
-        super().learn(rng, rate)
+    def learn(self, rng: np.random.Generator, rate: float) -> dict[str, float]:
+        metrics = super().learn(rng, rate)
         if self.has_passed(self.settings.target_update_interval):
             model = self.networks.model
             polyak_update(model.q_net.parameters(), model.q_net_target.parameters(), model.tau)
+        return metrics
 
 
 class _Sampled:

@@ -16,7 +16,7 @@ from ..runtime import Runtime
 from ..settings import Count, NonNegative, Positive, Share, settings_class
 from .base import LogStd, SharedSettings
 from .on_policy import OnPolicyAgent
-from .sb3_bridge import Mirror, build_model, model_state, restore_model, train
+from .sb3_bridge import Mirror, build_model, grad_norms, model_state, restore_model, train
 
 
 @settings_class
@@ -147,6 +147,9 @@ class SB3OnPolicyAgent(OnPolicyAgent):
         buffer.full = True
         train(self.model, rate)
         self._mirror.from_model()
+
+    def _grad_norms(self) -> dict[str, float]:
+        return grad_norms(actor_critic=self.model.policy)
 
     def _log_probabilities(self, samples: Samples) -> np.ndarray:
         inputs, actions = (torch.as_tensor(c, device=self.model.device) for c in samples[:2])

@@ -14,6 +14,7 @@ from ...demos.files import read_arrays, reading, write_arrays, write_bytes
 from ...errors import OnlookerError
 from ..envs.rollout import Rollout, Runner, join_rows
 from ..envs.task import Task
+from ..live_log import log_row, save_live_log
 from ..models.policy import Policy
 from ..runtime import Runtime, limit_threads, progress
 from ..settings import Count, settings_class
@@ -24,6 +25,11 @@ LOG_FILE = "log.csv"
 _OTHERS = "others:"
 _MOST_ROWS = 16  # of the log, for one stage
 _EPISODE_METRICS = ("true_return", "length", "recovered_return")
+_OF_RETURNS: dict[str, Callable] = {
+    "true_return_median": np.median,
+    "true_return_min": np.min,
+    "true_return_max": np.max,
+}
 
 
 @settings_class
@@ -47,6 +53,7 @@ class Training:
     init: Policy | None = None
     eval_freq: int | None = None
     evaluate: Callable[[Policy], float] | None = None
+    is_live: bool = False  # its rows are those of the command's own log
 
     def __post_init__(self) -> None:
         self.steps = whole_stages(self.steps, self.learner)
@@ -141,10 +148,15 @@ class Training:
         else:
             means = {name: self.log[-1][name] if self.log else None for name in _EPISODE_METRICS}
         row = {"steps": before + len(rollout), "episodes": len(episodes), **means, **metrics}
+        for name, summary in _OF_RETURNS.items():
+            earlier = self.log[-1].get(name) if self.log else None
+            row[name] = float(summary(episodes[:, 0])) if len(episodes) else earlier
         if self.eval_freq and self.evaluate:
             due = (before + len(rollout)) // self.eval_freq > before // self.eval_freq
             row["eval_return"] = self.evaluate(self.agent.policy) if due else None
         self.log.append(row)
+        if self.is_live:
+            log_row(row)
         self._next_episode = max(self._next_episode, int(rollout.episode.max()) + 1)
 
 
@@ -154,6 +166,7 @@ def write_log(folder: Path, rows: list[dict[str, Any]]) -> None:
     writer.writeheader()
     writer.writerows(rows)
     write_bytes(folder / LOG_FILE, text.getvalue().encode())
+    save_live_log()
 
 
 def _finished_episodes(rollout: Rollout, rewards: np.ndarray, open_sums: np.ndarray) -> np.ndarray:

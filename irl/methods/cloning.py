@@ -13,6 +13,7 @@ import numpy as np
 from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ..accel.likelihood import FusedSteps, censoring
+from ..live_log import log_fit
 from ..models.action_units import ActionUnits
 from ..models.generative import GenerativePolicy
 from ..models.normalizer import MOST_NUMBERS, Normalizer, ScaledRows
@@ -144,9 +145,10 @@ class Cloner:
         for _ in range(max_rounds):
             if self.steps_done + 1 > max_steps:
                 break
-            for _ in range(int(min(steps, max_steps - self.steps_done))):
+            for _ in range(taken := int(min(steps, max_steps - self.steps_done))):
                 self.step(examples, next(batches), rate)
             loss = self.loss(checks)
+            log_fit("clone", taken, held_out_loss=loss, learning_rate=rate)
             self.after_round(self, loss)
             stalls = 0 if loss < best - 1e-4 else stalls + 1
             if loss < best:

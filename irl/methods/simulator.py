@@ -21,6 +21,7 @@ from ..envs.task import Task
 from ..interop.sb3_live import is_sb3_model, policy_of
 from ..learners import find_learner
 from ..learners.training import CHECKPOINT_FILE, LOG_FILE, Training, write_log
+from ..live_log import log_row
 from ..models.function_policy import FunctionPolicy
 from ..models.function_reward import FunctionReward
 from ..models.policy import Policy
@@ -165,4 +166,5 @@ class SimulationLog:
             row = {**row, "eval_return": self.evaluate(policy) if due else None}
         # The last row names the file's columns.
         self.rows.append(dict.fromkeys(self.rows[-1] if self.rows else ()) | row)
+        log_row(row)
         write_log(self.folder, self.rows)

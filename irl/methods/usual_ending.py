@@ -56,11 +56,11 @@ def share_ending_in(box: Endings, steps: Demos) -> float:
     return float(box(steps.transitions()).sum() / max(steps.ended.sum(), 1))
 
 
-def bounds_in_words(box: Endings) -> str:
+def bounds_in_words(box: Endings, demos: Demos) -> str:
     """The two narrowest."""
     low, high = box.low[0], box.high[0]
     return " and ".join(
-        f"obs[{box.columns[i]}] "
+        f"{demos.column_names[box.columns[i]]} "
         + (f"at {low[i]:.3g}" if low[i] == high[i] else f"from {low[i]:.3g} to {high[i]:.3g}")
         for i in np.argsort(high - low, kind="stable")[:2]
     )

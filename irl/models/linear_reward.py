@@ -1,11 +1,12 @@
 """A weighted sum of terms."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from ...demos.demos import Demos
+from ...demos.naming import usual_names
 from ...errors import OnlookerError
 from ...features import Transitions
 from ...features.generic import Term
@@ -28,6 +29,13 @@ class LinearReward(Reward):
         for term, weight in zip(self.terms, self.weights, strict=True):
             total += weight * term.values(steps, features)
         return self.with_endings(total, steps)
+
+    def _rows(self) -> list[dict[str, Any]]:
+        names = usual_names(self.observation_space, self.origin.task, self.origin.env_kwargs)
+        return [
+            {"term": term.label(self.feature_names, names), "weight": weight}
+            for term, weight in zip(self.terms, self.weights.tolist(), strict=True)
+        ]
 
     def set_endings(self, endings: Endings, shift: float = 0.0) -> None:
         """The constant is the weight of `alive`, which a terminating step must then earn too."""

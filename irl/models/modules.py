@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -100,10 +100,21 @@ class FlatAdam:
             nn.utils.vector_to_parameters(self.flat, self.parameters)
         self.moments = self.flat.new_zeros((2, len(self.flat)))
         self.steps = 0
+        self._last: dict[str, Any] = {}  # tensors stay on their device until they are logged
+
+    @property
+    def grad_norm(self) -> float | None:
+        """Of the last step, before its clip."""
+        return self.metrics().get("grad_norm")
+
+    def metrics(self, prefix: str = "") -> dict[str, float]:
+        """The last step's grad_norm, and its loss if `minimize` took it."""
+        return {prefix + name: float(value) for name, value in self._last.items()}
 
     def minimize(self, loss: Tensor, rate: float, max_norm: float = math.inf) -> None:
         """One step down `loss`. No gradient is computed for any other network."""
         gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        self._last["loss"] = loss.detach()
         self._descend(_joined(gradients), rate, max_norm)
 
     def step(self, rate: float, max_norm: float = math.inf) -> None:
@@ -130,9 +141,11 @@ class FlatAdam:
         self.steps += 1
         if self.flat.is_cpu:
             arrays = self.flat.numpy(), gradient.numpy(), self.moments.numpy()
-            kernels.adam_step(*arrays, self.steps, float(rate), float(max_norm))
+            norm = kernels.adam_step(*arrays, self.steps, float(rate), float(max_norm))
         else:
+            norm = gradient.norm()
             adam_step(self.flat, gradient, self.moments, self.steps, rate, max_norm)
+        self._last["grad_norm"] = norm
 
 
 def adam_step(

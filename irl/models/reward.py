@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.demos import Demos
+from ...demos.notebook import data_frame, fields_html, table_html
 from ...demos.origin import Origin
 from ...demos.spaces import (
     Choices,
@@ -83,6 +84,17 @@ class Reward:
     def __repr__(self) -> str:
         both = map(describe, (self.observation_space, self.action_space))
         return f"{type(self).__name__}({', '.join(both)})"
+
+    def _repr_html_(self) -> str:
+        rows = [list(row.values()) for row in self._rows()]
+        return fields_html(self.summary()) + table_html(["term", "weight"], rows) * bool(rows)
+
+    def to_dataframe(self) -> Any:
+        """A formula's terms and weights for pandas. For a network, use `explain`."""
+        return data_frame(self._rows() or [self.summary()])
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return []
 
     @property
     def inputs(self) -> RewardInputs:

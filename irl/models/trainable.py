@@ -45,6 +45,10 @@ class Trainable:
     def __call__(self, inputs: Tensor) -> Any:
         return self._forward(inputs)
 
+    @property
+    def grad_norm(self) -> float | None:
+        return self.optimizer.grad_norm
+
     def tensors(self, columns: Sequence[np.ndarray]) -> list[Tensor]:
         return [torch.as_tensor(column, device=self.device) for column in columns]
 

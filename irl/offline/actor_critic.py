@@ -43,6 +43,10 @@ class ActorCritic:
         """V(s), in the problem's units."""
         raise NotImplementedError
 
+    def critic_optimizers(self) -> dict[str, FlatAdam]:
+        """By their names in the log."""
+        raise NotImplementedError
+
     def kl_weights(self, states: Tensor) -> Tensor | None:
         return None
 
@@ -68,7 +72,11 @@ class ActorCritic:
         for number in range(first + 1, last + 1):
             self.step(number)
         self.to_host()
-        return self.metrics()
+        metrics = self.metrics()
+        for name, optimizer in {"actor": self.optimizer, **self.critic_optimizers()}.items():
+            metrics |= optimizer.metrics(f"{name}_")
+        rate = self.settings.actor_learning_rate * (1 - (last - 1) / self.steps)
+        return metrics | {"actor_learning_rate": rate}
 
     @torch.no_grad()
     def survey(self, observations: np.ndarray) -> dict[str, np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from annotated_types import Ge
 
 from ...demos.demos import Demos
+from ..live_log import log_row
 from ..methods.cloning import Cloner
 from ..methods.from_expert.bc import BC
 from ..models.policy import Policy
@@ -40,6 +41,7 @@ def clone_offline(
         if evaluate and due:
             evaluated, score = done, evaluate(cloner.policy())
         rows.append({"steps": done, "held_out_loss": loss, "eval_return": score})
+        log_row(rows[-1])
 
     if not settings.last_stages:
         warn_unused(settings, ["warm_stages"], "while the whole log is cloned")

@@ -17,6 +17,7 @@ from ..feature_choice import with_features_of
 from ..fingerprints import code_of, demos_record, objects_as_given, reward_digest
 from ..later_settings import later_settings
 from ..learners.training import CHECKPOINT_FILE, LOG_FILE, EvaluationSettings, write_log
+from ..live_log import Callback, LiveLog
 from ..loading import Network, RewardSource, name_of, open_demos, open_reward, open_task, paths_of
 from ..methods.from_expert.bc import BC
 from ..models.policy_files import POLICY_FILE, write_policy
@@ -52,6 +53,8 @@ def offline(
     device: str = "cpu",
     resume: bool = False,
     force: bool = False,
+    tensorboard: bool = False,
+    callback: Callback | None = None,
     progress: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
@@ -61,6 +64,7 @@ def offline(
     with `estimate`.
     """
     runtime, steps = Runtime.checked(seed, threads, device), check_count("steps", steps)
+    live = LiveLog(tensorboard, callback)
     name, chosen = find_offline_method(method)
     chosen, reading, task_settings, evaluation, estimating = configure(
         settings, chosen, ReadSettings, TaskSettings, EvaluationSettings, EstimateSettings
@@ -98,17 +102,19 @@ def offline(
         "code": code_of(played, chosen),
     }
     evaluate = scorer(played, evaluation.n_eval_episodes, runtime) if played else None
+    files = [POLICY_FILE, *report_files("offline"), LOG_FILE, *[CHECKPOINT_FILE] * (not clones)]
     with (
         claim(
             out,
             "offline",
             made_by,
-            [POLICY_FILE, *report_files("offline"), LOG_FILE, *[CHECKPOINT_FILE] * (not clones)],
+            files + live.files,
             force=force,
             resume=resume,
             inputs=paths_of(demos, logged, reward),
             later_settings=later_settings(f"offline {name}", chosen),
         ) as folder,
+        live.writing_to(folder),
         limit_threads(1),
     ):
         folder.begin()

@@ -86,14 +86,14 @@ class Critic:
         members = settings.n_critics if of_actions else 1
         self.live = Ensemble(members, sizes, rng, *value_range, settings.layer_norm).to(data.device)
         self.target = deepcopy(self.live).requires_grad_(False)
-        self._optimizer = FlatAdam(self.live.flat)
+        self.optimizer = FlatAdam(self.live.flat)
 
     def minimize(self, loss: Tensor, number: int) -> None:
-        take_step(self._optimizer, loss, self._settings.learning_rate, number, self._steps)
+        take_step(self.optimizer, loss, self._settings.learning_rate, number, self._steps)
         self.target.flat.lerp_(self.live.flat.detach(), self._settings.tau)
 
     def tensors(self, name: str) -> dict[str, Tensor]:
-        kept = self.live.flat, self._optimizer.moments, self.target.flat
+        kept = self.live.flat, self.optimizer.moments, self.target.flat
         return dict(zip((name, f"{name}.moments", f"{name}.target"), kept, strict=True))
 
 
@@ -154,6 +154,9 @@ class Block:
         self._minimize(_squared_error(v, v_target).mean(), self.v, batch.states, number)
         self.target.flat.lerp_(self.v.flat.detach(), self.settings.tau)
         return advantages
+
+    def optimizers(self, name: str) -> dict[str, FlatAdam]:
+        return dict(zip((f"{name}_advantage", f"{name}_v"), self._optimizers.values(), strict=True))
 
     def lower_bound(self, values: Tensor) -> Tensor:
         """Ã: the members' mean, less `pessimism` times their standard deviation."""

@@ -29,6 +29,7 @@ _STEPS, _ROWS_A_STEP = (2000, 8000), 30
 _NOISE = (0.0, 1.0)  # of a model's own: its errors may be the task's chance, or its own fault
 _UNSEEN_PROBABILITY, _UNSEEN_STDS = 0.01, 4.0  # of an action, under the clone
 _CLONE_DRAWS = 8  # of an action in each held-out state
+_MOST_HORIZONS = 2  # of 1 / (1 − γ) steps, in a mean episode whose termination fqe can foresee
 _EPISODES = 32  # in each member, at each noise
 
 log = logging.getLogger(__name__)
@@ -60,6 +61,8 @@ class Readings(NamedTuple):
     disagreement: float = 1.0
     unseen: float = 0.0  # the share of logged states in which the policy acts as the log never did
     outlasts: bool = False  # most of its episodes go on beyond the log's, which states no limit
+    # Of an episode that never terminates, where the estimator cannot see whether one would.
+    unending_return: float | None = None
 
 
 def obstacle(demos: Demos, settings: EstimateSettings) -> str | None:
@@ -118,7 +121,8 @@ class ReturnEstimator:
             unseen = self._unseen(policy, stochastic)
             if chosen != "fqe" and can_model(self.problem.demos):
                 found.append(self._conclude(self._by_models(policy, stochastic), unseen))
-            wanted = chosen != "model" and not any(each["calibrated"] for each in found)
+            is_no_better = bool(found) and self._unending_return() is not None
+            wanted = chosen != "model" and not (is_no_better or any(x["calibrated"] for x in found))
             if wanted and (readings := self._by_fqe(policy, stochastic)):
                 found.append(self._conclude(readings, unseen))
         if not found:
@@ -132,6 +136,13 @@ class ReturnEstimator:
     def _conclude(self, readings: Readings, unseen: float) -> dict[str, Any]:
         found = conclude(readings._replace(unseen=unseen), self._log, self.settings)
         return found | {"horizon": self._horizon}
+
+    def _unending_return(self) -> float | None:
+        """At the log's mean reward, if episodes terminate later than discounted critics look."""
+        demos = self.problem.demos
+        length = demos.episode_sums(np.ones(demos.steps)).mean()
+        is_too_far = demos.terminated.any() and length * (1 - self.problem.gamma) > _MOST_HORIZONS
+        return self._log.mean / length * self._horizon if is_too_far else None
 
     def _unseen(self, policy: Policy, stochastic: bool) -> float:
         from .fqe import actions_along
@@ -181,7 +192,8 @@ class ReturnEstimator:
         rng, (_, members, episodes) = np.random.default_rng(self._seed), returns.shape
         shares = rng.dirichlet(np.ones(episodes), (members, 2))
         means = np.einsum("ame,mre->amr", returns, shares).reshape(len(actors), -1)
-        return Readings("fqe", means[0], means[1], means[2:].mean(axis=0))
+        readings = Readings("fqe", means[0], means[1], means[2:].mean(axis=0))
+        return readings._replace(unending_return=self._unending_return())
 
 
 class LoggedReturns(NamedTuple):
@@ -227,6 +239,8 @@ def conclude(
     half = np.linalg.norm(parts) + (0 if calibrated and is_within else logged.scale + abs(gain))
     beyond = (settings.fqe_shortfall - 1) * gain * (readings.estimator == "fqe")
     interval = own.mean() + np.array([min(beyond, 0) - half, max(beyond, 0) + half])
+    if (unending := readings.unending_return) is not None:
+        interval = np.array([min(interval[0], unending - half), max(interval[1], unending + half)])
     doubt = widening * leads.std(ddof=1)
     verdict, reason = "unknown", "The log cannot tell the policy from its clone."
     if not calibrated:
@@ -262,6 +276,11 @@ def _beyond_log(readings: Readings, settings: EstimateSettings) -> str | None:
         return (
             "The policy leaves the states of the log: where it goes, the models disagree "
             f"{readings.disagreement:.1f} times as much."
+        )
+    if readings.unending_return is not None:
+        return (
+            "The log's episodes terminate later than fitted Q evaluation looks ahead, so it cannot "
+            "tell how long the policy's would last."
         )
     if readings.outlasts:
         return (

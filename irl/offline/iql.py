@@ -17,6 +17,7 @@ from torch import Tensor
 from ..accel.likelihood import censoring
 from ..methods.base import Needs
 from ..models.distributions import Categorical, Gaussian
+from ..models.modules import FlatAdam
 from ..settings import NonNegative, settings_class
 from .actor_critic import ActorCritic
 from .base import BaselineSettings, Improver
@@ -73,6 +74,9 @@ class IQLImprover(ActorCritic):
 
     def values(self, states: Tensor) -> Tensor:
         return self.v.live(states)
+
+    def critic_optimizers(self) -> dict[str, FlatAdam]:
+        return {"q": self.q.optimizer, "v": self.v.optimizer}
 
     def tensors(self) -> dict[str, Tensor]:
         return super().tensors() | self.q.tensors("q") | self.v.tensors("v")

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 
 from ..methods.base import Needs
+from ..models.modules import FlatAdam
 from ..settings import Positive, settings_class, warn_unused
 from .actor_critic import ActorCritic
 from .base import CriticSettings, Improver
@@ -83,6 +84,9 @@ class KLACImprover(ActorCritic):
 
     def kl_weights(self, states: Tensor) -> Tensor:
         return self.features(states) @ self.coefficients
+
+    def critic_optimizers(self) -> dict[str, FlatAdam]:
+        return self.reward_block.optimizers("reward") | self.kl_block.optimizers("kl")
 
     def tensors(self) -> dict[str, Tensor]:
         blocks = self.reward_block.tensors("reward") | self.kl_block.tensors("kl")

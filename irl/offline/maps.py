@@ -35,8 +35,8 @@ def state_maps(improver: Improver, demos: Demos) -> dict[str, Any] | None:
                     "x": x_edges.tolist(),
                     "y": y_edges.tolist(),
                     "values": np.ma.masked_invalid(_rounded(mean)).T.tolist(),
-                    "x_label": f"obs[{x}]",
-                    "y_label": f"obs[{y}]",
+                    "x_label": demos.column_names[x],
+                    "y_label": demos.column_names[y],
                 }
             )
     return maps

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from ...demos.demos import Demos
 from ...demos.spaces import width
 from ...errors import OnlookerError
-from ..learners.advantages import discount_backwards
+from ..accel.kernels import discount_backwards
 from ..methods.cloning import Cloner, split_by_episode
 from ..models.policy import Policy
 from ..models.tabular import MOST_STATES

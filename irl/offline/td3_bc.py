@@ -19,7 +19,7 @@ from torch import Tensor
 from ...demos.demos import Demos
 from ...errors import OnlookerError
 from ..methods.base import Needs
-from ..models.modules import FlatModule
+from ..models.modules import FlatAdam, FlatModule
 from ..models.policy import Policy
 from ..settings import Count, NonNegative, Positive, settings_class
 from .actor_critic import ActorCritic
@@ -108,6 +108,9 @@ class TD3BCImprover(ActorCritic):
     def values(self, states: Tensor) -> Tensor:
         actions = self.actions.relative(self.outputs(states).values, self.data.clone(states))
         return self.q.live(torch.cat([states, actions], 1)).mean(0)
+
+    def critic_optimizers(self) -> dict[str, FlatAdam]:
+        return {"q": self.q.optimizer}
 
     def tensors(self) -> dict[str, Tensor]:
         return super().tensors() | self.q.tensors("q") | {"actor.target": self.target_actor.flat}

@@ -9,6 +9,7 @@ from ...demos.folders import OutputFolder
 from ...demos.origin import Origin
 from ...errors import OnlookerError
 from ..learners.training import CHECKPOINT_FILE, write_log
+from ..live_log import log_row, timed
 from ..models.policy import Policy
 from ..models.policy_files import write_policy
 from ..runtime import progress
@@ -49,8 +50,10 @@ def train_offline(
             due = until == steps or until // eval_freq > done // eval_freq
             row["eval_return"] = evaluate(improver.policy) if evaluate and due else None
             log.append(row)
-            write_arrays(folder.path / CHECKPOINT_FILE, improver.arrays(), {"log": log})
-            write_policy(improver.policy, folder.path, origin)
+            log_row(row)
+            with timed("saving"):
+                write_arrays(folder.path / CHECKPOINT_FILE, improver.arrays(), {"log": log})
+                write_policy(improver.policy, folder.path, origin)
             write_log(folder.path, log)
             folder.keep()
             advance(until - done)

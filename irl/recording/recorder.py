@@ -14,6 +14,7 @@ from ...features import FeatureMap
 from ..envs.rollout import Rollout, as_demos, play
 from ..envs.task import Task
 from ..learners.training import CHECKPOINT_FILE, Training
+from ..live_log import timed
 from ..models.policy import Policy
 from ..models.policy_files import write_policy
 from ..runtime import Runtime
@@ -33,7 +34,10 @@ def record_learner(
         stage.rollouts.clear()  # images are large, and so are held no longer than they must be
         index = training.stages_done - 1
         # The checkpoint appears with its stage, so a kill cannot leave one without the other.
-        with writing_stage(folder.path, index, replace(demos, learner=name)) as partial:
+        with (
+            timed("saving"),
+            writing_stage(folder.path, index, replace(demos, learner=name)) as partial,
+        ):
             write_policy(stage.policy, partial, training.task.origin)
             training.write_checkpoint(partial)
         del demos

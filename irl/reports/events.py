@@ -1,11 +1,11 @@
 """The curves and final numbers of a report as TensorBoard logs."""
 
-import io
 import time
 from collections.abc import Iterator, Sequence
 
 from ...demos.manifest import events_folder
 from ...errors import require
+from ..live_log import event_records
 from .tables import Agent, Group, curve_points, first_step
 
 _FINAL = ("mean_return", "mean_length", "mean_distance", "score")
@@ -14,24 +14,14 @@ _FINAL = ("mean_return", "mean_length", "mean_distance", "score")
 def event_files(groups: Sequence[Group]) -> dict[str, bytes]:
     """By path. An agent is one run in all groups, so that it keeps its colour."""
     require("tensorboard", "tensorboard")
-    from tensorboard.compat.proto.event_pb2 import Event
-    from tensorboard.compat.proto.summary_pb2 import Summary
-    from tensorboard.summary.writer.record_writer import RecordWriter
-
     runs: dict[str, list[tuple[str, int, float | None]]] = {}
     for group in groups:
         for agent in group["agents"]:
             runs.setdefault(agent["name"], []).extend(_scalars(group, agent))
     files, now = {}, time.time()
     for number, (name, scalars) in enumerate(runs.items(), 1):
-        writer = RecordWriter(content := io.BytesIO())
-        writer.write(Event(wall_time=now, file_version="brain.Event:2").SerializeToString())
-        for tag, step, value in scalars:
-            if value is not None:
-                summary = Summary(value=[Summary.Value(tag=tag, simple_value=value)])
-                writer.write(Event(wall_time=now, step=step, summary=summary).SerializeToString())
         path = f"{events_folder(number, name)}/events.out.tfevents.{now:.0f}.onlooker"
-        files[path] = content.getvalue()
+        files[path] = event_records((tag, x, step) for tag, step, x in scalars if x is not None)
     return files
 
 

@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,22 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, UndefinedErro
 
 from ..scoring.agreement import SEGMENT
 from ..terminal import number
-from . import plots
+from . import analysis, plots
+from .contents import offline_sections, study_sections
+from .exhibits import Table
 from .palette import assign_pens
-from .tables import has_gap, seed_entries
+from .tables import MOST_DRAWN, has_gap, label_of, seed_entries
 
 _REWARD_PARTS = ("segments", "segment_correlation", "terms", "in_words", "heat_map")
 
 
 def render_page(results: dict[str, Any]) -> bytes:
-    """Of a run, a study or an offline training."""
-    template = "report.html" if "groups" in results else "offline.html"
-    return render(template, results, pens=assign_pens(results.get("groups", [])), segment=SEGMENT)
+    if results["kind"] in analysis.KINDS:
+        return render("analysis.html", results, sections=analysis.sections_of(results))
+    if "groups" not in results:
+        return render("offline.html", results, sections=offline_sections(results))
+    names = {"pens": assign_pens(results["groups"]), "segment": SEGMENT, "most_drawn": MOST_DRAWN}
+    return render("report.html", results, sections=study_sections(results), **names)
 
 
 def render(template: str, results: dict[str, Any], **names: Any) -> bytes:
@@ -33,8 +39,9 @@ def render(template: str, results: dict[str, Any], **names: Any) -> bytes:
         lstrip_blocks=True,
     )
     templates.filters.update(
-        number=_number, share=_share, embedded=_embedded, leaves=_leaves, seed_entries=seed_entries
+        number=_number, share=_share, embedded=embedded, leaves=_leaves, seed_entries=seed_entries
     )
+    templates.filters.update(label=label_of, in_runs=_in_runs)
     templates.tests.update(in_gap=has_gap, rewarded=_has_reward)
     try:
         page = templates.get_template(template).render(results=results, plots=plots, **names)
@@ -42,6 +49,11 @@ def render(template: str, results: dict[str, Any], **names: Any) -> bytes:
         # The same kind of error as a key that Python code misses, so that callers need know one.
         raise LookupError(error.message) from error
     return page.encode(errors="replace")
+
+
+def _in_runs(exhibits: list[Any]) -> list[tuple[bool, list[Any]]]:
+    """Neighbours of one kind, with whether they are tables."""
+    return [(key, list(run)) for key, run in groupby(exhibits, lambda x: isinstance(x, Table))]
 
 
 def _has_reward(agent: Mapping[str, Any]) -> bool:
@@ -56,7 +68,7 @@ def _share(value: float | None) -> str:
     return "–" if value is None else f"{value:z.2f}".replace("-", "−")
 
 
-def _embedded(svg: bytes) -> str:
+def embedded(svg: bytes) -> str:
     # As an image, an SVG can neither run scripts nor clash with the ids of another.
     return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
 

@@ -18,6 +18,7 @@ Pens = dict[tuple[str, str], Pen]  # by role and name
 # The hues are Okabe and Ito's, which colour-blind readers can tell apart. Dashes repeat the role.
 _COLOURS = {
     "learner": ("#222222",),
+    "expert": ("#222222",),
     "observer": ("#0072b2", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9"),
     "offline": ("#56b4e9", "#e69f00", "#cc79a7", "#d55e00", "#0072b2"),
     "oracle": ("#009e73",),
@@ -25,6 +26,7 @@ _COLOURS = {
 }
 _DASHES: dict[str, tuple[tuple[float, ...], ...]] = {
     "learner": ((), (6, 1)),
+    "expert": ((), (6, 1)),
     "observer": ((), (5, 1, 1, 1), (1, 1)),
     "offline": ((4, 1, 1, 1, 1, 1), (2, 1)),
     "oracle": ((3, 1.2), (1.5, 1.2), (6, 1.2)),

@@ -6,62 +6,57 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from .drawing import MUTED, WIDTH, label_text, line_style, new_figure, saved
+from .drawing import MUTED, add_legend, label_text, line_style, new_figure, saved
+from .exhibits import Chart
 from .palette import Pen, Pens, assign_pens
-from .tables import Agent, Group, curve_points, first_step
+from .tables import MOST_DRAWN, Agent, Group, curve_points, first_step, label_of
 
 _FAR_BEHIND = -1.0
-_ROLES = ("learner", "observer", "offline", "oracle", "control")
+_ROLES = ("learner", "expert", "observer", "offline", "oracle", "control")
 
 
 def overview_png(groups: Sequence[Group]) -> bytes:
     """The learning curves of all groups, over one legend."""
-    shown = [group for group in groups if group["agents"]]
+    shown = [group for group in groups if group["agents"]][:MOST_DRAWN]
     pens = assign_pens(groups)
     count = max(len(shown), 1)
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
     width, height = (7.6, 4.0) if count == 1 else (4.4 * columns, 3.3 * rows)
     keys = sorted(pens, key=lambda key: _ROLES.index(key[0]))
-    labels = [label_text(name, 36) for _, name in keys]
+    labels = {(x["role"], x["name"]): label_of(x) for group in groups for x in group["agents"]}
     # Estimates in inches. In one row each entry has its own width, and in several the widest's.
-    entries = [0.8 + 0.085 * min(len(label), 36) for label in labels] or [1.0]
-    across = len(entries) if sum(entries) < width else int(width / max(entries))
-    legend_rows = math.ceil(len(entries) / across)
+    widths = [0.8 + 0.085 * min(len(label), 36) for label in labels.values()] or [1.0]
+    across = len(widths) if sum(widths) < width else int(width / max(widths))
+    legend_rows = math.ceil(len(widths) / across)
     with new_figure(width, height + 0.25 * legend_rows) as figure:
         for number, group in enumerate(shown, 1):
             axes = figure.add_subplot(rows, columns, number)
             _draw_curves(axes, group, pens)
             axes.set_title(label_text(group["title"], int(9 * width / columns)), pad=17)
         if shown:
-            legend = figure.legend(
-                [Line2D([], [], **line_style(pens[key])) for key in keys],
-                ["name"] * len(keys),
-                loc="outside lower center",
-                ncols=math.ceil(len(keys) / legend_rows),
-                frameon=False,
-                handlelength=2.8,
-            )
-            # Set afterwards, because a legend may drop labels that begin with an underscore.
-            for text, label in zip(legend.get_texts(), labels, strict=True):
-                text.set_text(label)
+            entries = [(labels[key], pens[key]) for key in keys]
+            add_legend(figure, entries, math.ceil(len(keys) / legend_rows))
         else:
             figure.text(0.5, 0.5, "No agent finished", ha="center", color=MUTED)
         return saved(figure, "png", dpi=160 if count <= 6 else 100)
 
 
-def curves_svg(group: Group, pens: Pens) -> bytes:
-    with new_figure(WIDTH, 3.3) as figure:
+def curves_chart(group: Group, pens: Pens, name: str = "") -> Chart:
+    def draw(figure: Figure) -> None:
         _draw_curves(figure.add_subplot(), group, pens)
-        return saved(figure, "svg")
+
+    legend = [(label_of(agent), pens[agent["role"], agent["name"]]) for agent in group["agents"]]
+    return Chart(name, f"Learning curves of {group['title']}", draw, legend=legend)
 
 
-def gaps_svg(agents: Sequence[Agent], pens: Pens) -> bytes:
+def gaps_chart(agents: Sequence[Agent], pens: Pens, name: str = "") -> Chart:
     """Gap closed of each of `agents`: its mean, its interquartile mean and its seeds."""
-    with new_figure(WIDTH, 0.9 + 0.55 * len(agents)) as figure:
+
+    def draw(figure: Figure) -> None:
         axes = figure.add_subplot()
         for row, agent in enumerate(agents):
             gap, colour = agent["gap_closed"], pens[agent["role"], agent["name"]].colour
@@ -98,35 +93,50 @@ def gaps_svg(agents: Sequence[Agent], pens: Pens) -> bytes:
         axes.tick_params(axis="y", length=0, labelcolor="black")
         axes.grid(False, axis="y")
         axes.spines["left"].set_visible(False)
-        return saved(figure, "svg")
+
+    return Chart(name, "Gap closed", draw, 0.9 + 0.55 * len(agents))
 
 
-def segments_svg(segments: Sequence[Sequence[float]], pen: Pen) -> bytes:
+def segments_chart(segments: Sequence[Sequence[float]], pen: Pen, name: str = "") -> Chart:
     true, recovered = np.array(segments, float).T
-    with new_figure(WIDTH, 3.3) as figure:
+
+    def draw(figure: Figure) -> None:
         axes = figure.add_subplot(xlabel="true reward", ylabel="recovered reward")
         axes.plot(true, recovered, "o", color=pen.colour, alpha=0.45, markersize=4, mew=0)
         axes.locator_params(nbins=6)
-        return saved(figure, "svg")
+
+    return Chart(name, "Recovered against true reward", draw)
 
 
-def column_svg(log: Sequence[dict[str, Any]], column: str, level: float | None) -> bytes:
+def column_chart(
+    log: Sequence[dict[str, Any]],
+    column: str,
+    title: str,
+    caption: str,
+    level: float | None,
+    x_label: str = "gradient steps",
+) -> Chart:
     """One column of an offline training's log, and a `level` to compare it with."""
     points = np.array([(row["steps"], row[column]) for row in log if row.get(column) is not None])
-    with new_figure(WIDTH, 2.8) as figure:
-        axes = figure.add_subplot(xlabel="gradient steps")
+
+    def draw(figure: Figure) -> None:
+        axes = figure.add_subplot(xlabel=x_label, ylabel=column.replace("_", " "))
         axes.plot(*points.T, "o-", color="#0072b2", markersize=3, clip_on=False)
         if level is not None:
             axes.axhline(level, color=MUTED, linestyle="--", linewidth=1)
         axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.locator_params(nbins=6)
-        return saved(figure, "svg")
+
+    return Chart(column, title, draw, 2.8, caption)
 
 
-def heat_map_svg(heat_map: dict[str, Any], label: str = "recovered reward") -> bytes:
+def heat_map_chart(
+    heat_map: dict[str, Any], label: str = "recovered reward", name: str = "", caption: str = ""
+) -> Chart:
     values = np.ma.masked_invalid(np.array(heat_map["values"], float))
-    with new_figure(WIDTH, 3.7) as figure:
+
+    def draw(figure: Figure) -> None:
         axes = figure.add_subplot(
             xlabel=label_text(heat_map["x_label"], 44), ylabel=label_text(heat_map["y_label"], 36)
         )
@@ -134,7 +144,9 @@ def heat_map_svg(heat_map: dict[str, Any], label: str = "recovered reward") -> b
         axes.locator_params(nbins=5)
         mesh = axes.pcolormesh(heat_map["x"], heat_map["y"], values, rasterized=True)
         figure.colorbar(mesh, label=label).outline.set_visible(False)
-        return saved(figure, "svg", dpi=150)
+
+    title = f"The {label} over {heat_map['x_label']} and {heat_map['y_label']}"
+    return Chart(name, title, draw, 3.7, caption)
 
 
 def _draw_curves(axes: Axes, group: Group, pens: Pens) -> None:
@@ -182,5 +194,5 @@ def _mark_handover(axes: Axes, step: int) -> None:
             textcoords="offset points",
             ha=side,
             color=MUTED,
-            fontsize=9,
+            fontsize="small",
         )

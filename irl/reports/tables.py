@@ -2,43 +2,98 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 Group = dict[str, Any]
 Agent = dict[str, Any]
 
+MOST_DRAWN = 24  # groups. A larger study has its others in the tables alone
+METRICS = {
+    "mean_return": "return",
+    "normalized_score": "normalised score",
+    "share_of_oracle": "share of the oracle",
+    "gap_closed": "gap closed",
+    "mean_length": "length",
+    "mean_distance": "distance",
+    "score": "score",
+    "segment_correlation": "segment correlation",
+}
+_SHARES = ("normalized_score", "share_of_oracle")
 _WHO = ("group", "task", "learner", "agent", "role")
 _MEASURES = ("mean_return", "mean_length", "mean_distance", "score", "segment_correlation")
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 def results_csv(groups: Sequence[Group]) -> bytes:
+    return csv_bytes(*result_rows(groups))
+
+
+def result_rows(groups: Sequence[Group]) -> tuple[Sequence[str], Iterable[Sequence[Any]]]:
     """One number a row. `seed` is empty in the rows that sum up all seeds."""
-    columns = (*_WHO, "seed", "metric", "term", "value", "low", "high")
+    columns = (*_WHO, "seed", "metric", "term", "value", "low", "high", *_swept(groups))
     rows = (
-        (*_who(group, agent), *row)
+        (*_who(group, agent), *row, *_point_cells(group))
         for group in groups
         for agent in group["agents"]
-        for row in (*_summary_rows(agent), *_seed_rows(group, agent), *_reward_rows(agent))
+        for row in (*_summary_rows(group, agent), *_seed_rows(group, agent), *_reward_rows(agent))
     )
-    return _csv(columns, rows)
+    return columns, rows
 
 
 def curves_csv(groups: Sequence[Group]) -> bytes:
-    columns = (*_WHO, "steps", "total_steps", "mean_return", "low", "high")
+    columns = (*_WHO, "steps", "total_steps", "mean_return", "low", "high", *_swept(groups))
     rows = (
-        (*_who(group, agent), step, first_step(group, agent) + step, *returns)
+        (*_who(group, agent), step, first_step(group, agent) + step, *returns, *_point_cells(group))
         for group in groups
         for agent in group["agents"]
         for step, *returns in curve_points(agent)
     )
-    return _csv(columns, rows)
+    return csv_bytes(columns, rows)
+
+
+def label_of(agent: Agent) -> str:
+    return agent.get("label") or agent["name"]
+
+
+def task_of(group: Group, groups: Sequence[Group]) -> str:
+    """With its learner, where a study has several."""
+    task = group.get("label") or group["title"]
+    is_alone = all(x["learner"] == group["learner"] for x in groups if x.get("label") == task)
+    return task if is_alone else f"{task}, {group['learner']}"
+
+
+def main_metric(groups: Sequence[Group]) -> str:
+    """The first that every group has, of those that are alike in all tasks; else the return."""
+    scored = [group["agents"] for group in groups if group["agents"]]
+    for metric in (*_SHARES, "gap_closed"):
+        if all(any(agent.get(metric) is not None for agent in agents) for agents in scored):
+            return metric
+    return "mean_return"
+
+
+def seed_values(group: Group, agent: Agent, metric: str) -> list[float]:
+    return [x[metric] for x in seed_entries(group, agent) if x.get(metric) is not None]
+
+
+def in_words(point: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} = {value_text(value)}" for name, value in point.items())
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def slug(name: str) -> str:
+    """A user's name as one harmless part of a path."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:60] or "unnamed"
 
 
 def curve_points(agent: Agent) -> list[tuple[Any, ...]]:
     """(step, mean, low, high), with steps counted from the agent's own start."""
-    curve = agent["curve"]
+    curve = agent.get("curve")
     if not curve:
         return []
     return list(zip(curve["steps"], curve["mean"], curve["low"], curve["high"], strict=True))
@@ -55,17 +110,18 @@ def first_step(group: Group, agent: Agent) -> int:
 
 def has_gap(agent: Agent) -> bool:
     """The learner and the oracle are the ends of the gap, so they close none of it."""
-    return agent["role"] not in ("learner", "oracle")
+    return agent["role"] not in ("learner", "expert", "oracle")
 
 
-def _summary_rows(agent: Agent) -> Iterator[tuple[Any, ...]]:
+def _summary_rows(group: Group, agent: Agent) -> Iterator[tuple[Any, ...]]:
     for metric in _MEASURES:
         if agent[metric] is not None:
             interval = agent["return_interval"] if metric == "mean_return" else None
             yield _row(None, metric, agent[metric], interval)
-    if agent.get("share_of_oracle") is not None:
-        yield _row(None, "share_of_oracle", agent["share_of_oracle"])
-    if has_gap(agent):
+    for metric in _SHARES:
+        if agent.get(metric) is not None:
+            yield _row(None, metric, agent[metric])
+    if has_gap(agent) and group.get("watched") != "expert":
         gap = agent["gap_closed"] or {}
         yield _row(None, "gap_closed", gap.get("mean"), gap.get("interval"))
         yield _row(None, "gap_closed_iqm", gap.get("iqm"), gap.get("iqm_interval"))
@@ -81,7 +137,7 @@ def _seed_rows(group: Group, agent: Agent) -> Iterator[tuple[Any, ...]]:
                 None,
                 entry["verdict"],
             )
-        for metric in (*_MEASURES, "share_of_oracle", "gap_closed"):
+        for metric in (*_MEASURES, *_SHARES, "gap_closed"):
             if entry.get(metric) is not None:
                 yield _row(entry["seed"], metric, entry[metric])
 
@@ -125,10 +181,20 @@ def _who(group: Group, agent: Agent) -> tuple[str, ...]:
     return group["title"], group["task"], group["learner"], agent["name"], agent["role"]
 
 
-def _csv(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+def _swept(groups: Sequence[Group]) -> list[str]:
+    return [f"sweep.{name}" for group in groups[:1] for name in group.get("point", {})]
+
+
+def _point_cells(group: Group) -> list[Any]:
+    return [
+        x if type(x) in (int, float) else value_text(x) for x in group.get("point", {}).values()
+    ]
+
+
+def csv_bytes(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(columns)
+    writer.writerow(map(_inert, columns))
     writer.writerows(map(_inert, row) for row in rows)
     return text.getvalue().encode(errors="replace")
 

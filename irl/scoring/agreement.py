@@ -31,16 +31,20 @@ def segment_sums(demos: Demos, values: np.ndarray) -> np.ndarray:
 
     Segments cross episode ends, so that they measure the reward and not the episode's length.
     """
-    follows = (demos.continues | demos.ended)[:-1] & (np.diff(demos.stage) == 0)
-    edges = np.concatenate([[0], np.flatnonzero(~follows) + 1, [demos.steps]])
-    starts = np.concatenate(
-        [np.arange(edges[i], edges[i + 1] - SEGMENT + 1, SEGMENT) for i in range(len(edges) - 1)]
-    )
+    starts = segment_starts(demos)
     sums = values[starts[:, None] + np.arange(SEGMENT)].sum(axis=1, dtype=np.float64)
     stages = demos.stage[starts]
     for stage in np.unique(stages):
         sums[stages == stage] -= sums[stages == stage].mean(axis=0)
     return sums
+
+
+def segment_starts(demos: Demos) -> np.ndarray:
+    follows = (demos.continues | demos.ended)[:-1] & (np.diff(demos.stage) == 0)
+    edges = np.concatenate([[0], np.flatnonzero(~follows) + 1, [demos.steps]])
+    return np.concatenate(
+        [np.arange(edges[i], edges[i + 1] - SEGMENT + 1, SEGMENT) for i in range(len(edges) - 1)]
+    )
 
 
 def segment_correlation(sums: np.ndarray) -> float | None:

@@ -159,7 +159,8 @@ class Scale:
             )
             for x in (agent, self.last)
         )
-        return f"it keeps {term.name(())} between {ours}, and the learner between {theirs}"
+        label = term.label((), self.last.observation_names)
+        return f"it keeps {label} between {ours}, and the learner between {theirs}"
 
 
 def _signals(random: Transitions, last: Transitions) -> list[Term]:

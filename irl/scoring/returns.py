@@ -10,6 +10,7 @@ from ...features.rbf import OFFSET
 from ..envs.actors import Actor
 from ..envs.rollout import Rollout, play
 from ..envs.task import Task
+from ..live_log import timed
 from ..models.policy import Policy
 from ..runtime import Runtime
 from .intervals import mean_interval
@@ -86,6 +87,9 @@ def _distance(task: Task, rollout: Rollout) -> tuple[str, np.ndarray] | None:
 
 def scorer(task: Task, episodes: int, runtime: Runtime) -> Callable[[Policy], float]:
     """A policy's mean return with its likeliest actions, for the log of a training."""
-    return lambda policy: float(
-        run_episodes(task, policy.actor(), episodes, runtime).returns.mean()
-    )
+
+    def score(policy: Policy) -> float:
+        with timed("evaluation"):
+            return float(run_episodes(task, policy.actor(), episodes, runtime).returns.mean())
+
+    return score

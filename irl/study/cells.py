@@ -1,93 +1,97 @@
-"""The jobs of one cell of a study: a task, a learner and a seed."""
+"""The jobs of one cell of a study: a task, a learner, a point of the sweep and a seed."""
 
 from collections.abc import Callable
 from itertools import chain
 from typing import Any
 
+from ...demos.selection import SELECTION
 from ...errors import OnlookerError
 from ...features import GENERIC
 from ..envs.actors import idle_actor
 from ..later_settings import deciding_settings
 from ..loading import own_networks
 from ..methods.from_expert.bc import BC
+from ..scoring.returns import DEFAULT_EPISODES
 from . import jobs
 from .graph import Input, source_digest
 from .group import Contender, Group
 from .jobs import Job
 from .spec import OWN_FEATURES, RANDOM, OfflineSpec
 
+OWN_POLICY, FRESH_AGENT = "own policy", "fresh agent"
+_EXPERT_SEED = 0  # a study that trains its expert has one for all seeds
+
 
 def add_cell(group: Group, seed: int) -> None:
-    plan, cell = group.plan, _Cell(group, seed)
-    for method in plan.asked:
-        settings = plan.methods[method]
+    trial, controls, cell = group.trial, group.controls, _Cell(group, seed)
+    for method in trial.asked:
+        settings = trial.methods[method]
         if not getattr(settings, "makes_reward", True):
-            cell.enter(method, "observer", cell.recover(method, method))
+            cell.enter(method, Contender("observer", OWN_POLICY), cell.recover(method, method))
             continue
-        for features in plan.spec.features if settings.needs.features else [OWN_FEATURES]:
+        for features in trial.spec.features if settings.needs.features else [OWN_FEATURES]:
             name, reward, custom = cell.recover_with(method, features)
-            cell.observe(name, "observer", reward, custom)
-    for entry in plan.spec.offline:
+            if group.of_expert and settings.needs.simulator:
+                cell.enter(f"{name} ({OWN_POLICY})", Contender("observer", OWN_POLICY), reward)
+            source = FRESH_AGENT if group.of_expert else None
+            cell.observe(name, Contender("observer", source), reward, custom)
+    for entry in trial.spec.offline:
         cell.improve(entry)
-    cell.observe("oracle", "oracle", "true")
-    controls = plan.spec.controls
-    if "clone" in controls and "bc" not in plan.asked:
-        cell.enter("clone", "control", cell.recover("bc", "bc"))
-    if "logprob" in controls and "logprob" not in plan.asked:
-        cell.observe("clone's log-probability", "control", cell.recover("logprob", "logprob"))
+    if "oracle" in controls or not group.of_expert:
+        cell.observe("oracle", Contender("oracle"), "true")
+    if "clone" in controls and "bc" not in trial.asked:
+        cell.enter("clone", Contender("control"), cell.recover("bc", "bc"))
+    if "logprob" in controls and "logprob" not in trial.asked:
+        reward = cell.recover("logprob", "logprob")
+        cell.observe("clone's log-probability", Contender("control"), reward)
     if "constant" in controls:
-        cell.observe("constant", "control", "constant")
+        cell.observe("constant", Contender("control"), "constant")
     if "idle" in controls and idle_actor(group.task.action_space):
-        cell.enter("doing nothing", "control", None)
-    if "random" in controls:
-        cell.enter(RANDOM, "control", None)
+        cell.enter("doing nothing", Contender("control"), None)
+    if "random" in controls or group.of_expert:
+        cell.enter(RANDOM, Contender("control"), None)
 
 
 class _Cell:
     def __init__(self, group: Group, seed: int) -> None:
-        self.group, self.plan, self.seed = group, group.plan, seed
-        self.demos: Job | Input = group.logs[seed] if group.logs else self._record()
-        self.expert = group.policies.get(seed) if group.logs else self.demos
+        self.group, self.plan, self.trial, self.seed = group, group.plan, group.trial, seed
+        log, watched = group.sources.logs.get(seed), group.sources.watched
+        self.expert: Job | Input | None = group.sources.policies.get(seed)
+        self.demos: Job | Input
+        if log:
+            self.demos = log
+        elif group.of_expert:
+            self.expert = self.expert or self._learn(jobs.train, seed=_EXPERT_SEED)
+            self.demos = self._demonstrate()
+        else:
+            self.demos = self.expert = self._learn(jobs.record, features=group.features)
         if self.expert is not None:
-            self.enter("learner", "learner", self.expert, training=self.demos)
-        elif not group.is_transfer:
-            job = self.plan.graph.add(
-                (group.entry.label, seed),
-                "learner",
-                jobs.score_log,
-                None,
-                demos=self.demos,
-                task=group.entry.task,
-                settings=group.reading_given,
-            )
-            group.contenders.setdefault("learner", Contender("learner")).score[seed] = job
+            training = None if group.of_expert else self.demos
+            self.enter(watched, Contender(watched), self.expert, training=training)
+        elif not (group.is_transfer or group.entry.reference):
+            row = group.contenders.setdefault(watched, Contender(watched))
+            row.score[seed] = self._score_log()
+        if group.of_expert and not group.entry.reference:
+            self._add_reference()
 
-    def enter(self, name: str, role: str, policy: Job | Input | None, **others: Any) -> None:
+    def enter(self, name: str, row: Contender, policy: Job | Input | None, **others: Any) -> None:
         """Score `policy`, as the row `name`."""
         group = self.group
-        row = group.contenders.setdefault(name, Contender(role))
-        row.score[self.seed] = self._add(
-            name,
-            jobs.score,
-            group.scoring_decides,
-            policy=policy,
-            episodes=group.episodes,
-            settings=group.scoring_given,
-            **({"trust_pickle": self.plan.trust_pickle} if isinstance(policy, Input) else {}),
-            **({"at_random": True} if name == RANDOM else {}),
-        )
+        row = group.contenders.setdefault(name, row)
+        row.score[self.seed] = self._score(name, policy, group.scoring_decides, group.scoring_given)
         for kind, job in others.items():
             if isinstance(job, Job):
                 getattr(row, kind)[self.seed] = job
 
     def recover(self, method: str, name: str, features: Any = None) -> Job:
-        plan, settings = self.plan, self.plan.methods[method]
+        plan, trial = self.plan, self.trial
+        variant, settings = trial.variants[method], trial.methods[method]
         asking = {"expert": self.expert, "trust_pickle": plan.trust_pickle}
-        own = plan.spec.method_settings.get(method, {})
+        own = trial.spec.settings_of(variant)
         checking = self.group.check_given if getattr(settings, "makes_reward", True) else {}
         decides = [
-            deciding_settings(f"method {method}", settings),
-            source_digest(method, also=settings),
+            deciding_settings(f"method {variant.kind}", settings),
+            source_digest(variant.kind, also=settings),
             source_digest(features),
         ]
         if settings.needs.labels:
@@ -102,12 +106,12 @@ class _Cell:
             jobs.recover,
             decides + self._task_code() * (settings.needs.simulator or settings.needs.labels),
             demos=self.demos,
-            method=plan.asked.get(method, method),
+            method=variant.method,
             features=features,
             settings={**self.group.reading_given, **checking, **own},
             **(asking if settings.needs.expert else {}),
         )
-        if method == "logprob" and method not in plan.recovering:  # a control needs no verdict
+        if method == "logprob" and method not in trial.recovering:  # a control needs no verdict
             job.arguments["settings"] = {**self.group.reading_given, "check": False, **own}
         is_fused = isinstance(settings, BC) and not settings.policy_net and self.group.is_plain
         if is_fused or not getattr(settings, "uses_device", True):
@@ -116,12 +120,12 @@ class _Cell:
 
     def recover_with(self, method: str, features: Any) -> tuple[str, Job, Any]:
         """The row's name, its job, and the features that its reward must be told again."""
-        if features == OWN_FEATURES or not self.plan.methods[method].needs.features:
+        if features == OWN_FEATURES or not self.trial.methods[method].needs.features:
             return method, self.recover(method, method), None
         name = f"{method} ({features if isinstance(features, str) else _name(features)})"
         return name, self.recover(method, name, features), None if features == GENERIC else features
 
-    def observe(self, name: str, role: str, reward: Job | str, features: Any = None) -> None:
+    def observe(self, name: str, row: Contender, reward: Job | str, features: Any = None) -> None:
         group = self.group
         trained = self._add(
             name,
@@ -135,10 +139,10 @@ class _Cell:
             settings=group.observer_given,
         )
         trained.shared[:] = group.used_by_learner
-        self.enter(name, role, trained, training=trained, recovery=reward)
+        self.enter(name, row, trained, training=trained, recovery=reward)
 
     def improve(self, entry: OfflineSpec) -> None:
-        labels, custom, settings = None, None, self.plan.offline[entry.label]
+        labels, custom, settings = None, None, self.trial.offline[entry.label]
         if entry.reward:
             _, labels, custom = self.recover_with(entry.reward, self.plan.spec.features[0])
         decides = [
@@ -156,34 +160,88 @@ class _Cell:
             steps=entry.steps,
             settings={**self.group.reading_given, **entry.settings},
         )
-        self.enter(entry.label, "offline", improved)
+        self.enter(entry.label, Contender("offline"), improved)
 
-    def _record(self) -> Job:
+    def _learn(self, work: Callable, **arguments: Any) -> Job:
+        """Record the learner, or train the expert."""
         group = self.group
         job = self._add(
-            group.learner_name,
-            jobs.record,
-            [group.learner_decides, source_digest(group.features)],
+            "expert" if group.of_expert else group.learner_name,
+            work,
+            [group.learner_decides, source_digest(arguments.get("features"))],
             learner=group.learner,
-            features=group.features,
             steps=group.steps,
             settings=group.learner_given,
+            **arguments,
         )
         job.shared[:] = group.used_by_observers
         return job
 
+    def _demonstrate(self) -> Job:
+        group = self.group
+        job = self._add(
+            "expert",
+            jobs.demonstrate,
+            [group.task_decides, source_digest(group.features)],
+            policy=self.expert,
+            episodes=max(self.plan.most_demos, DEFAULT_EPISODES),
+            features=group.features,
+            trust_pickle=self.plan.trust_pickle,
+            settings=group.task_given,
+        )
+        job.arguments["device"] = "cpu"
+        return job
+
+    def _score(self, name: str, policy: Job | Input | None, decides: Any, given: Any) -> Job:
+        group, options = self.group, dict[str, Any]()
+        if isinstance(policy, Input):
+            options["trust_pickle"] = self.plan.trust_pickle
+        if name == RANDOM:
+            options["at_random"] = True
+        if isinstance(policy, Job) and policy.work is jobs.record and group.reading.log_steps:
+            options["stage"] = group.stages - 1
+        options |= {"policy": policy, "episodes": group.episodes, "settings": given}
+        return self._add(name, jobs.score, decides, **options)
+
+    def _score_log(self) -> Job:
+        """An expert is known by all its episodes, however few a method is given."""
+        group = self.group
+        unused = SELECTION if group.of_expert else ()
+        return self.plan.graph.add(
+            (group.entry.label, self.seed, self.trial.point),
+            group.sources.watched,
+            jobs.score_log,
+            None,
+            demos=self.demos,
+            task=group.entry.task,
+            settings={k: v for k, v in group.reading_given.items() if k not in unused},
+        )
+
+    def _add_reference(self) -> None:
+        """Under the dynamics of the demonstrations, so that all points of a sweep share it."""
+        group = self.group
+        given = {k: v for k, v in group.scoring_given.items() if k != "env_kwargs"}
+        given |= {k: v for k, v in group.task_given.items() if k == "env_kwargs"}
+        decides = group.task_decides if given == group.task_given else group.scoring_decides
+        random, expert = group.reference
+        random[self.seed] = self._score(RANDOM, None, decides, given)
+        if self.expert is None:
+            expert[self.seed] = self._score_log()
+        else:
+            expert[self.seed] = self._score("expert", self.expert, decides, given)
+
     def _task_code(self) -> list[str]:
         """A recording stands for its task's code already, and a log of the user's does not."""
         code = self.group.task_decides[1]
-        return [code] if code and self.group.logs else []
+        return [code] if code and self.group.sources.logs else []
 
     def _add(self, name: str, work: Callable, decides: Any, **arguments: Any) -> Job:
         group, plan = self.group, self.plan
-        common = {"task": group.entry.task, "seed": self.seed}
-        job = plan.graph.add(
-            (group.entry.label, self.seed), name, work, decides, **arguments, **common
-        )
-        job.definers[:] = [*plan.methods.values(), *plan.offline.values(), *group.code[1:]]
+        arguments = {"task": group.entry.task, "seed": self.seed} | arguments
+        cell = group.entry.label, arguments["seed"], self.trial.point
+        job = plan.graph.add(cell, name, work, decides, **arguments)
+        job.definers[:] = [*self.trial.methods.values(), *self.trial.offline.values()]
+        job.definers.extend(group.code[1:])
         job.networks[:] = [*plan.networks, *chain(*map(own_networks, job.definers))]
         return job
 

@@ -28,15 +28,20 @@ from ..reports.report import report_files, write_report
 from ..runtime import Runtime, available_cores
 from ..scoring.returns import DEFAULT_EPISODES
 from ..settings import as_json, as_text, changed, check_count, configure, names
+from . import jobs
+from .across import across_tasks
 from .cluster import open_cluster
-from .execute import execute
+from .execute import execute, finished_jobs
 from .graph import JobGraph
 from .local import side_by_side
 from .plan import Plan
 from .results import summarize
-from .spec import OWN_FEATURES, StudySpec, TaskSpec, read_spec
+from .spec import OWN_FEATURES, USUAL_CONTROLS, ObserverSpec, StudySpec, TaskSpec, read_spec
 
-_LATER_KEYS = ("learner", "learner_settings", "observer_steps")
+_LATER_KEYS = {
+    TaskSpec: {"learner", "learner_settings", "observer_steps", "reference"},
+    StudySpec: {"watch", "policy", "evaluation", "sweep"},
+}
 
 
 @command
@@ -81,6 +86,8 @@ def run(
         seeds=(runtime.seed,),
         steps=steps,
         episodes=episodes,
+        controls=USUAL_CONTROLS,
+        observer=ObserverSpec(start="clone"),
         settings=shared,
         method_settings=per_method,
     )
@@ -89,7 +96,7 @@ def run(
     (group,) = plan.groups
     later = later_settings(f"learner {group.learner_name}", group.code[1])
     later += later_settings("task", group.task.settings)
-    for name, method in plan.methods.items():
+    for name, method in (methods := group.trial.methods).items():
         later += later_settings(f"method {name}", method)
     with claim(
         out,
@@ -98,7 +105,7 @@ def run(
             **_recorded(plan),
             # A Task brings settings of its own.
             "task_settings": {"task": as_json(group.task.settings)},
-            "code": code_of(group.code, plan.methods, features),
+            "code": code_of(group.code, methods, features),
         },
         [*report_files("run"), *plan.graph.files()],
         force=force,
@@ -126,12 +133,14 @@ def study(
     tensorboard: bool = False,
     trust_pickle: bool = False,
     network: Network = None,
+    dry_run: bool = False,
     progress: bool = False,
 ) -> dict[str, Any]:
     """Run the study in a TOML `file` on Dask, doing only what `out` does not hold yet.
 
     That is so with or without `resume`. A local cluster starts processes, so a script calls this
-    under `if __name__ == "__main__":`.
+    under `if __name__ == "__main__":`. With `dry_run` nothing is done or written, and the result's
+    "planned" lists each job and whether it is done.
     """
     if workers is not None and scheduler is not None:
         raise OnlookerError("--workers starts a local cluster. Drop it, or drop --scheduler.")
@@ -142,6 +151,10 @@ def study(
     path = Path(file)
     graph = JobGraph(Path(out), device, plain=False)
     plan = Plan(read_spec(path), graph, path.parent, trust_pickle, network)
+    if dry_run:
+        return _planned(plan, set() if force else finished_jobs(graph.jobs.values())) | {
+            "out": str(out)
+        }
     require("distributed", "cluster")
     _check_extras(tensorboard)
     with claim(
@@ -164,27 +177,37 @@ def study(
         )
 
 
+def _planned(plan: Plan, done: set[jobs.Job]) -> dict[str, Any]:
+    planned = [{"job": job.label, "done": job in done} for job in plan.graph.jobs.values()]
+    return {"planned": planned, "jobs": len(planned), "jobs_left": len(planned) - len(done)}
+
+
 def _carry_out(
     plan: Plan, folder: OutputFolder, name: str, open_workers: Callable, tensorboard: bool
 ) -> dict[str, Any]:
     folder.begin()
+    for job in plan.graph.jobs.values():
+        if tensorboard and job.work in (jobs.record, jobs.recover, jobs.train, jobs.offline):
+            job.arguments["tensorboard"] = True
     done, failures, count = execute(plan.graph.jobs.values(), open_workers, folder)
+    groups = [summarize(group, done) for group in plan.groups]
     results = {
         "kind": folder.kind,
         "name": name,
-        "groups": [summarize(group, done) for group in plan.groups],
+        "groups": groups,
+        "aggregates": across_tasks(groups),
         "failures": [{"job": job.label, "cause": cause} for job, cause in failures.items()],
         "settings": folder.settings,
         "versions": versions(),
     }
     shown = write_report(folder, results, tensorboard)
-    jobs = {
+    counts = {
         "jobs": len(plan.graph.jobs),
         "jobs_run": count,
         "jobs_left": len(plan.graph.jobs) - len(done),
     }
-    folder.finish(jobs)
-    return {**shown, **jobs, "out": str(folder.out)}
+    folder.finish(counts)
+    return {**shown, **counts, "out": str(folder.out)}
 
 
 def _route(
@@ -193,6 +216,7 @@ def _route(
     common = [
         n for t in (find_learner(learner)[1], TaskSettings, EvaluationSettings) for n in names(t)
     ]
+    common.append("observation_names")
     known = {name: names(method) for name, method in map(find_method, methods)}
     shared: dict[str, Any] = {}
     per_method: dict[str, Any] = {}
@@ -224,7 +248,9 @@ def _copies(task: Task, given: list[Any]) -> Copies | None:
 def _recorded(plan: Plan) -> dict[str, Any]:
     """The description with every default filled in, as JSON."""
     described = _described(plan.spec) | {
-        "method_settings": {name: as_json(method) for name, method in plan.methods.items()},
+        "method_settings": {
+            name: as_json(method) for name, method in plan.trials[0].methods.items()
+        },
         "learner_settings": {group.learner_name: group.learner_settings for group in plan.groups},
     }
     return json.loads(json.dumps(described, default=_described))
@@ -233,7 +259,7 @@ def _recorded(plan: Plan) -> dict[str, Any]:
 def _described(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         # Keys that format version 1 lacks stand only where they are used, so its runs resume.
-        unused = {*_LATER_KEYS} - {*changed(value)} if isinstance(value, TaskSpec) else ()
+        unused = _LATER_KEYS.get(type(value), set()) - {*changed(value)}
         return {name: getattr(value, name) for name in names(value) if name not in unused}
     return value.name if isinstance(value, Task) else getattr(value, "__name__", as_text(value))
 

@@ -13,7 +13,9 @@ from . import jobs
 from .jobs import Job, Result, cause_of
 
 # Jobs that others wait for go first, and the short ones fill the end.
-_ORDER = (jobs.record, jobs.recover, jobs.offline, jobs.train, jobs.score, jobs.score_log)
+_ORDER: tuple[Callable, ...]
+_ORDER = (jobs.record, jobs.demonstrate, jobs.recover, jobs.offline, jobs.train)
+_ORDER += (jobs.score, jobs.score_log)
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +65,11 @@ class _Schedule:
             self.finish(job, found)
         else:
             heapq.heappush(self._ready, (_ORDER.index(job.work), self._place[job], job))
+
+
+def finished_jobs(planned: Iterable[Job]) -> set[Job]:
+    planned = list(planned)
+    return set(_Schedule(planned, {job: job.stored_result() for job in planned}).results)
 
 
 def execute(

@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from ...demos.folders import versions
 from ..fingerprints import code_of
+from ..reports.tables import slug
 from . import jobs
 from .jobs import Job
-from .spec import slug
+
+Cell = tuple[str, int, dict[str, Any]]  # the task's label, the seed and the point of the sweep
 
 _RUN_FOLDERS = {jobs.recover: "recovered", jobs.train: "agents"}
 
@@ -33,10 +35,9 @@ class JobGraph:
     def __init__(self, out: Path, device: str, plain: bool) -> None:
         self.out, self.device, self.plain = out.resolve(), device, plain
         self.jobs: dict[str, Job] = {}
+        self._stored: dict[Path, dict[str, Path]] = {}  # each cell's result files, by key
 
-    def add(
-        self, cell: tuple[str, int], name: str, work: Callable, decides: Any, **arguments: Any
-    ) -> Job:
+    def add(self, cell: Cell, name: str, work: Callable, decides: Any, **arguments: Any) -> Job:
         """The job `work(**arguments)`, where a job among the arguments stands for its folder.
 
         `decides` is whatever else the result depends on, such as default settings.
@@ -49,11 +50,14 @@ class JobGraph:
             result_file, folder = self._places(cell, slug(name), work, key)
             needs = tuple(value for value in arguments.values() if isinstance(value, Job))
             given = {name: _given(value) for name, value in arguments.items()}
-            if work in (jobs.record, jobs.recover, jobs.train, jobs.offline):
+            if work not in (jobs.score, jobs.score_log):
                 given |= {"out": folder, "device": self.device}
-            label = f"{cell[0]}, seed {cell[1]}: {work.__name__} {name}"
-            self.jobs[key] = Job(key, label, work, given, result_file, needs)
-        return self.jobs[key]
+            title = f"{cell[0]}, seed {cell[1]}: {work.__name__} {name}"
+            self.jobs[key] = Job(key, title, work, given, result_file, needs, point={**cell[2]})
+        job = self.jobs[key]
+        for swept in [each for each in job.point if job.point[each] != cell[2][each]]:
+            del job.point[swept]
+        return job
 
     def files(self) -> Iterator[str]:
         """The jobs' results and folders, as a manifest lists them."""
@@ -62,9 +66,7 @@ class JobGraph:
             if job.folder:
                 yield job.folder.relative_to(self.out).as_posix() + "/"
 
-    def _places(
-        self, cell: tuple[str, int], name: str, work: Callable, key: str
-    ) -> tuple[Path, Path]:
+    def _places(self, cell: Cell, name: str, work: Callable, key: str) -> tuple[Path, Path]:
         stem = f"{work.__name__}-{name}"
         if self.plain:
             kind = _RUN_FOLDERS.get(work)
@@ -74,11 +76,13 @@ class JobGraph:
         result_file = self._done_before(cell, key) or self._parent(cell) / f"{stem}-{key}.json"
         return result_file, result_file.with_suffix("")
 
-    def _parent(self, cell: tuple[str, int]) -> Path:
+    def _parent(self, cell: Cell) -> Path:
         return self.out / "work" / slug(cell[0]) / f"seed-{cell[1]}"
 
-    def _done_before(self, cell: tuple[str, int], key: str) -> Path | None:
-        return next(self._parent(cell).glob(f"*-{key}.json"), None)
+    def _done_before(self, cell: Cell, key: str) -> Path | None:
+        if (parent := self._parent(cell)) not in self._stored:
+            self._stored[parent] = {x.stem.rpartition("-")[2]: x for x in parent.glob("*-*.json")}
+        return self._stored[parent].get(key)
 
 
 def source_digest(*named: Any, also: Any = ()) -> str | None:

@@ -1,42 +1,37 @@
-"""One task and one learner of a study, with their settings and inputs checked."""
+"""One task and one learner at one point of a sweep, with their settings and inputs checked."""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from ...demos.demos import Demos
 from ...demos.layout import Layout
 from ...demos.load import ReadSettings
+from ...demos.selection import SELECTION, as_asked
 from ...demos.spaces import check_spaces
-from ...demos.states import need_actions
-from ...errors import OnlookerError, resolved
+from ...errors import OnlookerError
 from ...features import GENERIC
 from ..checks.settings import CheckSettings, split_settings
 from ..envs.rollout import as_demos, sample_steps
 from ..envs.task import Task, TaskSettings
 from ..feature_choice import recorded_features
-from ..fingerprints import demos_record, digest, model_digest
 from ..later_settings import deciding_settings
 from ..learners import find_learner
 from ..learners.base import starts_from_clone, whole_stages
 from ..learners.training import EvaluationSettings
-from ..loading import open_demos, open_policy, own_networks
-from ..methods.base import staged
-from ..offline.command import check_offline
+from ..loading import own_networks
 from ..pipeline import DEFAULT_STAGES
 from ..runtime import Runtime
 from ..settings import as_json, changed, configure, names, used_elsewhere, warn_no_effect
-from ..transfer import announce_other_limit, announce_transfer
-from .graph import Input, source_digest
+from .graph import source_digest
 from .jobs import Job
-from .spec import OWN_FEATURES, TaskSpec
+from .sources import Sources
+from .spec import EXPERT, OWN_FEATURES, USUAL_CONTROLS, TaskSpec
 
 if TYPE_CHECKING:
-    from .plan import Plan
+    from .plan import Plan, Trial
+
+_OF_RECORDINGS = (*SELECTION, "observation_names")  # reading settings that apply to them too
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +41,7 @@ class Contender:
     """A row of the table, with its jobs for each seed."""
 
     role: str
+    source: str | None = None  # of a method's row: its "own policy", or a "fresh agent"
     score: dict[int, Job] = field(default_factory=dict)
     training: dict[int, Job] = field(default_factory=dict)
     recovery: dict[int, Job] = field(default_factory=dict)
@@ -54,9 +50,9 @@ class Contender:
 class Group:
     """The attributes `*_given` are the user's settings for a job, and `*_decides` name it."""
 
-    def __init__(self, plan: "Plan", entry: TaskSpec, learner: Any) -> None:
-        spec = plan.spec
-        self.plan, self.entry, self.learner = plan, entry, learner
+    def __init__(self, plan: "Plan", trial: "Trial", entry: TaskSpec, learner: Any) -> None:
+        spec = trial.spec
+        self.plan, self.trial, self.entry, self.learner = plan, trial, entry, learner
         self.episodes = entry.episodes or spec.episodes
         self.observer = spec.observer.learner or learner
         self.learner_name, watched = find_learner(learner)
@@ -65,35 +61,43 @@ class Group:
         configure(self.check_given, CheckSettings)
         self.task_given = _share(given, TaskSettings)
         self.reading_given = _share(given, TaskSettings, ReadSettings)
+        self.reading_given.pop("stage_steps", None)  # which here means the learner's
         self.observer_given = {
             **_share(given, observer, TaskSettings, EvaluationSettings),
             **spec.observer.settings,
         }
         if entry.learner:  # to which the study's n_steps, say, may mean something else
-            given = _share(given, TaskSettings, EvaluationSettings, ReadSettings)
+            given = _share(given, EvaluationSettings) | self.reading_given
             given |= split_settings(entry.settings, watched)[1]
         configure(entry.learner_settings, watched)
         given |= entry.learner_settings
         self.learner_given = _share(given, watched, TaskSettings, EvaluationSettings)
-        watched, task_settings, _, self._reading = configure(
+        watched, task_settings, _, reading = configure(
             given, watched, TaskSettings, EvaluationSettings, ReadSettings
         )
+        self.reading = replace(reading, stage_steps=None)
         observer, observer_settings, _ = configure(
             self.observer_given, observer, TaskSettings, EvaluationSettings
         )
-        self.task = Task.of(entry.task, task_settings)
-        self.observer_task = self.task
-        if replace(observer_settings, batched=task_settings.batched) != task_settings:
-            self.observer_task = Task.of(entry.task, observer_settings)
+        self.task, self._task_settings = Task.of(entry.task, task_settings), task_settings
+        self.observer_task = self._task_with(observer_settings)
+        self.scoring_task = self.observer_task
+        if spec.evaluation:
+            self.scoring_task = self._task_with(configure(self.scoring_given, TaskSettings)[0])
+        self.sources = Sources(self)
+        self.of_expert = self.sources.watched == EXPERT
+        usual = () if self.of_expert else USUAL_CONTROLS
+        self.controls = usual if spec.controls is None else spec.controls
         self.notes = self._transfer_notes()
         self.is_plain = Layout.of(self.task.observation_space).is_plain
-        for task in (self.task, self.observer_task):
+        for task in (self.task, self.observer_task, self.scoring_task):
             sample_steps(task)
         # A clone has no action values or squashed actions to hand over.
         can_clone = starts_from_clone(observer, self.observer_task)
-        self.start = spec.observer.start if can_clone else "scratch"
+        start = spec.observer.start or ("scratch" if self.of_expert else "clone")
+        self.start = start if can_clone else "scratch"
         # A setting that both are given need not serve both.
-        recorded = {} if entry.demos or spec.demos else self.learner_given
+        recorded = {} if self.sources.logs or self.sources.policies else self.learner_given
         self.used_by_learner = [name for name in recorded if name not in spec.observer.settings]
         self.used_by_observers = ["critic_warmup", "max_first_kl"] * (self.start == "clone")
         with used_elsewhere(self.used_by_observers):
@@ -105,58 +109,83 @@ class Group:
         self.learner_settings = as_json(watched)
         self.code = [self.task, watched, observer]
         self.task_decides = _task_decides(self.task)
-        self.scoring_decides = _task_decides(self.observer_task)
+        self.scoring_decides = _task_decides(self.scoring_task)
         self.learner_decides = [
             self.task_decides,
             deciding_settings(f"learner {self.learner_name}", watched),
             source_digest(learner, also=watched),
         ]
         self.observer_decides = [
-            self.scoring_decides[1],
+            _task_decides(self.observer_task)[1],
             deciding_settings(f"learner {observer_name}", observer),
             source_digest(self.observer, also=observer),
         ]
         self.features = self._recorded_features()
         budget = entry.steps or spec.steps
         self.steps = whole_stages(budget or DEFAULT_STAGES * watched.steps_per_stage, watched)
-        self.logs: dict[int, Input] = {}
-        self.policies: dict[int, Input] = {}  # the learner's, where its log has or names one
-        if entry.demos or spec.demos:
-            self._check_logs(str(entry.demos or spec.demos))
-        else:
-            self._check_needs(self.steps // watched.steps_per_stage)
-            warn_no_effect(
-                changed(self._reading) + ["policy"] * bool(entry.policy), "without demos"
-            )
-        budget = entry.observer_steps or spec.observer.steps or budget or self.steps
+        self.stages = self.steps // watched.steps_per_stage  # of the log that methods are given
+        # An expert's few episodes say nothing of how long an agent needs.
+        is_as_long = self.sources.logs and not self.of_expert
+        usual_budget = self.sources.steps if is_as_long else self.steps
+        budget = entry.observer_steps or spec.observer.steps or budget or usual_budget
         self.observer_steps = whole_stages(budget, observer)
+        if self.sources.logs:
+            self.steps = self.sources.steps
+        else:
+            self._check_recording(watched)
+        warn_no_effect(["reference"] * bool(entry.reference and not self.of_expert), "on a learner")
         self.contenders: dict[str, Contender] = {}
+        # The rows whose mean returns count as 0 and 1, in a study of an expert.
+        self.reference: tuple[dict[int, Job], dict[int, Job]] = {}, {}
 
     @property
     def is_transfer(self) -> bool:
-        return self.observer_task.origin != self.task.origin
+        return self.scoring_task.origin != self.task.origin
 
     @property
     def scoring_given(self) -> dict[str, Any]:
-        """All agents are scored where the observers train, so that they can be compared."""
-        return _share(self.observer_given, TaskSettings) if self.is_transfer else self.task_given
+        """All agents are scored in one task, so that they can be compared."""
+        moved = self.observer_task.origin != self.task.origin
+        trained_in = _share(self.observer_given, TaskSettings) if moved else self.task_given
+        given = trained_in | self.trial.spec.evaluation
+        if all(isinstance(each.get("env_kwargs"), Mapping) for each in (trained_in, given)):
+            given["env_kwargs"] = {**trained_in["env_kwargs"], **given["env_kwargs"]}
+        return given
+
+    def _task_with(self, settings: TaskSettings) -> Task:
+        if replace(settings, batched=self._task_settings.batched) == self._task_settings:
+            return self.task
+        return Task.of(self.entry.task, settings)
 
     def _transfer_notes(self) -> list[str]:
-        check_spaces("The learner", self.task, "the observer's task", self.observer_task)
-        if not self.is_transfer:
+        watched = self.sources.watched
+        check_spaces(f"The {watched}", self.task, "the observer's task", self.observer_task)
+        check_spaces(f"The {watched}", self.task, "the task of the evaluation", self.scoring_task)
+        parts = []
+        if self.observer_task.origin != self.task.origin:
+            changes = _changes(self.task, self.observer_task)
+            parts += [
+                f"The observers and the oracle train under other dynamics or rewards {changes}."
+            ]
+        if self.scoring_task.origin != self.observer_task.origin:
+            changes = _changes(self.observer_task, self.scoring_task)
+            parts += [f"The evaluation has other dynamics or rewards than the training {changes}."]
+        if not parts:
             return []
-        old, new = (as_json(each.settings) for each in (self.task, self.observer_task))
-        changes = ", ".join(f"{name} = {new[name]}" for name in new if new[name] != old[name])
-        note = (
-            f"The observers and the oracle train under other dynamics or rewards ({changes}). "
-            "Every agent is scored there, the learner too."
-        )
-        log.warning("%s: %s", self.entry.label, note)
-        return [note]
+        if self.is_transfer and self.sources.logs and not self.sources.policies:
+            parts += [
+                f"The agents are scored there. The {watched} is left out, as a log cannot be "
+                "played: name its policy with the key `policy`."
+            ]
+        else:
+            parts += [f"Every agent is scored there, the {watched} too."]
+        if self.observer_task is not self.task:
+            log.warning("%s: %s", self.entry.label, " ".join(parts))
+        return [" ".join(parts)]
 
     def _compare_discounts(self, given: Mapping[str, Any], learner: Any) -> None:
-        for name in self.plan.recovering if "gamma" in given else ():
-            method = self.plan.methods[name]
+        for name in self.trial.recovering if "gamma" in given else ():
+            method = self.trial.methods[name]
             if method.needs.stages > 1 and getattr(method, "gamma", learner.gamma) != learner.gamma:
                 log.warning(
                     f"The learner has gamma={learner.gamma}, but {name} assumes {method.gamma}. "
@@ -165,8 +194,9 @@ class Group:
 
     def _try_networks(self) -> None:
         """So that a faulty one shows before the recording. A user's method builds its own."""
-        built_in = [each for name, each in self.plan.methods.items() if ":" not in name]
-        for method in filter(own_networks, [*built_in, *self.plan.offline.values()]):
+        trial = self.trial
+        built_in = [trial.methods[name] for name, x in trial.variants.items() if ":" not in x.kind]
+        for method in filter(own_networks, [*built_in, *trial.offline.values()]):
             from ..methods.reward_models import UserModel  # which imports torch
             from ..models.torch_policy import TorchPolicy
 
@@ -187,71 +217,28 @@ class Group:
         recorded_features(self.task, named[0] if named else None)
         return named[0] if named else None
 
-    def _check_needs(self, stages: int) -> None:
-        for name in self.plan.recovering:
-            self.plan.methods[name].needs.check(name, stages, self.task)
-        for name, method in self.plan.offline.items():
-            method.needs.check(name, stages, self.task)
-
-    def _check_logs(self, pattern: str) -> None:
-        opened: dict[tuple[Any, bool], Input] = {}
-        for seed in self.plan.spec.seeds:
-            path = Path(self._source(pattern, seed))
-            named = self.entry.policy and self._source(self.entry.policy, seed)
-            policy = named or (path if any(path.glob("stages/*/policy.safetensors")) else None)
-            if (path, False) not in opened:
-                demos = open_demos(path, self.task, self._reading)
-                self._check_log(demos, path, has_policy=policy is not None)
-                opened[path, False], self.steps = (
-                    Input(path, digest(demos_record(demos))),
-                    demos.steps,
-                )
-            self.logs[seed] = opened[path, False]
-            if policy is not None:
-                if (policy, True) not in opened:
-                    loaded = open_policy(
-                        policy, self.task, self.plan.trust_pickle, self.plan.networks
-                    )
-                    opened[policy, True] = Input(policy, model_digest(loaded, policy))
-                self.policies[seed] = opened[policy, True]
-
-    def _check_log(self, demos: Demos, path: Path, has_policy: bool) -> None:
-        announce_transfer(f"The log {path}", demos, self.task)
-        if self.plan.spec.offline:
-            need_actions(demos, "An offline method")
-        for name in self.plan.recovering:
-            needs = self.plan.methods[name].needs
-            needs.check(name, staged(demos, needs).stages, demos)
-            if needs.expert and not has_policy:
+    def _check_recording(self, learner: Any) -> None:
+        if length := self.reading.log_steps:
+            if self.of_expert:
+                raise OnlookerError("log_steps cuts a learner's log. For an expert, use n_demos.")
+            if length > self.steps:
                 raise OnlookerError(
-                    f"{name} asks an expert, and {path} holds no policy. Name one with the "
-                    "task's key `policy`, or use gail."
+                    f"log_steps is {length:,}, but the learner takes {self.steps:,}. Raise steps."
                 )
-        for entry in self.plan.spec.offline:
-            labelled = replace(demos, rewards=np.ones(demos.steps)) if entry.reward else demos
-            check_offline(entry.method, self.plan.offline[entry.label], labelled, self.task, 0)
-        if has_policy:
-            return
-        if demos.mean_return is None:
-            raise OnlookerError(
-                f"{path} holds no rewards or no finished episode, so the learner's return is "
-                "unknown. Name its last policy with the task's key `policy`."
-            )
-        announce_other_limit(f"The log {path}", demos, self.task)
-        if self.is_transfer:
-            self.notes = [
-                self.notes[0].partition(" Every agent")[0] + " They are scored there. The learner "
-                "is left out, as a log cannot be played: name its policy with the key `policy`."
-            ]
+            self.stages = whole_stages(length, learner) // learner.steps_per_stage
+        names_alone = ReadSettings(observation_names=self.reading.observation_names)
+        as_asked(as_demos(sample_steps(self.task), self.task), names_alone)
+        methods = {name: self.trial.methods[name] for name in self.trial.recovering}
+        for name, method in (methods | self.trial.offline).items():
+            method.needs.check(name, 1 if self.of_expert else self.stages, self.task)
+        idle = [name for name in changed(self.reading) if name not in _OF_RECORDINGS]
+        is_named = self.entry.policy or self.trial.spec.policy
+        warn_no_effect(idle + ["policy"] * bool(is_named and not self.of_expert), "without demos")
 
-    def _source(self, pattern: str, seed: int) -> Path | str:
-        """A path from the study file's folder, or else module:function."""
-        filled = pattern.replace("{seed}", str(seed)).replace("{task}", self.entry.label)
-        path = (self.plan.base / filled).resolve()
-        if not path.exists() and resolved(filled) is not filled:
-            return filled
-        self.plan.inputs.add(path)
-        return path
+
+def _changes(old: Task, new: Task) -> str:
+    before, after = as_json(old.settings), as_json(new.settings)
+    return f"({', '.join(f'{x} = {after[x]}' for x in after if after[x] != before[x])})"
 
 
 def _task_decides(task: Task) -> list[Any]:

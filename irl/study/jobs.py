@@ -11,6 +11,7 @@ import numpy as np
 
 from ...demos.files import read_json, write_json
 from ...demos.folders import read_manifest
+from ...demos.store import stage_folders
 from ...errors import OnlookerError
 from .. import pipeline, recovery
 from ..command import collecting_warnings
@@ -21,6 +22,7 @@ from ..learners.training import LOG_FILE
 from ..loading import Network, load_demos, open_policy
 from ..models.user_networks import LOADED
 from ..offline.command import offline as improve_offline
+from ..reports.tables import in_words
 from ..runtime import Runtime
 from ..scoring.intervals import mean_interval
 from ..scoring.returns import run_episodes
@@ -36,7 +38,7 @@ _ONE_AT_A_TIME = threading.Lock()
 @dataclass(frozen=True, eq=False)
 class Job:
     key: str
-    label: str
+    title: str
     work: Callable[..., Result]
     arguments: dict[str, Any]
     result_file: Path  # written last, so it marks the job as done
@@ -45,6 +47,11 @@ class Job:
     shared: list[str] = field(default_factory=list)  # settings that other jobs use
     # The study's methods and learners. Sending them to a worker imports the networks they define.
     definers: list[Any] = field(default_factory=list)
+    point: dict[str, Any] = field(default_factory=dict)  # the swept values that it depends on
+
+    @property
+    def label(self) -> str:
+        return f"{self.title} at {in_words(self.point)}" if self.point else self.title
 
     @property
     def folder(self) -> Path | None:
@@ -93,7 +100,7 @@ def perform(job: Job, threads: int) -> Result:
     job.result_file.parent.mkdir(parents=True, exist_ok=True)
     job.result_file.unlink(missing_ok=True)
     arguments = {**job.arguments, "threads": threads}
-    if job.work in (train, offline, score) or "expert" in arguments:
+    if job.work in (demonstrate, train, offline, score) or "expert" in arguments:
         arguments["network"] = [LOADED, *job.networks]
     with _ONE_AT_A_TIME, used_elsewhere(job.shared):
         result = job.work(**arguments)
@@ -119,6 +126,10 @@ def cause_of(error: BaseException) -> str:
 def record(**arguments: Any) -> Result:
     pipeline.record(**arguments, force=True)
     return {"curve": _curve(arguments["out"])}
+
+
+def demonstrate(**arguments: Any) -> Result:
+    return pipeline.record(**arguments, force=True)
 
 
 def train(**arguments: Any) -> Result:
@@ -147,6 +158,7 @@ def score(
     network: Network,
     trust_pickle: bool = False,
     at_random: bool = False,
+    stage: int | None = None,
 ) -> Result:
     """Sampled and deterministic episodes of a policy; without one, of idle or random actions."""
     played, runtime = Task.of(task, *configure(settings, TaskSettings)), Runtime(seed, threads)
@@ -159,6 +171,7 @@ def score(
         assert actor is not None
         sampled = deterministic = run_episodes(played, actor, episodes, runtime)
     else:
+        policy = policy if stage is None else stage_folders(Path(policy))[stage]
         loaded = open_policy(policy, played, trust_pickle, network)
         sampled = run_episodes(played, loaded.actor(True, seed), episodes, runtime)
         deterministic = run_episodes(played, loaded.actor(), episodes, runtime)
@@ -170,7 +183,7 @@ def score(
 
 
 def score_log(demos: Path, task: TaskSource, settings: dict[str, Any], threads: int) -> Result:
-    """The learner of a log without a policy: the episodes that ended in its last stage."""
+    """The agent of a log without a policy: the episodes that ended in its last stage."""
     data = load_demos(demos, task=task, settings=settings)
     assert data.rewards is not None
     finished = np.unique(data.episode[data.ended])

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..reports.tables import in_words
 from ..scoring.intervals import Returns, beats, gap_closed, mean_interval, significant
 from ..scoring.returns import normalized_score
 from .group import Contender, Group
 from .jobs import Job, Result, score_log
-from .spec import RANDOM
-from .verdict import trust, verdict
+from .spec import EXPERT, RANDOM
+from .verdict import expert_verdict, trust, verdict
 
 _PER_SEED = ("mean_return", "mean_length", "mean_distance", "score")
 _OF_FIRST_SEED = ("segments", "terms", "in_words", "heat_map")
@@ -33,23 +34,37 @@ def summarize(group: Group, results: Mapping[Job, Result]) -> dict[str, Any]:
         pair = returns(one["name"], other["name"])
         return bool(pair) and beats(*pair)
 
-    agents = [
-        {"name": name, **_agent(group, row, scores[name], results), "gap_closed": None}
+    agents: list[dict[str, Any]] = [
+        {"name": name, "label": _label(group, name, row), "source": row.source}
+        | _agent(group, row, scores[name], results)
+        | {"gap_closed": None}
         for name, row in group.contenders.items()
         if scores[name]
     ]
+    reference = _reference(group, results)
     for agent in agents:
         trio = returns(agent["name"], "learner", "oracle")
         if trio and agent["role"] in ("observer", "offline", "control"):
             agent["gap_closed"] = gap_closed(trio[0].by_seed, trio[1], trio[2].by_seed)
-        if RANDOM in scores:
-            _add_shares(agent, scores[RANDOM], scores.get("oracle", {}))
+        if RANDOM in scores and "oracle" in group.contenders:
+            _add_shares(agent, scores[RANDOM], scores["oracle"])
+        if group.of_expert:
+            _add_normalized(agent, reference)
     kinds = [score["distance_kind"] for by_seed in scores.values() for score in by_seed.values()]
     spec = group.plan.spec
     distance_kind = next(filter(None, kinds), None)
-    watched = "logged learner" if group.entry.demos or spec.demos else group.learner_name
+    if group.of_expert:
+        watched, sentences = EXPERT, expert_verdict(agents, reference)
+    else:
+        watched = "logged learner" if group.sources.logs else group.learner_name
+        sentences = verdict(agents, is_ahead, distance_kind)
+    point = group.trial.point
     return {
-        "title": f"{group.entry.label}, {watched}",
+        "title": ", ".join([group.entry.label, watched, *[in_words(point)] * bool(point)]),
+        "label": group.entry.label,
+        "point": point,
+        "watched": group.sources.watched,
+        "reference": reference,
         "task": group.task.name,
         "learner": group.learner_name,
         "steps": group.steps,
@@ -58,9 +73,35 @@ def summarize(group: Group, results: Mapping[Job, Result]) -> dict[str, Any]:
         "seeds": list(spec.seeds),
         "episodes": group.episodes,
         "distance_kind": distance_kind,
-        "verdict": [*trust(agents), *verdict(agents, is_ahead, distance_kind), *group.notes],
+        "verdict": [*trust(agents), *sentences, *group.notes],
         "agents": agents,
     }
+
+
+def _label(group: Group, name: str, row: Contender) -> str:
+    is_unsaid = group.of_expert and row.source and not name.endswith(f"({row.source})")
+    return f"{name} ({row.source})" if is_unsaid else name
+
+
+def _score(result: Mapping[str, Any]) -> float:
+    """With deterministic actions, as demonstrations are recorded. A log has only its own."""
+    return result["mean_return"] if result["score"] is None else result["score"]
+
+
+def _reference(group: Group, results: Mapping[Job, Result]) -> list[float] | None:
+    """The scores of random actions and of the expert, each a mean over all seeds."""
+    if not group.of_expert or group.entry.reference:
+        return list(group.entry.reference) if group.of_expert else None
+    ends = [[_score(results[x]) for x in jobs.values() if x in results] for jobs in group.reference]
+    return [float(np.mean(scores)) for scores in ends] if all(ends) else None
+
+
+def _add_normalized(agent: dict[str, Any], reference: list[float] | None) -> None:
+    for entry in agent["per_seed"]:
+        entry["normalized_score"] = reference and normalized_score(_score(entry), *reference)
+    values = [x["normalized_score"] for x in agent["per_seed"] if x["normalized_score"] is not None]
+    agent["normalized_score"] = _mean(agent["per_seed"], "normalized_score")
+    agent["normalized_interval"] = mean_interval(values) if len({*values}) > 1 else None
 
 
 def _add_shares(

@@ -1,24 +1,28 @@
 """What a study asks for, read from a TOML file and checked for form."""
 
-import re
+import math
+import operator
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
+from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from ...errors import OnlookerError, unknown
-from ..methods import DEFAULT_METHOD
+from ..methods import DEFAULT_METHOD, METHODS, find_method
 from ..offline import GRADIENT_STEPS
 from ..scoring.returns import DEFAULT_EPISODES
 from ..settings import check_count, convert
 
 USUAL_CONTROLS = ("clone", "logprob", "constant", "idle")
-CONTROLS = (*USUAL_CONTROLS, "random")
+CONTROLS = (*USUAL_CONTROLS, "random", "oracle")
 RANDOM = "random actions"  # the row of the control "random"
+LEARNER, EXPERT = "learner", "expert"
 OWN_FEATURES = "task"
 MOST_BYTES = 1_000_000
 MOST_CELLS = 2000
+_FIXED_ROWS = (*CONTROLS, RANDOM, LEARNER, EXPERT, "doing nothing", "clone's log-probability")
 
 Table = TypeVar("Table")
 
@@ -28,13 +32,21 @@ class TaskSpec:
     task: Any  # in a file, its name
     name: str | None = None  # tells two variants of one task apart
     demos: str | None = None  # used in place of a recording; {seed} stands for the seed
-    policy: str | None = None  # the learner's last policy, where those demos lack it
+    policy: str | None = None  # the expert, or the learner's last policy where its demos lack it
     steps: int | None = None
     episodes: int | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     learner: Any = None  # in place of the study's learners
     learner_settings: dict[str, Any] = field(default_factory=dict)  # which no observer shares
     observer_steps: int | None = None
+    reference: tuple[float, ...] = ()  # the returns that count as 0 and 1 in a study of an expert
+
+    def __post_init__(self) -> None:
+        if self.reference and not (len(self.reference) == 2 and operator.lt(*self.reference)):
+            raise OnlookerError(
+                f"reference must be a random policy's return and then the expert's higher one, "
+                f"not {list(self.reference)}."
+            )
 
     @property
     def label(self) -> str:
@@ -43,10 +55,25 @@ class TaskSpec:
 
 @dataclass(frozen=True, kw_only=True)
 class ObserverSpec:
-    start: str = "clone"
+    start: str | None = None  # by default "clone" after a learner, and "scratch" after an expert
     steps: int | None = None  # by default the learner's
     learner: Any = None  # by default the one that was watched
     settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodSpec:
+    method: Any
+    name: str | None = None  # tells two variants of one method apart
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return find_method(self.method)[0]
+
+    @property
+    def label(self) -> str:
+        return self.name or self.kind
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,22 +99,30 @@ class StudySpec:
     seeds: tuple[int, ...] = (0,)
     steps: int | None = None
     episodes: int = DEFAULT_EPISODES
-    controls: tuple[str, ...] = USUAL_CONTROLS
+    controls: tuple[str, ...] | None = None  # the usual ones for a learner, and none for an expert
     demos: str | None = None  # for every task that names none; {task} stands for its name
     observer: ObserverSpec = ObserverSpec()
     settings: dict[str, Any] = field(default_factory=dict)  # of the task, learner and observer
     method_settings: dict[str, Any] = field(default_factory=dict)
+    watch: str | None = None  # "learner" or "expert"; by default the demos and methods tell
+    policy: str | None = None  # for every task that names none
+    evaluation: dict[str, Any] = field(default_factory=dict)  # task settings for scoring alone
+    sweep: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("tasks", "learners", "features", "seeds"):
             if not getattr(self, name):
                 raise OnlookerError(f"{name} is empty. Name at least one.")
-        if len(self.tasks) * len(self.learners) * len(self.seeds) > MOST_CELLS:
-            raise OnlookerError(f"A study has at most {MOST_CELLS:,} cells. Split it.")
-        listed = {
-            name: getattr(self, name) for name in ("learners", "methods", "features", "seeds")
-        }
+        axes = {f"sweep.{name}": values for name, values in self.axes.items()}
+        cells = math.prod(map(len, (self.tasks, self.learners, self.seeds, *axes.values())))
+        if cells > MOST_CELLS:
+            raise OnlookerError(
+                f"A study has at most {MOST_CELLS:,} cells of a task, a learner, a seed and swept "
+                f"values, and this one has {cells:,}. Split it."
+            )
+        listed = {name: getattr(self, name) for name in ("learners", "features", "seeds")} | axes
         labelled = {name: [x.label for x in getattr(self, name)] for name in ("tasks", "offline")}
+        labelled["methods"] = [variant.label for variant in self.variants]
         for name, items in (listed | labelled).items():
             if twice := [item for item in items if items.count(item) > 1]:
                 remedy = "Give each a name of its own" if name in labelled else "Name it once"
@@ -98,11 +133,45 @@ class StudySpec:
             for name in ("steps", "episodes", "observer_steps"):
                 if getattr(part, name, None) is not None:
                     check_count(name, getattr(part, name))
-        for control in self.controls:
+        for variant in self.variants:
+            taken = {*_FIXED_ROWS, *METHODS, *labelled["offline"]} - {variant.kind}
+            if variant.name in taken:
+                raise OnlookerError(f"The name {variant.name!r} is taken. Choose another.")
+        for control in self.controls or ():
             if control not in CONTROLS:
                 raise unknown("control", control, CONTROLS)
-        if self.observer.start not in ("clone", "scratch"):
+        if self.observer.start not in (None, "clone", "scratch"):
             raise unknown("observer start", self.observer.start, ("clone", "scratch"))
+        if self.watch not in (None, LEARNER, EXPERT):
+            raise unknown("value of watch", self.watch, (LEARNER, EXPERT))
+
+    @property
+    def variants(self) -> list[MethodSpec]:
+        return [x if isinstance(x, MethodSpec) else MethodSpec(method=x) for x in self.methods]
+
+    @property
+    def axes(self) -> dict[str, list]:
+        """The swept values, under dotted names."""
+        return dict(_axes(self.sweep, ""))
+
+    def settings_of(self, variant: MethodSpec) -> dict[str, Any]:
+        tables = self.method_settings
+        for name in (variant.kind, variant.label):
+            if not isinstance(tables.get(name, {}), Mapping):
+                raise OnlookerError(f"method_settings.{name} must be a table of settings.")
+        return {**tables.get(variant.kind, {}), **variant.settings, **tables.get(variant.label, {})}
+
+
+def _axes(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, list]]:
+    for name, values in table.items():
+        if isinstance(values, Mapping) and values:
+            yield from _axes(values, f"{prefix}{name}.")
+        elif isinstance(values, list) and values:
+            yield prefix + name, values
+        else:
+            raise OnlookerError(
+                f"sweep.{prefix}{name} must be a list of values, such as [1, 4], not {values!r}."
+            )
 
 
 def read_spec(path: Path) -> StudySpec:
@@ -117,11 +186,6 @@ def read_spec(path: Path) -> StudySpec:
     except (ValueError, RecursionError) as error:
         raise OnlookerError(f"{path} is not valid TOML: {error}.") from None
     return _from_table(StudySpec, table, "")
-
-
-def slug(name: str) -> str:
-    """A user's name as one harmless part of a path."""
-    return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:60] or "unnamed"
 
 
 def _from_table(cls: type[Table], table: Any, prefix: str) -> Table:
@@ -143,6 +207,8 @@ def _from_table(cls: type[Table], table: Any, prefix: str) -> Table:
 
 
 def _value(key: str, value: Any, kind: Any) -> Any:
+    if isinstance(kind, UnionType) and get_origin(get_args(kind)[0]) is tuple:
+        kind = get_args(kind)[0]
     if get_origin(kind) is tuple:
         items = value if isinstance(value, list) else [value]
         return tuple(_value(key, item, get_args(kind)[0]) for item in items)
@@ -150,6 +216,8 @@ def _value(key: str, value: Any, kind: Any) -> Any:
         return TaskSpec(task=value)
     if kind is OfflineSpec and isinstance(value, str):
         return OfflineSpec(method=value)
+    if key == "methods" and isinstance(value, Mapping):
+        return _from_table(MethodSpec, value, "methods.")
     if kind in (TaskSpec, ObserverSpec, OfflineSpec):
         return _from_table(kind, value, f"{key}.")
     return convert(key, value, str if kind is Any else kind)

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ..terminal import number
+from .spec import RANDOM
 
 Agent = dict[str, Any]
 Beats = Callable[[Agent, Agent], bool]
 
 _WORST_FIRST = ("doubtful", "unchecked", "supported")
+_ONE_SEED = "This is one seed. Run a study of several before relying on it."
 
 
 def trust(agents: list[Agent]) -> list[str]:
@@ -50,13 +52,32 @@ def verdict(agents: list[Agent], beats: Beats, distance_kind: str | None) -> lis
         relation = "falls below" if beats(learner, oracle) else "does not clearly beat"
         sentences.append(f"Gap closed is undefined: the oracle {relation} the learner.")
     if len(learner["per_seed"]) == 1:
-        sentences.append("This is one seed. Run a study of several before relying on it.")
+        sentences.append(_ONE_SEED)
     elif len(learner["per_seed"]) == 2:
         sentences.append(
             "Two seeds are compared by their episodes, which leaves out how training varies. "
             "Run three or more before relying on it."
         )
     return sentences
+
+
+def expert_verdict(agents: list[Agent], reference: list[float] | None) -> list[str]:
+    if reference is None:
+        return ["There is no normalised score, because the expert or random actions have no score."]
+    random, expert = map(number, reference)
+    if reference[1] <= reference[0]:
+        return [
+            f"The expert ({expert}) is no better than random actions ({random}). Check its demos."
+        ]
+    sentences = []
+    compared = [x for x in agents if x["role"] != "expert" and x["name"] != RANDOM]
+    for agent in sorted(compared, key=lambda agent: -agent["normalized_score"]):
+        span = agent["normalized_interval"]
+        interval = " (95% interval {:z.2f} to {:z.2f})".format(*span) if span else ""
+        score = f"{agent['normalized_score']:z.2f}{interval}"
+        sentences.append(f"{agent['label']} has a normalised score of {score}.")
+    sentences.append(f"Random actions ({random}) count as 0, and the expert ({expert}) as 1.")
+    return sentences + [_ONE_SEED] * all(len(agent["per_seed"]) == 1 for agent in agents)
 
 
 def _standing(agent: Agent, learner: Agent, oracle: Agent, beats: Beats) -> str:

@@ -20,6 +20,7 @@ from ...learners.outside import InitRefused
 from ...learners.ppo import PPO
 from ...learners.replay_buffer import Batch
 from ...learners.training import Training
+from ...live_log import timed
 from ...models.action_units import ActionUnits
 from ...models.policy import Policy
 from ...models.user_networks import seeded
@@ -167,6 +168,7 @@ class AdversarialObjective:
         self._mean = 0.0
         self._replays = settings.generator_replays
 
+    @timed("reward")
     def __call__(self, rollout: Rollout) -> np.ndarray:
         self._pending.append(rollout)
         if sum(map(len, self._pending)) < self._interval:

@@ -145,9 +145,11 @@ class FeatureMatcher:
         weights, sizes = reward.weights.copy(), np.abs(self._sum[:-1])
         weights[-1] += weights[:-1] @ self._mean
         means, shares = np.append(self._mean, 0), sizes / (sizes.sum() or 1)
+        names = self._expert.feature_names, self._expert.observation_names
         return [
             {
                 "name": reward.terms[index].name(self._expert.feature_names),
+                "label": reward.terms[index].label(*names),
                 "weight": float(weights[index]),
                 "centre": float(means[index]),
                 "interval": None,

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from ....demos.demos import Demos
+from ...live_log import log_descent
 from ...models.endings import Endings
 from ...models.network_reward import NetworkReward
 from ...runtime import Runtime, progress
@@ -61,6 +62,7 @@ def refitted(
             for step in range(steps):
                 loss = _loss(model, positives, negatives, settings, rng, runtime.device)
                 model.optimizer.minimize(loss, 2 * settings.disc_learning_rate * (1 - step / steps))
+                log_descent("refit", model.optimizer)
             check_finite(loss, "disc_learning_rate")
             model.module.sync()
             advance(1)

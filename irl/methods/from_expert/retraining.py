@@ -161,9 +161,10 @@ class Retraining:
         assert self.goal is not None
         summary = describe_endings(self.goal, self._evidence, self.absorption.choice)
         if self.goal.low.size and (self.goal.low == self.goal.high).all():
+            bounds = bounds_in_words(self.goal, self.expert)
             summary["notes"].append(
-                f"The expert ends its episodes with {bounds_in_words(self.goal)}, so only such "
-                "an ending is the goal. If every termination is one, use --set endings=good."
+                f"The expert ends its episodes with {bounds}, so only such an ending is the goal. "
+                "If every termination is one, use --set endings=good."
             )
         return summary
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ....demos.demos import Demos
+from ...live_log import log_descent
 from ...models.coded_reward import CodedReward, Coder, code_features
 from ...models.linear_reward import LinearReward
 from ...models.modules import FlatAdam, FlatModule
@@ -59,6 +60,7 @@ def fit_coder(demos: Demos, size: int, steps: int, runtime: Runtime) -> Coder:
             batch = normalizer(states), actions[rows], times[rows], terminal
             inputs, *targets = map(torch.from_numpy, batch)
             optimizer.minimize(code_loss(module(inputs), *targets), _RATE * (1 - step / steps))
+            log_descent("code", optimizer)
             advance(1)
     samples = [normalizer(drawn(_BATCH)[1]) for _ in range(_SAMPLE // _BATCH)]
     mean, whiten = principal_directions(np.vstack([*map(network.last_hidden, samples)]), size + 1)

@@ -45,8 +45,9 @@ def ending_kinds(stages: list[Demos], columns: list[int], most: int) -> Endings 
     return Endings(np.array(columns), low, high, values)
 
 
-def in_words(kinds: Endings, least: int, observations: np.ndarray) -> list[str]:
+def in_words(kinds: Endings, least: int, demos: Demos) -> list[str]:
     """Where each kind from `least` on lies, in the observations that confine it most."""
+    observations, names = demos.next_observations, demos.column_names
     lowest, highest = (f(observations[:, kinds.columns], axis=0) for f in (np.min, np.max))
     sentences = []
     for kind in range(least, int(kinds.values.max()) + 1):
@@ -54,7 +55,7 @@ def in_words(kinds: Endings, least: int, observations: np.ndarray) -> list[str]:
         low, high = kinds.low[own].min(axis=0), kinds.high[own].max(axis=0)
         low, high = np.maximum(low, lowest), np.minimum(high, highest)
         narrowest = np.argsort((high - low) / np.maximum(highest - lowest, 1e-30))[:2]
-        spans = (f"obs[{kinds.columns[i]}] from {low[i]:.3g} to {high[i]:.3g}" for i in narrowest)
+        spans = (f"{names[kinds.columns[i]]} from {low[i]:.3g} to {high[i]:.3g}" for i in narrowest)
         sentences.append(f"A termination of kind {kind} has {' and '.join(spans)}.")
     return sentences
 

@@ -25,6 +25,7 @@ from torch import Tensor, nn
 from ....demos.demos import Demos
 from ....demos.spaces import Choices
 from ....errors import OnlookerError
+from ...live_log import FIT_INTERVAL, log_fit
 from ...models.action_units import ActionUnits
 from ...models.distributions import Categorical, Gaussian
 from ...models.modules import FlatModule
@@ -173,6 +174,9 @@ class LfL:
                 optimizer.zero_grad()
                 loss.backward()
                 optimizer.step()
+                if (step + 1) % FIT_INTERVAL == 0:
+                    rate = self.learning_rate * remaining
+                    log_fit("lfl", FIT_INTERVAL, loss=loss.item(), learning_rate=rate)
                 advance(1)
         if not loss.isfinite():
             raise OnlookerError("lfl diverged to NaN. Lower its learning_rate.")

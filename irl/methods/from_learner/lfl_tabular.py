@@ -22,6 +22,7 @@ from torch import Tensor
 from ....demos.demos import Demos
 from ....demos.spaces import width
 from ....errors import OnlookerError
+from ...live_log import log_fit
 from ...models.endings import Endings
 from ...models.tabular import TabularReward, table_index
 from ...runtime import Runtime, limit_threads, progress
@@ -150,6 +151,7 @@ class TabularLfL:
                     damping *= 4
                     continue
                 parameters, loss, damping = parameters - step, loss - gain, damping / 3
+                log_fit("lfl-tabular", 1, loss=float(loss), damping=damping)
                 if gain < self.tolerance and damping < self.damping / 1000:
                     break
                 gradient, curvature = self.derivatives(parameters, counts)

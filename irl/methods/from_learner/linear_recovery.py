@@ -72,7 +72,7 @@ def describe_fit(
     fit = fit.divided(candidates.scales)
     if order:
         fit = fit.divided(_unit(fit.weights[order[0]], ranges[order[0]], settings.max_reward_range))
-    described = [_described(fit, i, terms[i].name(demos.feature_names)) for i in order]
+    described = [_described(fit, i, terms[i], demos) for i in order]
     reward = candidates.reward(demos, order, fit.weights)
     doubts = doubts_of_fit(fit, settings.min_evidence)
     stalling = []
@@ -81,7 +81,7 @@ def describe_fit(
     valued = [terms[i].at for i in order if terms[i].kind == "ending"]
     kinds = []
     if valued and candidates.kinds is not None and not stalling:
-        kinds = in_words(candidates.kinds, min(valued), demos.next_observations)
+        kinds = in_words(candidates.kinds, min(valued), demos)
     summary = {
         "in_words": _in_words(described, settings.min_share),
         "terms": described,
@@ -106,11 +106,12 @@ def _unit(main_weight: float, main_range: float, max_range: float) -> float:
     return abs(main_weight) * (1 if 1 / max_range <= main_range <= max_range else main_range)
 
 
-def _described(fit: StepFit, index: int, name: str) -> dict[str, Any]:
+def _described(fit: StepFit, index: int, term: Term, demos: Demos) -> dict[str, Any]:
     weight = float(fit.weights[index])
     margin = None if fit.margins is None else float(fit.margins[index])
     return {
-        "name": name,
+        "name": term.name(demos.feature_names),
+        "label": term.label(demos.feature_names, demos.observation_names),
         "weight": weight,
         "interval": None if margin is None else [weight - margin, weight + margin],
         "share": float(fit.effects[index] / fit.effects.sum()),
@@ -122,7 +123,7 @@ def _in_words(terms: list[dict[str, Any]], min_share: float) -> str:
     clauses = [
         f"{verb} {', '.join(names)}"
         for verb, sign in (("seeks", 1), ("avoids", -1))
-        if (names := [term["name"] for term in main if term["weight"] * sign > 0])
+        if (names := [term["label"] for term in main if term["weight"] * sign > 0])
     ]
     return f"The learner {' and '.join(clauses)}." if clauses else "No term stands out."
 

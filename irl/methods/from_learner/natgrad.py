@@ -22,6 +22,7 @@ from gymnasium import spaces
 from ....demos.demos import Demos
 from ....demos.layout import Layout
 from ....errors import OnlookerError, unknown
+from ...live_log import log_fit
 from ...models.normalizer import Normalizer
 from ...runtime import Runtime, progress
 from ...settings import (
@@ -167,6 +168,7 @@ class NatGrad(GradientMatching):
                     observed.append(change.observed)
                     expected.append(change.expected(self._saturated(advantage, pilot)))
                     statistics.add(values)
+                    log_fit("natgrad", 1, policy_change=float(np.linalg.norm(change.observed)))
                     advance(1)
             y, outputs = np.array(observed), change.scores.shape[1]
             steps = Steps(y, np.array(expected), self._groups(y, size, outputs))

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ....demos.demos import Demos
+from ...accel.kernels import discount_backwards
 from ...accel.network import Network, Trainer
 from ...accel.regression import regression_step
-from ...learners.advantages import discount_backwards
 from ...models.normalizer import Normalizer
 from .candidates import Candidates
 

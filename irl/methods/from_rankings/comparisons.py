@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ...labels.segments import Pair, Pool
 from ...labels.table import Labelled
+from ...live_log import log_descent
 from ...models.endings import Endings
 from ...models.network_reward import NetworkReward
 from ...models.reward import Reward, logged_values
@@ -125,4 +126,5 @@ def _train(
         size = sum(each.square().sum() for each in model.optimizer.parameters)
         loss = preference_loss(returns, targets[batch], settings.error_rate) + decay / 2 * size
         model.optimizer.minimize(loss, settings.learning_rate)
+        log_descent("preferences", model.optimizer)
     check_finite(loss, "learning_rate")

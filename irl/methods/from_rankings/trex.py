@@ -21,6 +21,7 @@ from ....demos.layout import Layout
 from ....errors import OnlookerError
 from ....features import Transitions
 from ...accel.network import Network
+from ...live_log import log_descent
 from ...models.modules import FlatAdam, FlatModule
 from ...models.network_reward import NetworkReward
 from ...models.normalizer import Normalizer
@@ -162,6 +163,7 @@ class TREX:
                 batch = table.index_select(0, chosen)
                 loss = built_in_loss(module, batch, snippets.length, decay, self.sparsity)
                 optimizer.minimize(loss, self.learning_rate)
+                log_descent("ranking", optimizer)
                 advance(1)
             check_finite(loss, "learning_rate")
             module.sync()
@@ -205,6 +207,7 @@ class TREX:
                 loss = ranking_loss(rewards, len(seen)) + decay / 2 * size
                 check_finite(loss, "learning_rate")
                 model.optimizer.minimize(loss, self.learning_rate)
+                log_descent("ranking", model.optimizer)
                 advance(1)
         return model.reward()
 
