@@ -16,8 +16,8 @@ class _LikeAGPU(TorchFunctionMode):
         if any(each.is_meta for each in tensors):
             if name == "cpu":
                 return torch.full(tensors[0].shape, READ_BACK).to(tensors[0].dtype)
-            if name in ("item", "__bool__"):
-                return READ_BACK if name == "item" else True
+            if name in ("item", "__float__", "__bool__"):
+                return True if name == "__bool__" else READ_BACK
             # The meta device alone lets some operations mix it with the CPU.
             mixed = any(each.is_cpu and each.ndim for each in tensors)
             assert not mixed or name in ("copy_", "_has_compatible_shallow_copy_type"), name

@@ -131,6 +131,12 @@ class Repaired:
 def write_checked():
     onlooker.recover("record", "recover-repaired", method=Repaired())
     onlooker.check("recover-repaired", "record", out="check")
+    write_analyses()
+
+
+def write_analyses():
+    onlooker.compare("recover-repaired", "true", demos="record", out="comparison")
+    onlooker.explain("recover-repaired", "record", out="explanation", settings={"max_curves": 2})
 
 
 class OfProgress:
@@ -164,6 +170,11 @@ def values(path):
     if found["kind"] in ("run", "study"):
         groups = onlooker.report(path)["groups"]
         return kept | {"returns": {a["name"]: a["mean_return"] for a in groups[0]["agents"]}}
+    if found["kind"] in ("comparison", "explanation"):
+        onlooker.report(path)
+        results = json.loads((path / "results.json").read_text())
+        rows = results.get("pairs") or results["inputs"]
+        return kept | {"numbers": [row.get("epic", row.get("importance")) for row in rows]}
     if found["kind"] == "demos":
         columns = onlooker.load_demos(path).columns()
         kept["columns"] = {name: fingerprint(column) for name, column in columns.items()}
@@ -196,7 +207,7 @@ if __name__ == "__main__":
         stored = sorted(path for path in Path().iterdir() if path.suffix != ".toml")
         expected = {path.name: values(path) for path in stored}
     # `report` draws these again, and the paths of one machine mean nothing on another.
-    for pattern in ("report.html", "curves.*", "results.csv", ".lock"):
+    for pattern in ("report.html", "curves.*", "results.csv", ".lock", "paper/*", "times.csv"):
         for file in folder.rglob(pattern):
             file.unlink()
     for leftover in folder.glob("study/.*"):

@@ -78,7 +78,7 @@ def test_a_learner_is_recorded_resumed_and_continued_without_pickle(name, tmp_pa
     follows = np.flatnonzero(whole.continues)
     np.testing.assert_array_equal(whole.next_observations[follows], whole.observations[follows + 1])
     suffixes = {path.suffix for path in demos.rglob("*") if path.is_file()}
-    assert suffixes <= {".safetensors", ".json", ".csv", ".lock", ""}
+    assert suffixes <= {".safetensors", ".json", ".csv", ".png", ".lock", ""}
 
     still = quick(name, learning_rate=0, **({"target_kl": 1e-12} if name == "trpo" else {}))
     train(task, tmp_path / "agent", name, 512, init=demos, settings=still)

@@ -38,6 +38,7 @@ def small_budget():
         for module in ("pipeline", "study.group"):
             patch.setattr(f"onlooker.irl.{module}.DEFAULT_STAGES", 6)
         patch.setattr("onlooker.irl.study.commands.open_cluster", lambda *_: side_by_side(1, None))
+        patch.setattr("onlooker.irl.study.commands._copies", lambda *_: None)  # which lack these
         patch.setattr(sys, "path", sys.path.copy())
         yield
 

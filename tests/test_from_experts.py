@@ -130,6 +130,9 @@ def test_feature_matching_by_hand():
     assert matching_loss(weights, own, expert, ridge=0.2).item() == pytest.approx(1 + 3 + 0.5)
 
 
+EXACT = {"method": "maxent", "threads": 1, "settings": {"check": False}}
+
+
 @pytest.mark.parametrize(
     ("method", "listed"), [("airl", False), ("maxent", False), ("maxent", True)]
 )
@@ -137,8 +140,9 @@ def test_an_expert_shows_which_ending_is_the_goal(method, listed, tmp_path):
     walk = {"terminated": [True] * 20, "task": LEDGE}
     demos = onlooker.Demos.from_arrays([np.arange(1, 5)] * 20, [np.ones(3, int)] * 20, **walk)
     settings = {"env_kwargs": {"listed": True}} if listed else {**SMALL_PPO, "steps": 2048}
-    settings["gamma"] = 0.9
-    result = onlooker.recover(demos, tmp_path, method=method, task=LEDGE, settings=settings)
+    settings |= {"gamma": 0.9, "check": not listed}
+    options = {"method": method, "task": LEDGE, "threads": 1, "settings": settings}
+    result = onlooker.recover(demos, tmp_path, **options)
     assert ("visit_error" in result) == listed
     assert onlooker.evaluate(LEDGE, tmp_path, episodes=2)["mean_return"] == 1
 
@@ -156,7 +160,7 @@ def test_under_exact_maxent_a_long_way_to_the_goal_beats_a_quick_fall(tmp_path):
     lake, expert = "FrozenLake-v1", [0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]
     for name, policy in (("expert", expert.__getitem__), ("fall", lambda _: 1)):
         onlooker.record(lake, tmp_path / name, policy=policy, episodes=30, threads=1)
-    onlooker.recover(tmp_path / "expert", tmp_path / "found", method="maxent", task=lake)
+    onlooker.recover(tmp_path / "expert", tmp_path / "found", task=lake, **EXACT)
     reward = onlooker.load_reward(tmp_path / "found")
     logs = [onlooker.load_demos(tmp_path / name) for name in ("expert", "fall")]
     good, bad = (reward.on_steps(log.transitions(), log.actions).sum() for log in logs)
@@ -271,7 +275,7 @@ def test_maxent_matches_the_experts_visits_on_the_grid(tmp_path):
     task, mdp = Task(GRID), SoftMDP(DYNAMICS, 0.96, 0.3)
     expert = tabular_policy(task.observation_space, task.action_space, mdp.plan(REWARDS))
     onlooker.record(GRID, tmp_path / "demos", policy=expert, episodes=20, stochastic=True)
-    onlooker.recover(tmp_path / "demos", tmp_path / "out", method="maxent", task=GRID)
+    onlooker.recover(tmp_path / "demos", tmp_path / "out", task=GRID, **EXACT)
     found = policy_table(onlooker.load_policy(tmp_path / "out"))
     shown = onlooker.load_demos(tmp_path / "demos").observations.mean(axis=0, dtype=float)
     np.testing.assert_allclose(visit_shares(mdp, found, np.eye(25)[START], 1000), shown, atol=1e-3)

@@ -14,7 +14,7 @@ from onlooker.irl.envs.task import Task
 from onlooker.irl.learners import find_learner
 from onlooker.irl.learners.recurrent_ppo import sequences
 from onlooker.irl.methods.from_expert.bc import BC
-from onlooker.irl.models.lstm import LSTMNetwork
+from onlooker.irl.models.lstm import blank_states, lstm_network
 from onlooker.irl.models.modules import FlatModule
 from onlooker.irl.runtime import Runtime
 
@@ -78,8 +78,8 @@ def test_an_lstm_trains_on_sequences_as_it_acts_step_by_step():
     runs = sequences(continues, 3)
     assert [each.tolist() for each in runs] == [[0, 1, 2], [3], [4], [5, 6]]
     rng = np.random.default_rng(0)
-    network = LSTMNetwork(spaces.Box(-1, 1, (2,)), (4, 1), "tanh", 0, 3).initialize(rng, 1)
-    obs, states, outputs = rng.random((7, 2), np.float32), [network.blank(1)], []
+    network = lstm_network(spaces.Box(-1, 1, (2,)), (4, 1), "tanh", 0, 3).initialize(rng, 1)
+    obs, states, outputs = rng.random((7, 2), np.float32), [blank_states(network, 1)], []
     for row, goes_on in zip(obs, continues, strict=True):
         output, state = network.step(row[None], states[-1])
         outputs, states = [*outputs, output[0]], [*states, state * goes_on]

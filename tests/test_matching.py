@@ -25,6 +25,7 @@ QUICK = {"clone_min_updates": 20, "value_units": 8, "fit_rounds": 2, "folds": 2}
 METHODS = [NatGrad(**QUICK), LOGEL(**QUICK, gamma=0.5)]
 # Under these penalties weak terms enter too, so that the lasso's settings have a say.
 LENIENT = {**QUICK, "lasso_penalties": (1.0,)}
+TESTED_ELSEWHERE = ("min_dependence_ratio", "code_size", "code_steps")
 CHANGES = {
     "gamma": 0.5,
     "basis_size": 3,
@@ -204,7 +205,7 @@ def result_with(**settings):
 
 
 @pytest.mark.parametrize(
-    "name", [each.name for each in fields(NatGrad) if each.name != "min_dependence_ratio"]
+    "name", [each.name for each in fields(NatGrad) if each.name not in TESTED_ELSEWHERE]
 )
 def test_each_setting_changes_the_result(name):
     off_policy, lenient = {"learner_kind": "off-policy"}, {"growth_threshold": 3}

@@ -1,5 +1,6 @@
 """Programs keep working, and stored files keep opening."""
 
+import csv
 import inspect
 import json
 import shutil
@@ -44,7 +45,7 @@ def test_a_new_requirement_breaks_a_promise_and_a_dropped_one_does_not():
 def test_a_command_and_its_function_take_the_same_names(name):
     function = getattr(onlooker, "import_demos" if name == "import" else name)
     options = {each.name for each in main.commands[name].params} - {"as_json"}
-    assert options == set(inspect.signature(function).parameters)
+    assert options == set(inspect.signature(function).parameters) - {"callback"}
 
 
 def test_this_format_version_has_a_folder_of_each_kind():
@@ -66,6 +67,10 @@ def assert_holds(found, expected):
         )
 
 
+def logged(folder):
+    return list(csv.DictReader((folder / "log.csv").read_text().splitlines()))
+
+
 def copied(name, tmp_path):
     copy = shutil.copytree if (RELEASED / name).is_dir() else shutil.copy
     return copy(RELEASED / name, tmp_path / (RELEASED / name).name)
@@ -79,11 +84,11 @@ def test_a_released_folder_opens_with_the_same_values(name, tmp_path):
 @pytest.mark.parametrize("name", [name for name in STORED if "/train-" in name])
 def test_a_released_checkpoint_resumes(name, tmp_path):
     folder, made_by = copied(name, tmp_path), STORED[name]["settings"]
-    before = (folder / "log.csv").read_text()
+    before = logged(folder)
     settings = made_by["learner_settings"] | made_by["task_settings"]
     options = {"learner": made_by["learner"], "steps": 2 * STAGE, "settings": settings}
     assert onlooker.train(made_by["task"], folder, resume=True, **options)["steps"] == 2 * STAGE
-    assert (folder / "log.csv").read_text().startswith(before)
+    assert_holds(logged(folder)[: len(before)], before)
 
 
 @pytest.mark.parametrize(

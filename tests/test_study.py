@@ -203,7 +203,8 @@ def test_a_log_that_all_seeds_share_counts_once_with_its_own_episodes(study, tmp
     steps = list(rng.uniform(-1, 1, (4, 11, 2))), list(rng.uniform(-1, 1, (4, 10, 1)))
     demos = onlooker.Demos.from_arrays(*steps, rewards=rewards, task=TARGET)
     onlooker.import_demos(demos, tmp_path / "log")
-    result = study(demos='"log"', methods='["bc"]', seeds="[1, 2, 3]", steps=STAGE, controls="[]")
+    keys = {"methods": '["bc"]', "seeds": "[1, 2, 3]", "steps": STAGE, "controls": "[]"}
+    result = study(demos='"log"', watch='"learner"', **keys)
     # The mean is −10, the standard error 26.14, and t is 3.182 for three degrees of freedom.
     assert agents(result)["learner"]["return_interval"] == pytest.approx([-93.2, 73.2], abs=0.1)
     assert "bc is not clearly different from the learner" in result["groups"][0]["verdict"][0]

@@ -16,7 +16,8 @@ from ...errors import OnlookerError
 from ..accel.ppo_fused import Samples
 from ..envs.rollout import Rollout, Runner
 from ..envs.task import Task
-from ..models.lstm import LSTMNetwork, LSTMPolicy
+from ..models.encoders import EncodedNetwork
+from ..models.lstm import LSTMPolicy, blank_states, lstm_network
 from ..models.normalizer import Normalizer
 from ..models.policy import Policy
 from ..models.trainable import Trainable
@@ -59,7 +60,9 @@ class RecurrentPPOAgent(OnPolicyAgent):
         self.actor = Trainable.of_policy(self._policy, runtime.device)
         self.critic = Trainable.of_network(self._critic, runtime.device)
         # Of the episodes that go on, the states of the actor and of the critic.
-        self._carried = [n.blank(settings.n_envs) for n in (self._policy.network, self._critic)]
+        self._carried = [
+            blank_states(n, settings.n_envs) for n in (self._policy.network, self._critic)
+        ]
 
     def advance(
         self, runner: Runner, objective: Objective, remaining: float
@@ -159,10 +162,10 @@ class RecurrentPPOAgent(OnPolicyAgent):
         network.extra[:] = self.settings.log_std_init
         return LSTMPolicy(*both, network, Normalizer.for_space(both[0]))
 
-    def _network(self, task: Task, outputs: int, extra: int = 0) -> LSTMNetwork:
+    def _network(self, task: Task, outputs: int, extra: int = 0) -> EncodedNetwork:
         settings = self.settings
         shape = (*settings.net_arch, outputs), settings.activation, extra, settings.memory_units
-        network = LSTMNetwork(task.observation_space, *shape)
+        network = lstm_network(task.observation_space, *shape)
         network.initialize(self._rng, output_gain=0.01)
         return network
 

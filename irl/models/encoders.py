@@ -122,14 +122,17 @@ class RecurrentEncoder(nn.Module):
         codes = self.present(windows.flatten(0, 1)).unflatten(0, windows.shape[:2])
         return torch.cat([codes, self.memory(codes, state)[0]], dim=2).flatten(0, 1)
 
+    def step(self, rows: torch.Tensor, states: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The codes of one more step of each episode, and the new states."""
+        codes = self(rows[:, None], states[None])
+        return codes, codes[:, -self.memory.hidden_size :]
+
 
 class EncodedNetwork(Network):
     """It keeps one flat vector, in which the encoder's parameters come first.
 
     `sizes[0]` is the width of the encoder's code. Only autograd can train it.
     """
-
-    recurrent_encoder: Any = RecurrentEncoder
 
     def __init__(
         self,
@@ -139,6 +142,7 @@ class EncodedNetwork(Network):
         extra: int = 0,
         appended: int = 0,
         memory: int = 0,
+        recurrent: Any = RecurrentEncoder,
     ) -> None:
         self._arguments: tuple[Any, ...] = (
             space,
@@ -147,10 +151,11 @@ class EncodedNetwork(Network):
             extra,
             appended,
             memory,
+            recurrent,
         )
         self.memory = memory
         self._present = Encoder(Layout.of(space), appended)
-        self.encoder = self.recurrent_encoder(self._present, memory) if memory else self._present
+        self.encoder: Any = recurrent(self._present, memory) if memory else self._present
         self.reserved = sum(each.numel() for each in self.encoder.parameters())
         super().__init__((self.encoder.width, *later_sizes), activation, extra)
         # The module's parameters become views of the vector.
@@ -185,8 +190,8 @@ class EncodedNetwork(Network):
     def step(self, inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """With a memory: the outputs for one more step of each episode, and the new state."""
         with torch.no_grad():
-            code = self.encoder(torch.from_numpy(inputs)[:, None], torch.from_numpy(state)[None])
-        return self.head(code.numpy()), code.numpy()[:, -self.memory :]
+            code, after = self.encoder.step(torch.from_numpy(inputs), torch.from_numpy(state))
+        return self.head(code.numpy()), after.numpy()
 
     def head(self, code: np.ndarray) -> np.ndarray:
         """The outputs, from the encoder's code."""

@@ -34,46 +34,37 @@ class LSTMEncoder(nn.Module):
         outputs, last = self.memory(padded, first)
         return torch.cat([codes, outputs[mask]], dim=1), torch.cat(last, dim=2)[0]
 
+    def step(self, rows: Tensor, states: Tensor) -> tuple[Tensor, Tensor]:
+        return self.read(rows, torch.ones((len(rows), 1), dtype=torch.bool), states)
 
-class LSTMNetwork(EncodedNetwork):
-    recurrent_encoder = LSTMEncoder
-    encoder: Any
 
-    def __init__(
-        self, space: spaces.Space, sizes: Sequence[int], activation: str, extra: int, memory: int
-    ) -> None:
-        super().__init__(space, sizes, activation, extra, memory=memory)
-        self._arguments = space, tuple(sizes), activation, extra, memory
+def lstm_network(
+    space: spaces.Space, sizes: Sequence[int], activation: str, extra: int, memory: int
+) -> EncodedNetwork:
+    network = EncodedNetwork(space, sizes, activation, extra, 0, memory, LSTMEncoder)
+    # An open forget gate, so that the first gradients reach back (Jozefowicz et al., 2015).
+    network.encoder.get_parameter("memory.bias_ih_l0").detach()[memory : 2 * memory] = 1
+    return network
 
-    def initialize(self, rng: np.random.Generator, output_gain: float) -> Any:
-        # An open forget gate, so that the first gradients reach back (Jozefowicz et al., 2015).
-        self.encoder.memory.bias_ih_l0.detach()[self.memory : 2 * self.memory] = 1
-        return super().initialize(rng, output_gain)
 
-    def blank(self, count: int) -> np.ndarray:
-        return np.zeros((count, 2 * self.memory), np.float32)
-
-    def step(self, inputs: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        with torch.no_grad():
-            mask = torch.ones((len(inputs), 1), dtype=torch.bool)
-            code, after = self.encoder.read(torch.from_numpy(inputs), mask, torch.from_numpy(state))
-        return self.head(code.numpy()), after.numpy()
+def blank_states(network: EncodedNetwork, count: int) -> np.ndarray:
+    return np.zeros((count, 2 * network.memory), np.float32)
 
 
 class LSTMPolicy(Policy):
     """A state is one row an episode. Its likelihood needs that state, which a log does not keep."""
 
-    network: LSTMNetwork
+    network: EncodedNetwork
     has_likelihood = False
 
     def outputs(self, observations: np.ndarray) -> np.ndarray:
         """As at the start of an episode. `predict` and `actor` carry the memory along."""
-        return self._remember(observations, self.network.blank(len(observations)))[0]
+        return self._remember(observations, blank_states(self.network, len(observations)))[0]
 
     def step(
         self, observations: np.ndarray, noise: np.ndarray | None, state: Any, starts: Any
     ) -> tuple[np.ndarray, Any]:
-        known = self.network.blank(len(observations)) if state is None else state[0]
+        known = blank_states(self.network, len(observations)) if state is None else state[0]
         if starts is not None:
             known = known * ~np.asarray(starts, bool).reshape(-1, 1)
         outputs, memory = self._remember(observations, known)

@@ -81,10 +81,10 @@ def _built_in_policy(arrays: dict[str, np.ndarray], header: dict[str, Any]) -> P
     extra = sizes[-1] if isinstance(action_space, spaces.Box) and "head" not in header else 0
     kind: type[Policy] = Policy
     if header["model"] == "lstm":
-        from .lstm import LSTMNetwork, LSTMPolicy  # which imports torch
+        from .lstm import LSTMPolicy, lstm_network  # which imports torch
 
         kind = LSTMPolicy
-        network: Network = LSTMNetwork(observation_space, sizes[1:], activation, extra, memory)
+        network: Network = lstm_network(observation_space, sizes[1:], activation, extra, memory)
     elif header.get("encoded"):
         appended = memory and action_width(action_space)
         network = network_for(observation_space, sizes[1:], activation, extra, appended, memory)
