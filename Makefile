@@ -11,7 +11,7 @@ demo: $(VENV)/.base
 	$(BIN)/onlooker run Reacher-v5 --features generic --out runs/demo --force $(DEMO_FLAGS)
 
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile -rfEs
 
 docs: $(VENV)/.dev
 	$(BIN)/mkdocs build --strict

@@ -10,7 +10,10 @@ exclude_docs: |
 validation: {omitted_files: warn, anchors: warn}
 nav:
   - Onlooker: index.md
-  - tutorial.md
+  - Tutorials:
+      - tutorial.md
+      - from-an-expert.md
+      - from-a-dataset.md
   - which-method.md
   - Guides:
       - check.md

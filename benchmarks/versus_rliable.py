@@ -1,6 +1,6 @@
 """Our aggregates beside rliable's, on random scores of 6 tasks and 10 seeds.
 
-python -m venv runs/rliable && runs/rliable/bin/pip install rliable
+python -m venv runs/rliable && runs/rliable/bin/pip install rliable 'pandas<3'
 python benchmarks/versus_rliable.py
 """
 
@@ -9,7 +9,7 @@ from tools import RUNS, run_rival, save_result
 
 from onlooker.irl.scoring import aggregates
 
-RESAMPLES = 20_000
+RESAMPLES = 10_000
 
 if __name__ == "__main__":
     rng = np.random.default_rng(1)

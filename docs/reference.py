@@ -131,7 +131,7 @@ def sections() -> Iterator[str]:
             bare = [each.replace(annotation=each.empty) for each in parameters(found)]
             called = re.sub(r"\.__(init|call)__", "", name)
             yield f"`{called}{inspect.Signature(bare)}`".replace("<factory>", "{}")
-            yield "" if name.endswith("__init__") else text
+            yield "" if name.endswith("__init__") else as_markdown(text)
         elif "." in name:
             owner, member = name.split(".")
             yield f"`{name}` {text or comment(getattr(onlooker, owner), member)}"
@@ -143,6 +143,12 @@ def sections() -> Iterator[str]:
             names = [field.name for field in fields(kind)]
             rows = (f"| `{n}` | `{getattr(kind(), n)}` | {comment(kind, n)} |" for n in names)
             yield "\n".join([f"### {owner}\n", "| Name | Default | |", "|---|---|---|", *rows])
+
+
+def as_markdown(docstring: str) -> str:
+    """Its Args as a list, and its Returns as a paragraph."""
+    text = re.sub(r"^    (\w+): ", r"- `\1`: ", docstring, flags=re.MULTILINE)
+    return text.replace("Args:\n", "**Arguments**\n\n").replace("Returns:\n    ", "**Returns** ")
 
 
 def comment(kind: type, name: str) -> str:

@@ -45,6 +45,20 @@ def check(
 
     Only a reward on which a fresh agent in `task` came to do as the demos show is supported. With
     `out`, the result is stored there.
+
+    Args:
+        reward: A folder of `recover`, a `Reward`, or a function of steps.
+        demos: A path in any format that we read, or `Demos`.
+        task: The simulator in which a fresh agent tries the reward.
+        out: A folder in which to store the result.
+        features: The function that computes the reward's features, if it is your own.
+        network: The class of a stored network of your own, or a list of such classes.
+        seed: Of all random numbers.
+        threads: How many cores to use. By default all.
+        resume: Continue the work in `out`.
+        force: Replace earlier work in `out`.
+        progress: Show progress bars.
+        settings: Of the check, the task, and for reading the demos.
     """
     runtime = Runtime.checked(seed, threads, "cpu")
     if isinstance(reward, str) and reward in ("true", "constant"):

@@ -51,6 +51,21 @@ def estimate(
     The `verdict` says whether it is better or worse than the clone of the demos, or that this is
     unknown. A recovered `reward` stands in for the demos' own. A `task` only gives the spaces for
     reading a file, and is never stepped.
+
+    Args:
+        policy: A folder, a Stable-Baselines3 zip or model, a `Policy`, or a function of one
+            observation.
+        demos: A path in any format that we read, or `Demos`.
+        reward: A folder of `recover`, a `Reward` or a function, in place of the logged rewards.
+        features: The function that computes the reward's features, if it is your own.
+        task: Supplies the spaces and the time limit where the data lacks them.
+        stochastic: Sample the actions, in place of taking the likeliest.
+        network: The class of a stored network of your own, or a list of such classes.
+        seed: Of all random numbers.
+        device: Where torch trains: "cpu" or "cuda".
+        trust_pickle: Read the pickled parts of a Stable-Baselines3 model, which can run code.
+        progress: Show progress bars.
+        settings: Of the estimate, and for reading the demos.
     """
     runtime = Runtime.checked(seed, None, device)
     chosen, reading, task_settings = configure(

@@ -47,6 +47,26 @@ def evaluate(
     """Score `policy` by its true return and, given an `expert`, between it and a random policy.
 
     With `render`, as many episodes are first shown live in the task's own window.
+
+    Args:
+        task: A Gymnasium id, an environment, a function that makes one, or a `Task`.
+        policy: A folder, a Stable-Baselines3 zip or model, a `Policy`, or a function of one
+            observation.
+        expert: A policy or demos, whose return counts as a normalised score of 1.
+        episodes: How many to play.
+        stochastic: Sample the actions, in place of taking the likeliest.
+        video: An .mp4 or .gif file in which to film the policy beside the expert.
+        render: Show the episodes live.
+        network: The class of a stored network of your own, or a list of such classes.
+        seed: Of all random numbers.
+        threads: How many cores to use. By default all.
+        force: Replace an earlier `video`.
+        trust_pickle: Read the pickled parts of a Stable-Baselines3 model, which can run code.
+        progress: Show progress bars.
+        settings: Of the task, and for reading the expert's demos.
+
+    Returns:
+        The "mean_return" with its 95% interval and, with an expert, the "normalized_score".
     """
     runtime = Runtime.checked(seed, threads)
     count = check_count("episodes", episodes)

@@ -69,7 +69,16 @@ def import_demos(
     force: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Convert demos in any format to our store. A failure leaves an earlier `out` as it was."""
+    """Convert demos in any format to our store. A failure leaves an earlier `out` as it was.
+
+    Args:
+        source: A path in any format that we read, or `Demos`.
+        out: The folder to write.
+        task: Supplies the spaces and the time limit where the data lacks them.
+        resume: Continue the work in `out`.
+        force: Replace earlier work in `out`.
+        settings: For reading the demos.
+    """
     read_settings, task_settings = configure(settings, ReadSettings, TaskSettings)
     demos = open_demos(source, open_task(task, task_settings), read_settings)
     made_by = {
@@ -105,6 +114,16 @@ def export(
 
     The formats mp4 and gif play back the frames of demos. The folder of `recover` stands for its
     reward where the format can hold one. Name its policy.safetensors for the clone.
+
+    Args:
+        path: The demos, policy or reward, as a path or as an object.
+        format: One of those above.
+        out: The file to write, or Minari's folder.
+        task: Supplies the spaces and the time limit where the data lacks them.
+        network: The class of a stored network of your own, or a list of such classes.
+        force: Replace `out`.
+        trust_pickle: Read the pickled parts of a Stable-Baselines3 model, which can run code.
+        settings: For reading demos.
     """
     if format not in (*_DEMOS_WRITERS, *_MODEL_FORMATS):
         raise unknown("format", format, [*_DEMOS_WRITERS, *_MODEL_FORMATS])

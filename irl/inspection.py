@@ -24,7 +24,14 @@ def inspect(
     trust_pickle: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Describe the demos, reward or policy at `path`."""
+    """Describe the demos, reward or policy at `path`.
+
+    Args:
+        path: A file or folder of demos, a folder of any command, or a policy's zip.
+        task: Supplies the spaces and the time limit where the data lacks them.
+        trust_pickle: Read the pickled parts of a Stable-Baselines3 model, which can run code.
+        settings: For reading demos.
+    """
     folder = as_path(path, "demos, a reward or a policy")
     manifest = read_manifest(folder) if (folder / MANIFEST).exists() else None
     reading, task_settings = configure(settings, ReadSettings, TaskSettings)

@@ -47,7 +47,13 @@ log = logging.getLogger(__name__)
 def load_demos(
     path: PathLike, *, task: TaskSource | None = None, settings: Mapping[str, Any] | None = None
 ) -> Demos:
-    """The demos at `path`. `task` supplies the spaces, and the demos are checked against it."""
+    """The demos at `path`, checked against any `task`.
+
+    Args:
+        path: A file or folder in any format that we read.
+        task: Supplies the spaces and the time limit where the data lacks them.
+        settings: For reading, such as `columns` or `n_demos`.
+    """
     reading, task_settings = configure(settings, ReadSettings, TaskSettings)
     return open_demos(path, open_task(task, task_settings), reading)
 
@@ -57,6 +63,11 @@ def load_policy(path: PathLike, *, trust_pickle: bool = False, network: Network 
 
     A network of your own is never imported on the file's word: name its class again as `network`.
     A Stable-Baselines3 zip is read too. Its normaliser is a pickle, and needs `trust_pickle`.
+
+    Args:
+        path: A command's folder, one stage of a recording, or a Stable-Baselines3 zip.
+        trust_pickle: Read the pickled parts of a Stable-Baselines3 model, which can run code.
+        network: The class of a stored network of your own, or a list of such classes.
     """
     if is_sb3_zip(Path(path)):
         return read_sb3(Path(path), trust_pickle)
@@ -71,6 +82,11 @@ def load_reward(
 
     Your own code is never imported on the file's word. Name the function that computed its
     features again as `features`, and the class of its network as `network`.
+
+    Args:
+        path: The `out` of `recover`.
+        features: The function that computes the reward's features, if it is your own.
+        network: The class of a stored network of your own, or a list of such classes.
     """
     file = reward_file(Path(path))
     reward = _with_origin(read_reward(file, network), file)

@@ -76,7 +76,33 @@ def record(
     progress: bool = False,
     settings: Settings = None,
 ) -> dict[str, Any]:
-    """Record a `learner` (PPO) for `steps` (20 stages), or `episodes` of a finished `policy`."""
+    """Record a `learner` (PPO) for `steps` (20 stages), or `episodes` of a finished `policy`.
+
+    Args:
+        task: A Gymnasium id, an environment, a function that makes one, or a `Task`.
+        out: The folder to write.
+        learner: The RL algorithm: a name, a class, `module:Class` or `SB3(...)`.
+        policy: Play this finished policy in place of a learner.
+        episodes: How many the `policy` plays. By default 20.
+        stochastic: Sample the actions, in place of taking the likeliest.
+        features: A built-in name, "generic", or a function from steps to named features. By default
+            the task's own.
+        network: The class of a stored network of your own, or a list of such classes.
+        steps: The learner's budget, rounded up to whole stages. By default 20 stages.
+        seed: Of all random numbers.
+        threads: How many cores to use. By default all.
+        device: Where torch trains: "cpu" or "cuda".
+        resume: Continue the work in `out`.
+        force: Replace earlier work in `out`.
+        trust_pickle: Read the pickled parts of a Stable-Baselines3 model, which can run code.
+        tensorboard: Also write the log as TensorBoard events.
+        callback: A function that is given each row of the log, as a dict of numbers.
+        progress: Show progress bars.
+        settings: Of the learner and the task.
+
+    Returns:
+        The "steps" and "stages" that were recorded, and how the episodes fared.
+    """
     runtime = Runtime.checked(seed, threads, device)
     live = LiveLog(tensorboard, callback)
     if policy is None:
@@ -155,8 +181,31 @@ def train(
 ) -> dict[str, Any]:
     """Train on `reward`, from the policy `init` or from scratch.
 
-    The reward is "true", "constant", a recovered one, or a function with the signature of the
-    setting `true_reward`. `network` names the classes of your own that those two were stored with.
+    A function as the reward is called with the observations, actions, next_observations,
+    terminated and info of N steps, and returns N numbers.
+
+    Args:
+        task: A Gymnasium id, an environment, a function that makes one, or a `Task`.
+        out: The folder to write.
+        reward: "true", "constant", a folder of `recover`, a `Reward`, or a function of steps.
+        init: A policy to start from, such as the clone in a folder of `recover`.
+        learner: The RL algorithm: a name, a class, `module:Class` or `SB3(...)`.
+        features: The function that computes the reward's features, if it is your own.
+        network: The class of a stored network of your own, or a list of such classes.
+        steps: The budget, rounded up to whole stages. By default 20 stages.
+        seed: Of all random numbers.
+        threads: How many cores to use. By default all.
+        device: Where torch trains: "cpu" or "cuda".
+        resume: Continue the work in `out`.
+        force: Replace earlier work in `out`.
+        trust_pickle: Read the pickled parts of a Stable-Baselines3 model, which can run code.
+        tensorboard: Also write the log as TensorBoard events.
+        callback: A function that is given each row of the log, as a dict of numbers.
+        progress: Show progress bars.
+        settings: Of the learner and the task.
+
+    Returns:
+        The "steps" taken, and the returns of the last episodes under both rewards.
     """
     runtime = Runtime.checked(seed, threads, device)
     live = LiveLog(tensorboard, callback)

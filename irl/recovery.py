@@ -85,6 +85,30 @@ def recover(
     A reward comes with a `verdict` and `reasons`, as from `check`. With a `task`, fresh agents try
     it, and choose among natgrad's rewards. `resume` keeps a finished recovery, and of an unfinished
     one those agents and the method's own training.
+
+    Args:
+        demos: A path in any format that we read, or `Demos`.
+        out: The folder to write.
+        method: A name from `list()`, `module:Class`, or a method of your own.
+        features: A built-in name, "generic", or a function from steps to named features. By default
+            those in the demos.
+        task: The simulator, for the check and for methods that need one.
+        expert: The policy that dagger asks.
+        network: The class of a stored network of your own, or a list of such classes.
+        steps: The method's budget in the simulator. By default its own.
+        seed: Of all random numbers.
+        threads: How many cores to use. By default all.
+        device: Where torch trains: "cpu" or "cuda".
+        resume: Continue the work in `out`.
+        force: Replace earlier work in `out`.
+        trust_pickle: Read the pickled parts of a Stable-Baselines3 model, which can run code.
+        tensorboard: Also write the log as TensorBoard events.
+        callback: A function that is given each row of the log, as a dict of numbers.
+        progress: Show progress bars.
+        settings: Of the method, the check, the task, and for reading the demos.
+
+    Returns:
+        The "verdict" and its "reasons", and what the method reports, such as a formula's "terms".
     """
     runtime = Runtime.checked(seed, threads, device)
     live = LiveLog(tensorboard, callback)

@@ -67,7 +67,7 @@ def test_names_stay_text_and_figures_fill_a_column(files):
     assert b"/MediaBox [ 0 0 234 " in files["paper/c.pdf"] and b"Type3" not in files["paper/c.pdf"]
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex: apt install texlive")
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="apt install texlive-latex-recommended")
 def test_the_document_compiles(files, tmp_path):
     for name, content in files.items():
         (tmp_path / name.removeprefix("paper/")).write_bytes(content)

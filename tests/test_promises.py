@@ -3,6 +3,7 @@
 import csv
 import inspect
 import json
+import re
 import shutil
 from contextlib import chdir
 from pathlib import Path
@@ -46,6 +47,13 @@ def test_a_command_and_its_function_take_the_same_names(name):
     function = getattr(onlooker, "import_demos" if name == "import" else name)
     options = {each.name for each in main.commands[name].params} - {"as_json"}
     assert options == set(inspect.signature(function).parameters) - {"callback"}
+
+
+@pytest.mark.parametrize("name", [*main.commands, "load_demos", "load_policy", "load_reward"])
+def test_a_docstring_explains_each_argument(name):
+    function = getattr(onlooker, "import_demos" if name == "import" else name)
+    explained = re.findall(r"^    (\w+): ", inspect.getdoc(function), re.MULTILINE)
+    assert explained == list(inspect.signature(function).parameters)
 
 
 def test_this_format_version_has_a_folder_of_each_kind():

@@ -79,7 +79,7 @@ def test_force_replaces_a_file_with_a_gif_drawn_by_pygame(tmp_path, headless):
 
 def test_mujoco_renders_without_a_display(tmp_path, headless):
     if not (ctypes.util.find_library("OSMesa") or os.environ.get("CI")):
-        pytest.skip("There is no OSMesa.")
+        pytest.skip("MuJoCo is not filmed, as there is no OSMesa: apt install libosmesa6")
     small = {"width": 64, "height": 64}
     film(tmp_path / "arm.mp4", "Reacher-v5", max_episode_steps=4, env_kwargs=small)
     frames = iio.imread(tmp_path / "arm.mp4", plugin="FFMPEG").astype(int)[:, 40:]

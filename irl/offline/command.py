@@ -62,6 +62,28 @@ def offline(
 
     No simulator is used for learning. A `task` adds evaluations, which select nothing. It ends
     with `estimate`.
+
+    Args:
+        demos: A path in any format that we read, or `Demos`.
+        out: The folder to write.
+        method: Such as "td3-bc", "iql", "bopah" or "bc".
+        reward: A folder of `recover`, a `Reward` or a function, in place of the logged rewards.
+        features: The function that computes the reward's features, if it is your own.
+        network: The class of a stored network of your own, or a list of such classes.
+        task: A simulator for evaluations alone.
+        steps: How many gradient steps to take.
+        seed: Of all random numbers.
+        threads: How many cores to use. By default all.
+        device: Where torch trains: "cpu" or "cuda".
+        resume: Continue the work in `out`.
+        force: Replace earlier work in `out`.
+        tensorboard: Also write the log as TensorBoard events.
+        callback: A function that is given each row of the log, as a dict of numbers.
+        progress: Show progress bars.
+        settings: Of the method, the estimate, the task, and for reading the demos.
+
+    Returns:
+        What `estimate` gives, the "data_return", and with a task the "mean_return".
     """
     runtime, steps = Runtime.checked(seed, threads, device), check_count("steps", steps)
     live = LiveLog(tensorboard, callback)

@@ -69,6 +69,27 @@ def run(
     A setting goes to the task or learner if they have it, else to the methods that do. The form
     `lfl.learning_rate` reaches one method. Independent jobs share the `threads`, in processes of
     their own, unless a learner, a method or features are given as objects.
+
+    Args:
+        task: A Gymnasium id, an environment, a function that makes one, or a `Task`.
+        out: The folder to write.
+        methods: The methods to compare. By default natgrad and lfl.
+        learner: The RL algorithm: a name, a class, `module:Class` or `SB3(...)`.
+        features: A built-in name, "generic", or a function from steps to named features. By default
+            the task's own.
+        steps: The budget of the learner, and of each agent after it. By default 20 stages.
+        episodes: How many each evaluation plays.
+        seed: Of all random numbers.
+        threads: How many cores to use. By default all.
+        device: Where torch trains: "cpu" or "cuda".
+        resume: Continue the work in `out`.
+        force: Replace earlier work in `out`.
+        tensorboard: Also write TensorBoard events, for each job and for the report.
+        progress: Show progress bars.
+        settings: Of the task, the learner, the methods and the check.
+
+    Returns:
+        The "groups" with each agent's scores, any "failures", and the path of the "report".
     """
     runtime = Runtime.checked(seed, threads, device)
     asked = methods or (DEFAULT_METHOD, "lfl")
@@ -141,6 +162,25 @@ def study(
     That is so with or without `resume`. A local cluster starts processes, so a script calls this
     under `if __name__ == "__main__":`. With `dry_run` nothing is done or written, and the result's
     "planned" lists each job and whether it is done.
+
+    Args:
+        file: The study's TOML file.
+        out: The folder to write.
+        workers: The processes of the local cluster. By default one a core.
+        scheduler: The address of a Dask cluster that you started.
+        threads: How many cores each job uses.
+        device: Where torch trains: "cpu" or "cuda".
+        resume: Changes nothing, since a study always continues.
+        force: Replace earlier work in `out`.
+        tensorboard: Also write TensorBoard events, for each job and for the report.
+        trust_pickle: Read the pickled parts of a Stable-Baselines3 model, which can run code.
+        network: The class of a stored network of your own, or a list of such classes.
+        dry_run: List the jobs, and do none.
+        progress: Show progress bars.
+
+    Returns:
+        The "groups" with each agent's scores, their "aggregates", any "failures", and the path of
+        the "report".
     """
     if workers is not None and scheduler is not None:
         raise OnlookerError("--workers starts a local cluster. Drop it, or drop --scheduler.")

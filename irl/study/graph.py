@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...demos.folders import versions
 from ..fingerprints import code_of
 from ..reports.tables import slug
 from . import jobs
@@ -15,6 +14,8 @@ from .jobs import Job
 
 Cell = tuple[str, int, dict[str, Any]]  # the task's label, the seed and the point of the sweep
 
+# Part of every key. A later release keeps it, so that the jobs that are done stay done.
+_KEYS_SINCE = "0.1.0"
 _RUN_FOLDERS = {jobs.recover: "recovered", jobs.train: "agents"}
 
 
@@ -103,7 +104,7 @@ def source_digest(*named: Any, also: Any = ()) -> str | None:
 
 def _key(work: Callable, decides: Any, arguments: dict[str, Any], known_by: Callable) -> str:
     given = {k: known_by(v) if isinstance(v, Input) else v for k, v in arguments.items()}
-    content = [versions()["onlooker"], work.__name__, decides, given]
+    content = [_KEYS_SINCE, work.__name__, decides, given]
     text = json.dumps(content, sort_keys=True, default=_identity)
     return hashlib.sha256(text.encode()).hexdigest()[:10]
 
