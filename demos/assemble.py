@@ -25,6 +25,8 @@ from .rings import unwrap_ring
 from .rows import as_float32, flat_rows, flatten_observations, leave_out_text, refuse_gaps
 from .spaces import check_spaces, leaves, unflatten
 
+REGROUPED = "Rows of different episodes or stages alternate, and were grouped."
+
 
 def assemble(
     log: Log, task: TaskLike | None, settings: ReadSettings, used: set[str] | None = None
@@ -133,7 +135,8 @@ def _adopted(demos: Demos, task: TaskLike) -> Demos:
         only_steps=True,
         notes=notes,
     )
-    if not isinstance(demos.observation_space, spaces.Dict):  # whose parts may change places
+    own = demos.observation_space
+    if not isinstance(own, spaces.Dict) or _shapes(own) == _shapes(task.observation_space):
         log.observation_names = demos.observation_names
     if len(notes) == len(demos.notes):  # so its bounds were not inferred
         log.observation_space = demos.observation_space
@@ -260,5 +263,5 @@ def _grouped(demos: Demos, notes: list[str]) -> Demos:
     pieces = key[np.append(True, np.diff(key) != 0)]
     if (np.diff(demos.stage) >= 0).all() and len(np.unique(pieces)) == len(pieces):
         return demos
-    notes.append("Rows of different episodes or stages alternate, and were grouped.")
+    notes.append(REGROUPED)
     return demos.select(np.argsort(key, kind="stable"))

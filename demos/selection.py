@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import OnlookerError
-from .assemble import with_notes
+from .assemble import REGROUPED, with_notes
 from .demos import Demos
 from .reading import ReadSettings
 from .spaces import width
@@ -21,6 +21,7 @@ def as_asked(demos: Demos, settings: ReadSettings, used: Collection[str] = ()) -
     if settings.observation_names:
         demos = _named(demos, tuple(settings.observation_names))
     if settings.stage_steps and demos.stages == 1:
+        _check_order(demos, "stage_steps")
         demos = replace(demos, stage=np.arange(demos.steps) // settings.stage_steps)
         used.add("stage_steps")
     unused = [name for name in settings.changed() if name not in used]
@@ -52,12 +53,24 @@ def _named(demos: Demos, names: tuple[str, ...]) -> Demos:
     return replace(demos, observation_names=names)
 
 
+def _check_order(demos: Demos, setting: str) -> None:
+    """The steps of parallel environments stand one after the other, and so not in their order."""
+    breaks_off = demos.ended.any() and (~demos.continues & ~demos.ended)[:-1].any()
+    if breaks_off or REGROUPED in demos.notes:
+        raise OnlookerError(
+            f"{setting} cuts a log by the order of its rows, but these come from several "
+            "environments side by side. Give the log a column `stage` in its place."
+        )
+
+
 def _first_steps(demos: Demos, count: int) -> Demos:
     if count > demos.steps:
         raise OnlookerError(
             f"log_steps is {count:,}, but the demos have {demos.steps:,} steps. Lower it."
         )
-    if demos.stages > 1:
+    if demos.stages == 1:
+        _check_order(demos, "log_steps")
+    else:
         # A stage holds one environment after the other, so its first rows are not its earliest.
         count = int(np.searchsorted(demos.stage, demos.stage[count - 1], side="right"))
     return demos.select(slice(count))

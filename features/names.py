@@ -6,7 +6,6 @@ from typing import Any
 
 _COLUMN = re.compile(r"obs\[(\d+)\]")
 _COORDINATE = re.compile(r"(.+?)(?:[ _,.]+[xyz]|[ _]?\[?\d\]?)", re.IGNORECASE)
-_OFFSET = "offset "
 
 
 def _vector(name: str, axes: str = "xyz") -> list[str]:
@@ -64,7 +63,7 @@ _USUAL = {
     "MountainCar-v0": ["position", "velocity"],
     "Pendulum-v1": ["cos(angle)", "sin(angle)", "angular velocity"],
     "LunarLander-v3": [
-        *_vector("offset from pad to lander", "xy"),
+        *_vector("lander minus pad", "xy"),
         *_vector("velocity", "xy"),
         *("angle", "angular velocity", "left leg contact", "right leg contact"),
     ],
@@ -99,7 +98,7 @@ _USUAL = {
         *(f"{part}({joint} angle)" for part in ("cos", "sin") for joint in ("shoulder", "elbow")),
         *_vector("target", "xy"),
         *("shoulder angular velocity", "elbow angular velocity"),
-        *_vector("offset from fingertip to target", "xy"),
+        *_vector("fingertip minus target", "xy"),
     ],
     "Swimmer-v5": [
         *_each("{} angle", _SWIMMER),
@@ -164,6 +163,5 @@ def vector_name(names: Sequence[str], start: int, size: int) -> str | None:
 
 
 def length_in_words(vector: str) -> str:
-    if vector.startswith(_OFFSET):
-        return f"the distance {vector.removeprefix(_OFFSET)}"
-    return f"the length of {vector}"
+    start, minus, end = vector.partition(" minus ")
+    return f"the distance from {start} to {end}" if minus else f"the length of {vector}"

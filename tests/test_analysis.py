@@ -124,6 +124,20 @@ def test_the_episode_that_one_reward_misjudges_comes_first():
     assert measures(plain, "true", demos=demos)["episodes"][0]["episode"] == 7
 
 
+def test_one_long_episode_is_seen_all_along():
+    rng, count = np.random.default_rng(0), 20_000
+    demos = Demos.from_arrays(np.linspace(0, 1, count)[:, None], rng.uniform(-1, 1, (count, 1)))
+    rewards = (lambda o, a, *_: a[:, 0]), (lambda o, a, *_: a[:, 0] * np.sign(0.2 - o[:, 0]))
+    assert measures(*rewards, demos=demos, sample_steps=2000)["advantage_correlation"] < 0
+
+
+def test_a_few_logged_terminations_keep_their_value():
+    demos = Demos(**{**vars(DEMOS), "rewards": DEMOS.observations[:, 1] - 10 * DEMOS.terminated})
+    assert 0 < demos.terminated.sum() < 20
+    values = onlooker.explain("true", demos, settings={"max_curves": 1})["terminal_values"]
+    assert values["at_terminations"]["mean"] == pytest.approx(-10, abs=0.3)
+
+
 def test_a_network_of_two_of_twenty_inputs_is_found_out():
     demos = drifts(width=20, episodes=30)
     layers = torch.nn.Linear(20, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1)

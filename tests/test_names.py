@@ -51,7 +51,7 @@ def test_a_name_says_what_the_simulator_holds(task, name, actual):
         (
             "Reacher-v5",
             Term("norm", 7),
-            "‖elbow angular velocity, offset from fingertip to target x‖",
+            "‖elbow angular velocity, fingertip minus target x‖",
         ),
         ("Pusher-v5", Term("gap", 17, other=20, size=3), "the distance from object to goal"),
         ("CartPole-v1", Term("distance", 2, shape="within", radius=0.1), "|pole angle| < 0.1"),
@@ -73,6 +73,7 @@ def test_a_dict_is_named_by_its_keys():
         ("obs_angle,obs_speed,action", {}, ("angle", "speed")),
         ("x,$y$,u", {"obs": ["$y$", "x"], "action": "u"}, ("$y$", "x")),
         ("obs_0,obs_1,action", {}, ()),
+        ("obs_x,obs_x,action", {}, ()),
     ],
 )
 def test_a_header_names_the_columns_and_an_import_keeps_them(header, columns, names, tmp_path):
@@ -94,6 +95,12 @@ def test_a_header_names_the_columns_and_an_import_keeps_them(header, columns, na
 def test_what_the_demos_lack_is_refused(settings, message, tmp_path):
     with pytest.raises(OnlookerError, match=message):
         onlooker.import_demos(walks(), tmp_path, settings=settings)
+
+
+def test_parallel_environments_are_not_cut_by_rows():
+    rows = np.random.default_rng(0).normal(size=(2, 160, 1))
+    with pytest.raises(OnlookerError, match="side by side"):
+        Demos.from_arrays(*rows, settings={"interleaved_envs": 4, "stage_steps": 40})
 
 
 def test_a_part_of_the_demos(target_demos, tmp_path):

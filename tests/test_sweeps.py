@@ -8,6 +8,8 @@ from test_study import agents, study, study_text  # noqa: F401
 from toys import SMALL_PPO, STAGE, TARGET
 
 import onlooker
+from onlooker.irl.study.spec import MethodSpec, StudySpec, TaskSpec
+from onlooker.irl.study.sweep import at_point
 
 OF_EXPERT = {"policy": '"test_sweeps:aims"', "controls": None, "methods": '["bc"]'}
 
@@ -88,6 +90,22 @@ def test_variants_and_a_swept_setting_share_what_they_can(tmp_path):
     assert sorted(recoveries) == ["bc", "natgrad", *swept, "trex"]
 
 
+def test_a_swept_setting_leaves_the_others_of_each_variant():
+    variants = (
+        MethodSpec(method="trex", settings={"n_networks": 1}),
+        MethodSpec(method="trex", name="usual"),
+    )
+    spec = at_point(StudySpec(tasks=(TaskSpec(task=TARGET),), methods=variants), {"units": 8})
+    assert [*map(spec.settings_of, spec.variants)] == [{"n_networks": 1, "units": 8}, {"units": 8}]
+
+
+def test_logged_returns_are_no_reference_under_another_time_limit(tmp_path):
+    onlooker.record(TARGET, tmp_path / "log", policy=aims, episodes=2, threads=1)
+    keys = {"demos": '"log"', "methods": '["bc"]'}
+    with pytest.raises(onlooker.OnlookerError, match="another time limit"):
+        jobs_of(tmp_path, "[evaluation]\nmax_episode_steps = 999\n", **keys)
+
+
 def test_other_dynamics_at_evaluation_cost_only_scores(study, tmp_path):  # noqa: F811
     tables = "[sweep]\nevaluation.env_kwargs.g = [2.0, 10.0]\n"
     keys = {"tasks": '["Pendulum-v1"]', "methods": "[]", "controls": "[]", "seeds": "[1]"}
@@ -104,6 +122,8 @@ def test_other_dynamics_at_evaluation_cost_only_scores(study, tmp_path):  # noqa
         ("n_demos = 4", "must be a list"),
         ("n_demos = [4, 4]", "twice"),
         ("natgrad.gamma = [0.5, 7]", "between 0 and 1|at most 1|below 1"),
+        ("log_steps = [300, 400]", "round up to the same stages"),
+        ("n_demos = [1, 2]", "For a learner, use log_steps"),
         ("seeds = [1]", "cannot be swept"),
         ("log_steps = [512, 99999]", "Raise steps"),
         (f"gamma = {[*range(50)]}\nn_epochs = {[*range(50)]}", "at most 2,000 cells"),

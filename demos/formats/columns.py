@@ -147,9 +147,11 @@ def to_log(names: Sequence[str], layout: Layout, columns: Mapping[int, Any]) -> 
 
 
 def _observation_names(header: list[str]) -> tuple[str, ...]:
-    """None where the header only numbers the columns. obs_speed is called speed."""
+    """obs_speed is called speed. Empty if the header only numbers them, or repeats a name."""
     meant = [meaning(name) for name in header]
     if any(name.isdigit() for name in header) or any(x and x.rank != _BY_PART for x in meant):
+        return ()
+    if len({*header, ""}) <= len(header):
         return ()
     short = [re.split(r"[\s_./]+", name, maxsplit=1)[-1] for name in header]
     return tuple(short if all(meant) and len({*short, ""}) > len(short) else header)

@@ -39,7 +39,8 @@ def _comparison(results: Results) -> list[Section]:
     caption = (
         "Equal rewards have correlations of 1 and distances of 0. Opposite ones have an EPIC of 1 "
         "and a STARC of 2. All but the segment correlation ignore potential shaping. Brackets hold "
-        "95% bootstrap intervals over episodes. A dash means that a reward prefers nothing here."
+        "95% bootstrap intervals over episodes. A dash means that a reward prefers nothing here, "
+        "or that the demos are too short."
     )
     header = ["first", "second", *MEASURES.values()]
     table = Table("distances", "Correlations and distances", header, rows, caption, 2)

@@ -149,9 +149,9 @@ def _mark_values(axes: Axes, places: dict[str, Any], is_numeric: bool) -> None:
         axes.set_xscale("log")
     if is_numeric and len(places) > 8:
         return
-    large = EngFormatter(sep="", places=0)
+    large = EngFormatter(sep="")
     labels = [
-        large(x)
+        large(float(f"{x:.3g}"))
         if is_numeric and abs(x) >= 10_000 and not text.endswith(".0")
         else label_text(text, 12)
         for text, x in places.items()

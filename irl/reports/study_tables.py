@@ -100,10 +100,11 @@ def group_tables(group: Group, stem: str) -> list[Table]:
 
 
 def weights_table(terms: Sequence[dict[str, Any]], name: str, title: str) -> Table:
-    rows = [
-        [x.get("label", x["name"]), Estimate(x["weight"], x["interval"]), Estimate(x["share"])]
-        for x in terms
-    ]
+    def label(term: dict[str, Any]) -> str:
+        centre = f", from {term['centre']:.3g}" if term.get("centre") else ""
+        return term.get("label", term["name"]) + centre
+
+    rows = [[label(x), Estimate(x["weight"], x["interval"]), Estimate(x["share"])] for x in terms]
     return Table(name, title, ["term", "weight", "share"], rows, "Brackets hold 95% intervals.")
 
 

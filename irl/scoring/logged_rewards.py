@@ -8,6 +8,7 @@ import numpy as np
 
 from ...demos.demos import Demos
 from ...demos.layout import Layout
+from ...demos.log import positions
 from ...demos.states import with_any_actions
 from ...features import Transitions
 from ..models.reward import Reward, action_rows, logged_values
@@ -15,6 +16,7 @@ from .intervals import significant
 
 _MOST_NUMBERS = 30_000_000  # of the observations in a sample
 _FEWEST_STEPS = 256
+_LEAST_RUNS = 32  # of a sample, so that one long episode is seen all along
 _MOST_REGRESSED = 512  # columns of an observation
 _MOST_POINTS = 300  # of an episode's curve
 
@@ -50,32 +52,54 @@ class LoggedReward:
         """
         from sklearn.ensemble import HistGradientBoostingRegressor  # slow to import
 
-        rows = np.random.default_rng(0).permutation(sample_rows(self.demos, 50_000, 0))
-        steps, targets = with_any_actions(self.demos.select(rows)).transitions(), self.values[rows]
-        plain = Layout.of(self.demos.observation_space).plain
+        demos = self.demos
+        rows = np.random.default_rng(0).permutation(with_terminations(demos, 50_000, 0))
+        steps, targets = with_any_actions(demos.select(rows)).transitions(), self.values[rows]
+        plain = Layout.of(demos.observation_space).plain
         columns = np.flatnonzero(plain) if plain.any() else np.arange(len(plain))
-        columns, cut = columns[:: -(-len(columns) // _MOST_REGRESSED)], len(rows) * 9 // 10 or 1
+        columns = columns[:: -(-len(columns) // _MOST_REGRESSED)]
+        training = np.arange(len(rows)) < max(len(rows) * 9 // 10, 1)
+
+        def trees_for(inputs: np.ndarray, values: np.ndarray, chosen: np.ndarray) -> Callable:
+            if not chosen.any():
+                return lambda inputs: np.zeros(len(inputs))
+            trees = HistGradientBoostingRegressor(learning_rate=0.2, max_iter=60, random_state=0)
+            return trees.fit(inputs[chosen], values[chosen]).predict
 
         def fitted(side: str) -> tuple[Callable[[Transitions], np.ndarray], float]:
             def inputs(of: Transitions) -> np.ndarray:
-                actions = action_rows(self.demos.action_space, of.actions)
-                return np.column_stack([getattr(of, side)[:, columns], actions, of.terminated])
+                actions = [action_rows(demos.action_space, of.actions)] * demos.has_actions
+                return np.column_stack([getattr(of, side)[:, columns], *actions])
 
+            # Terminations are rare, and would be lost among the other steps.
             known = inputs(steps)
-            trees = HistGradientBoostingRegressor(learning_rate=0.2, max_iter=60, random_state=0)
-            trees.fit(known[:cut], targets[:cut])
-            error = np.square(trees.predict(known[cut - 1 :]) - targets[cut - 1 :]).mean()
-            return lambda of: trees.predict(inputs(of)), float(1 - error / (targets.var() or 1))
+            usual = trees_for(known, targets, training & ~steps.terminated)
+            ending = trees_for(known, targets - usual(known), training & steps.terminated)
+
+            def predict(of: Transitions) -> np.ndarray:
+                given = inputs(of)
+                return usual(given) + (ending(given) * of.terminated if of.terminated.any() else 0)
+
+            errors = (predict(steps) - targets)[-max((~training).sum(), 1) :]
+            return predict, float(1 - np.square(errors).mean() / (targets.var() or 1))
 
         return max(map(fitted, ("observations", "next_observations")), key=lambda pair: pair[1])
 
 
 def sample_rows(demos: Demos, steps: int, seed: int) -> np.ndarray:
-    """About so many rows, in order and of whole episodes, or fewer where images are large."""
+    """So many rows, or fewer where images are large: in order, and in runs within episodes."""
     steps = min(steps, max(_MOST_NUMBERS // demos.observations.shape[1], _FEWEST_STEPS))
     episodes = np.unique(demos.episode, return_inverse=True)[1]
-    turn = np.random.default_rng(seed).permutation(episodes.max() + 1)[episodes]
+    part = positions(episodes) // -(-steps // _LEAST_RUNS)
+    runs = np.unique(episodes * demos.steps + part, return_inverse=True)[1]
+    turn = np.random.default_rng(seed).permutation(runs.max() + 1)[runs]
     return np.sort(np.argsort(turn, kind="stable")[:steps])
+
+
+def with_terminations(demos: Demos, steps: int, seed: int) -> np.ndarray:
+    """`sample_rows`, and terminating steps up to a twentieth as many."""
+    rows, ends = sample_rows(demos, steps, seed), np.flatnonzero(demos.terminated)
+    return np.union1d(rows, np.random.default_rng(seed).permutation(ends)[: len(rows) // 20 + 1])
 
 
 def episode_returns(demos: Demos, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,7 @@ from ...demos.spaces import leaves, width
 from ...demos.states import with_any_actions
 from ..settings import Count, Share, settings_class
 from .intervals import significant
-from .logged_rewards import LoggedReward, sample_rows
+from .logged_rewards import LoggedReward, with_terminations
 
 _POOL = 100_000  # steps that values are taken from
 _BINS, _MAP_BINS = 24, 16
@@ -50,7 +50,7 @@ class Sensitivity:
     def __init__(self, reward: LoggedReward, settings: SensitivitySettings, seed: int) -> None:
         self.reward, self.settings, self._rng = reward, settings, np.random.default_rng(seed)
         demos = reward.demos
-        rows = sample_rows(demos, _POOL, seed)
+        rows = with_terminations(demos, _POOL, seed)
         pool = with_any_actions(demos.select(rows))
         self._pool = {name: np.asarray(column) for name, column in pool.columns().items()}
         self._count, self.inputs = pool.steps, _inputs(reward)

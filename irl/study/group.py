@@ -1,6 +1,7 @@
 """One task and one learner at one point of a sweep, with their settings and inputs checked."""
 
 import logging
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -88,6 +89,7 @@ class Group:
         self.of_expert = self.sources.watched == EXPERT
         usual = () if self.of_expert else USUAL_CONTROLS
         self.controls = usual if spec.controls is None else spec.controls
+        self._check_reference()
         self.notes = self._transfer_notes()
         self.is_plain = Layout.of(self.task.observation_space).is_plain
         for task in (self.task, self.observer_task, self.scoring_task):
@@ -130,7 +132,7 @@ class Group:
         budget = entry.observer_steps or spec.observer.steps or budget or usual_budget
         self.observer_steps = whole_stages(budget, observer)
         if self.sources.logs:
-            self.steps = self.sources.steps
+            self.steps, self.stages = self.sources.steps, self.sources.stages
         else:
             self._check_recording(watched)
         warn_no_effect(["reference"] * bool(entry.reference and not self.of_expert), "on a learner")
@@ -156,6 +158,16 @@ class Group:
         if replace(settings, batched=self._task_settings.batched) == self._task_settings:
             return self.task
         return Task.of(self.entry.task, settings)
+
+    def _check_reference(self) -> None:
+        if not self.of_expert or self.entry.reference or self.sources.policies:
+            return
+        ends = (replace(x.origin, env_kwargs=None) for x in (self.task, self.scoring_task))
+        if self.sources.logs and operator.ne(*ends):
+            raise OnlookerError(
+                "The agents are scored under another time limit or reward than the expert's logged "
+                "returns. Name the expert's `policy`, or give the task a `reference`."
+            )
 
     def _transfer_notes(self) -> list[str]:
         watched = self.sources.watched
@@ -229,6 +241,10 @@ class Group:
         names_alone = ReadSettings(observation_names=self.reading.observation_names)
         as_asked(as_demos(sample_steps(self.task), self.task), names_alone)
         methods = {name: self.trial.methods[name] for name in self.trial.recovering}
+        if self.reading.n_demos and any(each.needs.stages > 1 for each in methods.values()):
+            raise OnlookerError(
+                "n_demos counts an expert's episodes. For a learner, use log_steps."
+            )
         for name, method in (methods | self.trial.offline).items():
             method.needs.check(name, 1 if self.of_expert else self.stages, self.task)
         idle = [name for name in changed(self.reading) if name not in _OF_RECORDINGS]

@@ -76,6 +76,11 @@ class Plan:
             for seed in spec.seeds:
                 add_cell(group, seed)
         self._refuse_idle_axes()
+        self._refuse_equal_logs()
+        if spec.watch is None and any(x.of_expert and x.sources.logs for x in self.groups):
+            log.info(
+                "The demos are taken for an expert's. For a learner's, set watch = \"learner\"."
+            )
         self._warn_of_idle_settings()
 
     def _refuse_idle_axes(self) -> None:
@@ -85,6 +90,18 @@ class Plan:
                 raise OnlookerError(
                     f"Sweeping {name} changes no job of this study. For a method's setting, put "
                     f"the method's name first, as in {(self.trials[0].asked or ['bc'])[0]}.{name}."
+                )
+
+    def _refuse_equal_logs(self) -> None:
+        lengths: dict[str, Any] = {}
+        for group in self.groups:
+            others = {k: v for k, v in group.trial.point.items() if not k.endswith("log_steps")}
+            asked = group.reading.log_steps
+            key = repr((group.entry.label, group.learner_name, others, group.steps, group.stages))
+            if lengths.setdefault(key, asked) != asked:
+                raise OnlookerError(
+                    f"log_steps = {lengths[key]} and {asked} round up to the same stages. "
+                    "Sweep values that lie further apart, or lower stage_steps."
                 )
 
     def _warn_of_idle_settings(self) -> None:

@@ -137,6 +137,9 @@ class StudySpec:
             taken = {*_FIXED_ROWS, *METHODS, *labelled["offline"]} - {variant.kind}
             if variant.name in taken:
                 raise OnlookerError(f"The name {variant.name!r} is taken. Choose another.")
+        for entry in self.offline:
+            if entry.name in (*_FIXED_ROWS, *labelled["methods"]):
+                raise OnlookerError(f"The name {entry.name!r} is taken. Choose another.")
         for control in self.controls or ():
             if control not in CONTROLS:
                 raise unknown("control", control, CONTROLS)

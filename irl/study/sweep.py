@@ -68,7 +68,7 @@ def _for_tasks(spec: StudySpec, **values: Any) -> StudySpec:
 def _set_for_tasks(spec: StudySpec, name: str, value: Any) -> StudySpec:
     head, tasks = name.partition(".")[0], []
     for task in spec.tasks:
-        swept = {head: _with({**spec.settings, **task.settings}, name, value)[head]}
+        swept = _swept(spec.settings | task.settings, name, value)
         others = {key: each for key, each in task.learner_settings.items() if key != head}
         tasks.append(replace(task, settings=task.settings | swept, learner_settings=others))
     return replace(spec, tasks=tuple(tasks))
@@ -80,7 +80,13 @@ def _set_for_observers(spec: StudySpec, name: str, value: Any) -> StudySpec:
     if name in ("start", "learner"):
         changes: dict[str, Any] = {name: convert(f"sweep.observer.{name}", value, str)}
     else:
-        changes = {"settings": _with(spec.observer.settings, name, value)}
+        head, own = name.partition(".")[0], spec.observer.settings
+        shared = [(spec.settings | task.settings).get(head) for task in spec.tasks]
+        if "." in name and head not in own and any(each != shared[0] for each in shared):
+            raise OnlookerError(
+                f"The tasks differ in {head}, so give observer.settings.{head} too."
+            )
+        changes = {"settings": own | _swept({head: shared[0], **own}, name, value)}
     return replace(spec, observer=replace(spec.observer, **changes))
 
 
@@ -93,7 +99,8 @@ def _set_for_methods(spec: StudySpec, owners: list[Owner], name: str, value: Any
     # Where one name stands for a method and an offline method, only one may have the setting.
     owners = [each for each in owners if name.partition(".")[0] in _known_to(each)] or owners
     tables = {
-        owner.label: _with(spec.settings_of(owner), name, value)
+        owner.label: spec.method_settings.get(owner.label, {})
+        | _swept(spec.settings_of(owner), name, value)
         for owner in owners
         if isinstance(owner, MethodSpec)
     }
@@ -117,6 +124,12 @@ def _known_to(owner: Owner) -> list[str]:
     if isinstance(owner, MethodSpec):
         return names(find_method(owner.method)[1])
     return [*names(find_offline_method(owner.method)[1]), "steps"]
+
+
+def _swept(table: Mapping[str, Any], name: str, value: Any) -> dict[str, Any]:
+    """The one entry of `table` that changes."""
+    head = name.partition(".")[0]
+    return {head: _with(table, name, value)[head]}
 
 
 def _with(table: Any, name: str, value: Any) -> dict[str, Any]:
