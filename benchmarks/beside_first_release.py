@@ -25,7 +25,10 @@ COMMANDS = {
     "bc": (5, f"recover {LOG} --method bc"),
     "natgrad": (5, f"recover {LOG} --features generic"),
     "gail": (3, f"recover {EXPERT} --method gail --task {CHEETAH}"),
+    "demo": (3, "run Reacher-v5 --features generic"),
 }
+# For the same work, since that release has no check.
+ONLY_NOW = {"demo": " --set check=false"}
 MAIN = "from onlooker.cli import main; main()"
 
 
@@ -42,9 +45,11 @@ def compare(earlier: Path, pattern: str) -> None:
     run(f"record {CHEETAH} --policy {LOG} --episodes 5 --resume", earlier, EXPERT)
     for name in filter(re.compile(pattern).search, COMMANDS):
         turns, line = COMMANDS[name]
-        for release in (earlier, None):  # which compiles
-            run(line + " --steps 1" * (line.startswith("train") or name == "gail"), release)
-        times = np.array([[seconds(run, line, r) for r in (earlier, None)] for _ in range(turns)])
+        lines = {earlier: line, None: line + ONLY_NOW.get(name, "")}
+        brief = {"train": " --steps 1", "run": " --steps 32768"}.get(line.split()[0], "")
+        for release, own in lines.items():  # which compiles
+            run(own + (" --steps 1" if name == "gail" else brief), release)
+        times = np.array([[seconds(run, x, r) for r, x in lines.items()] for _ in range(turns)])
         (before, now), ratios = np.median(times, axis=0), times[:, 1] / times[:, 0]
         result = {"earlier_seconds": before, "present_seconds": now, "ratio": np.median(ratios)}
         save_result("beside_first_release", name, result | {"ratios": ratios.tolist()})

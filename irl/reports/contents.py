@@ -37,13 +37,14 @@ _OFFLINE_COLUMNS = {
 }
 
 
-def study_sections(results: dict[str, Any]) -> list[Section]:
-    """Of all groups together."""
+def study_sections(results: dict[str, Any], for_paper: bool = False) -> list[Section]:
+    """Of all groups together. A paper's column holds several panels of a sweep."""
     groups, points = results["groups"], results.get("aggregates", [])
     if results["kind"] != "study" or not any(group["agents"] for group in groups):
         return []
     pens = assign_pens(groups)
-    sections = [Section("Scores", [*sweep_charts(groups, points, pens), scores_table(groups)])]
+    curves = sweep_charts(groups, points, pens, stacked=3 if for_paper else 1)
+    sections = [Section("Scores", [*curves, scores_table(groups)])]
     if points:
         exhibits: list[Table | Chart]
         exhibits = [*aggregate_charts(points, pens), *aggregate_tables(points)]

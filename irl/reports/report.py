@@ -121,7 +121,9 @@ def _exhibits(results: dict[str, Any], everything: bool) -> list[Table | Chart]:
         return [each for section in analysis.sections_of(results) for each in section.exhibits]
     if results["kind"] == "offline":
         return [x for section in offline_sections(results) for x in section.exhibits] * everything
-    together = [each for section in study_sections(results) for each in section.exhibits]
+    together = [
+        each for section in study_sections(results, for_paper=True) for each in section.exhibits
+    ]
     return [*together, *(group_exhibits(results) if everything else ())]
 
 

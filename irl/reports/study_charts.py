@@ -17,6 +17,8 @@ from .exhibits import Chart
 from .palette import Pen, Pens
 from .tables import (
     METRICS,
+    RANDOM,
+    SHARES,
     Group,
     in_words,
     label_of,
@@ -27,8 +29,7 @@ from .tables import (
     value_text,
 )
 
-_PANELS = 3  # of a figure
-_MOST_FIGURES = 8  # along one setting
+_MOST_PANELS = 18  # along one setting
 _WIDE_RATIO = 4  # from which a setting's values stand on a logarithmic axis
 _AXIS_LABELS = {"n_demos": "demonstrations", "log_steps": "steps in the log"}
 
@@ -44,9 +45,12 @@ Curves = dict[tuple[str, Pen], list[_Point]]  # by the agent's label and pen
 
 
 def sweep_charts(
-    groups: Sequence[Group], aggregates: Sequence[dict[str, Any]], pens: Pens
+    groups: Sequence[Group], aggregates: Sequence[dict[str, Any]], pens: Pens, stacked: int
 ) -> list[Chart]:
-    """Along each swept setting, a panel for each task and each value of the other settings."""
+    """Along each swept setting, a panel for each task and each value of the other settings.
+
+    A chart holds `stacked` panels.
+    """
     metric, charts = main_metric(groups), []
     for number, axis in enumerate(groups[0].get("point", {}), 1):
         if len({value_text(group["point"][axis]) for group in groups}) == 1:
@@ -56,7 +60,9 @@ def sweep_charts(
         for group in groups:
             title = _title(task_of(group, groups), group, axis)
             for agent in group["agents"]:
-                if values := seed_values(group, agent, metric):
+                # Random actions are 0 by definition, and would only squeeze the other curves.
+                is_zero = agent["name"] == RANDOM and metric in SHARES
+                if not is_zero and (values := seed_values(group, agent, metric)):
                     point = _Point(group["point"][axis], fmean(values), min(values), max(values))
                     tasks[title][_key(agent, pens)].append(point)
         for at in [each for each in aggregates if each["tasks"] > 1]:
@@ -66,9 +72,9 @@ def sweep_charts(
         # The number tells two names apart that differ only in their signs.
         stem = f"sweep-{slug(axis)}" + f"-{number}" * (slug(axis) != axis)
         caption = "Lines are means over seeds, and bands run from the worst seed to the best."
-        charts += _along(stem, axis, METRICS[metric], tasks, caption)
+        charts += _along(stem, axis, METRICS[metric], tasks, caption, stacked)
         caption = "Interquartile means of all runs, with 95% stratified bootstrap intervals."
-        charts += _along(f"{stem}-iqm", axis, f"IQM of {METRICS[metric]}", pooled, caption)
+        charts += _along(f"{stem}-iqm", axis, f"IQM of {METRICS[metric]}", pooled, caption, stacked)
     return charts
 
 
@@ -108,10 +114,10 @@ def _title(task: str, group: dict[str, Any], axis: str) -> str:
 
 
 def _along(
-    stem: str, axis: str, metric: str, panels: dict[str, Curves], caption: str
+    stem: str, axis: str, metric: str, panels: dict[str, Curves], caption: str, stacked: int
 ) -> list[Chart]:
-    titles = list(panels)
-    parts = [titles[start : start + _PANELS] for start in range(0, len(titles), _PANELS)]
+    titles = list(panels)[:_MOST_PANELS]
+    parts = [titles[start : start + stacked] for start in range(0, len(titles), stacked)]
     return [
         Chart(
             stem + f"-part-{number}" * (len(parts) > 1),
@@ -121,7 +127,7 @@ def _along(
             caption,
             list(dict.fromkeys(key for title in part for key in panels[title])),
         )
-        for number, part in enumerate(parts[:_MOST_FIGURES], 1)
+        for number, part in enumerate(parts, 1)
     ]
 
 

@@ -11,6 +11,7 @@ Group = dict[str, Any]
 Agent = dict[str, Any]
 
 MOST_DRAWN = 24  # groups. A larger study has its others in the tables alone
+RANDOM = "random actions"  # the row of the control "random"
 METRICS = {
     "mean_return": "return",
     "normalized_score": "normalised score",
@@ -21,7 +22,7 @@ METRICS = {
     "score": "score",
     "segment_correlation": "segment correlation",
 }
-_SHARES = ("normalized_score", "share_of_oracle")
+SHARES = ("normalized_score", "share_of_oracle")
 _WHO = ("group", "task", "learner", "agent", "role")
 _MEASURES = ("mean_return", "mean_length", "mean_distance", "score", "segment_correlation")
 _FORMULA_SIGNS = ("=", "+", "-", "@")
@@ -68,7 +69,7 @@ def task_of(group: Group, groups: Sequence[Group]) -> str:
 def main_metric(groups: Sequence[Group]) -> str:
     """The first that every group has, of those that are alike in all tasks; else the return."""
     scored = [group["agents"] for group in groups if group["agents"]]
-    for metric in (*_SHARES, "gap_closed"):
+    for metric in (*SHARES, "gap_closed"):
         if all(any(agent.get(metric) is not None for agent in agents) for agents in scored):
             return metric
     return "mean_return"
@@ -118,7 +119,7 @@ def _summary_rows(group: Group, agent: Agent) -> Iterator[tuple[Any, ...]]:
         if agent[metric] is not None:
             interval = agent["return_interval"] if metric == "mean_return" else None
             yield _row(None, metric, agent[metric], interval)
-    for metric in _SHARES:
+    for metric in SHARES:
         if agent.get(metric) is not None:
             yield _row(None, metric, agent[metric])
     if has_gap(agent) and group.get("watched") != "expert":
@@ -137,7 +138,7 @@ def _seed_rows(group: Group, agent: Agent) -> Iterator[tuple[Any, ...]]:
                 None,
                 entry["verdict"],
             )
-        for metric in (*_MEASURES, *_SHARES, "gap_closed"):
+        for metric in (*_MEASURES, *SHARES, "gap_closed"):
             if entry.get(metric) is not None:
                 yield _row(entry["seed"], metric, entry[metric])
 

@@ -11,12 +11,13 @@ from ..envs.actors import idle_actor
 from ..later_settings import deciding_settings
 from ..loading import own_networks
 from ..methods.from_expert.bc import BC
+from ..reports.tables import RANDOM
 from ..scoring.returns import DEFAULT_EPISODES
 from . import jobs
 from .graph import Input, source_digest
 from .group import Contender, Group
 from .jobs import Job
-from .spec import OWN_FEATURES, RANDOM, OfflineSpec
+from .spec import OWN_FEATURES, OfflineSpec
 
 OWN_POLICY, FRESH_AGENT = "own policy", "fresh agent"
 _EXPERT_SEED = 0  # a study that trains its expert has one for all seeds

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..reports.tables import in_words
+from ..reports.tables import RANDOM, in_words
 from ..scoring.intervals import Returns, beats, gap_closed, mean_interval, significant
 from ..scoring.returns import normalized_score
 from .group import Contender, Group
 from .jobs import Job, Result, score_log
-from .spec import EXPERT, RANDOM
+from .spec import EXPERT
 from .verdict import expert_verdict, trust, verdict
 
 _PER_SEED = ("mean_return", "mean_length", "mean_distance", "score")

@@ -12,12 +12,12 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 from ...errors import OnlookerError, unknown
 from ..methods import DEFAULT_METHOD, METHODS, find_method
 from ..offline import GRADIENT_STEPS
+from ..reports.tables import RANDOM
 from ..scoring.returns import DEFAULT_EPISODES
 from ..settings import check_count, convert
 
 USUAL_CONTROLS = ("clone", "logprob", "constant", "idle")
 CONTROLS = (*USUAL_CONTROLS, "random", "oracle")
-RANDOM = "random actions"  # the row of the control "random"
 LEARNER, EXPERT = "learner", "expert"
 OWN_FEATURES = "task"
 MOST_BYTES = 1_000_000

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from ..reports.tables import RANDOM
 from ..terminal import number
-from .spec import RANDOM
 
 Agent = dict[str, Any]
 Beats = Callable[[Agent, Agent], bool]
