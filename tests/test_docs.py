@@ -58,7 +58,7 @@ def follow(page):
     count = 0
     for language, code in BLOCK.findall(page.read_text()):
         code = re.sub(r"\b(100_000|65536)\b", "1024", code)
-        if named := re.match(r"# (\w+\.(py|toml))\n", code):
+        if named := re.match(r"# ([\w-]+\.(py|toml))\n", code):
             Path(named[1]).write_text(code)
             sys.path.append(str(Path.cwd()))
             if language == "toml":

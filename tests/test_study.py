@@ -20,6 +20,7 @@ from onlooker.irl.study.spec import StudySpec, TaskSpec
 from onlooker.irl.study.verdict import verdict
 
 SETTINGS = "[settings]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in SMALL_PPO.items())
+SETTINGS += "check = false\n"  # its fresh agents would take most of the time
 BASE = {
     "tasks": f'["{TARGET}"]',
     "methods": '["bc", "natgrad"]',

@@ -61,8 +61,7 @@ def test_score_against_the_number_of_demonstrations(study, tmp_path):  # noqa: F
 
 
 def test_a_shorter_log_is_a_part_of_the_same_recording(study, tmp_path):  # noqa: F811
-    tables = "[method_settings.natgrad]\ncheck = false\n"
-    tables += f'[observer]\nstart = "scratch"\n[sweep]\nlog_steps = [{2 * STAGE}, {6 * STAGE}]\n'
+    tables = f'[observer]\nstart = "scratch"\n[sweep]\nlog_steps = [{2 * STAGE}, {6 * STAGE}]\n'
     result = study(
         tables, methods='["natgrad"]', controls='["random"]', seeds="[1]", steps=6 * STAGE
     )

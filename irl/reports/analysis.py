@@ -1,5 +1,6 @@
 """The tables and charts of `compare` and `explain`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -100,7 +101,7 @@ def _explanation(results: Results) -> list[Section]:
             f"input-{place}",
             f"The reward against {x['name']}",
             partial(_draw_curve, x, rewards),
-            2.6,
+            3.0,
         )
         for place, x in enumerate(drawn, 1)
     ]
@@ -111,7 +112,7 @@ def _explanation(results: Results) -> list[Section]:
     if results["map"]:
         from .plots import heat_map_chart
 
-        charts.append(heat_map_chart(results["map"], "reward", "map", "Brighter is better."))
+        charts.append(replace(heat_map_chart(results["map"], "reward", "map"), height=3.0))
     return [
         Section("What it depends on", [table], results["notes"]),
         *[Section("How it depends on them", charts, [note])] * bool(charts),

@@ -15,7 +15,7 @@ from . import analysis, plots
 from .contents import offline_sections, study_sections
 from .exhibits import Table
 from .palette import assign_pens
-from .tables import MOST_DRAWN, has_gap, label_of, seed_entries
+from .tables import MOST_DRAWN, has_gap, in_words, label_of, seed_entries
 
 _REWARD_PARTS = ("segments", "segment_correlation", "terms", "in_words", "heat_map")
 
@@ -41,7 +41,7 @@ def render(template: str, results: dict[str, Any], **names: Any) -> bytes:
     templates.filters.update(
         number=_number, share=_share, embedded=embedded, leaves=_leaves, seed_entries=seed_entries
     )
-    templates.filters.update(label=label_of, in_runs=_in_runs)
+    templates.filters.update(label=label_of, in_runs=_in_runs, in_words=in_words)
     templates.tests.update(in_gap=has_gap, rewarded=_has_reward)
     try:
         page = templates.get_template(template).render(results=results, plots=plots, **names)

@@ -132,7 +132,7 @@ def column_chart(
 
 
 def heat_map_chart(
-    heat_map: dict[str, Any], label: str = "recovered reward", name: str = "", caption: str = ""
+    heat_map: dict[str, Any], label: str = "recovered reward", name: str = ""
 ) -> Chart:
     values = np.ma.masked_invalid(np.array(heat_map["values"], float))
 
@@ -146,7 +146,7 @@ def heat_map_chart(
         figure.colorbar(mesh, label=label).outline.set_visible(False)
 
     title = f"The {label} over {heat_map['x_label']} and {heat_map['y_label']}"
-    return Chart(name, title, draw, 3.7, caption)
+    return Chart(name, title, draw, 3.7)
 
 
 def _draw_curves(axes: Axes, group: Group, pens: Pens) -> None:
