@@ -6,6 +6,7 @@ from typing import Any
 
 from ..demos.files import PathLike
 from ..demos.folders import MANIFEST, read_manifest
+from ..demos.layout import Layout
 from ..demos.load import ReadSettings, read_with_format
 from .command import command
 from .envs.task import TaskSettings, TaskSource
@@ -41,6 +42,8 @@ def inspect(
     elif manifest is None or manifest["kind"] == "demos":
         format_name, demos = read_with_format(folder, open_task(task, task_settings), reading)
         found = {"kind": "demos", "format": format_name, **demos.summary()}
+        if Layout.of(demos.observation_space).is_plain:
+            found["observation_names"] = list(demos.observation_names)
     else:
         found = {"kind": manifest["kind"], **(manifest["result"] or {})}
         if manifest["result"] and manifest["kind"] in ("recovery", "training", "offline"):
