@@ -104,6 +104,7 @@ def weights_table(terms: Sequence[dict[str, Any]], name: str, title: str) -> Tab
         centre = f", from {term['centre']:.3g}" if term.get("centre") else ""
         return term.get("label", term["name"]) + centre
 
+    rows: list[list[Cell]]
     rows = [[label(x), Estimate(x["weight"], x["interval"]), Estimate(x["share"])] for x in terms]
     return Table(name, title, ["term", "weight", "share"], rows, "Brackets hold 95% intervals.")
 
