@@ -1,10 +1,8 @@
 """What every public command does around its work: progress, warnings and a full disk."""
 
 import errno
-import logging
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -12,6 +10,7 @@ import yaml
 
 from ..errors import OnlookerError
 from .runtime import display
+from .warning_log import collecting_warnings
 
 Arguments = ParamSpec("Arguments")
 Result = dict[str, Any]
@@ -43,31 +42,6 @@ for _dumper in (yaml.SafeDumper, yaml.Dumper):  # which know a dict, and none of
 
 class WriteError(OnlookerError, OSError):
     """The disk is full or read-only."""
-
-
-class _Warnings(logging.Handler):
-    """Keeps those of this thread, and still prints them where logging is not set up."""
-
-    def __init__(self, prints: bool) -> None:
-        super().__init__(logging.WARNING)
-        self.messages: list[str] = []
-        self._thread, self._prints = threading.get_ident(), prints
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread and record.getMessage() not in self.messages:
-            self.messages.append(record.getMessage())
-            if self._prints and logging.lastResort:
-                logging.lastResort.handle(record)
-
-
-@contextmanager
-def collecting_warnings(quiet: bool = False) -> Iterator[_Warnings]:
-    logger = logging.getLogger("onlooker")
-    logger.addHandler(handler := _Warnings(prints=not (quiet or logger.hasHandlers())))
-    try:
-        yield handler
-    finally:
-        logger.removeHandler(handler)
 
 
 def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Results]:

@@ -21,9 +21,9 @@ import numpy as np
 from ...demos.layout import row_type
 from ...demos.spaces import clip_actions, width
 from ...errors import OnlookerError
-from ..command import collecting_warnings
 from ..processes import Channel, Child, Closed
 from ..user_modules import variables
+from ..warning_log import collecting_warnings
 from .actors import random_actor
 from .base import Envs, Step
 from .info import join_numbers

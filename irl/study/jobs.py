@@ -14,7 +14,6 @@ from ...demos.folders import read_manifest
 from ...demos.store import stage_folders
 from ...errors import OnlookerError
 from .. import pipeline, recovery
-from ..command import collecting_warnings
 from ..envs.actors import idle_actor, random_actor
 from ..envs.task import Task, TaskSettings, TaskSource
 from ..fingerprints import folder_digest
@@ -28,6 +27,7 @@ from ..scoring.intervals import mean_interval
 from ..scoring.returns import run_episodes
 from ..settings import configure, used_elsewhere
 from ..transfer import log as transfer_log
+from ..warning_log import collecting_warnings
 
 Result = dict[str, Any]
 
