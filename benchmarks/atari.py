@@ -1,6 +1,8 @@
 """The peak memory of each command on Breakout, and of cloning a million stored frames.
 
 python benchmarks/atari.py [PATTERN]
+
+PPO takes one epoch an update, which saves time and leaves its memory as it is.
 """
 
 from functools import partial
@@ -10,7 +12,7 @@ from tools import ONLOOKER, RUNS, command_cost, run_cells
 import onlooker
 
 TASK, OUT = "atari:Breakout", RUNS / "atari"
-PPO = "n_envs=8 n_steps=128 n_epochs=3 learning_rate=0.00025 ent_coef=0.01 stage_steps=8192"
+PPO = "n_envs=8 n_steps=128 n_epochs=1 learning_rate=0.00025 ent_coef=0.01 stage_steps=8192"
 TRAINING = ["--steps=100000", *(f"--set={each}" for each in PPO.split())]
 COMMANDS = {
     "record": ["record", TASK, *TRAINING],

@@ -1,13 +1,14 @@
-"""The compiled loops between the matrix products of a network.
+"""The compiled passes of a network, and the loops between its matrix products.
 
-NumPy's tanh alone takes longer than the product before it. These loops fuse it with the bias,
-and release the interpreter lock so that two networks can train side by side.
+NumPy's tanh alone takes longer than the product before it, so these loops fuse it with the bias.
+A whole pass is one call without the interpreter lock, so that two networks train side by side.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.linalg  # noqa: F401  The passes' BLAS must be loaded before its threads are limited.
 from numba import njit
 from numpy.polynomial import Polynomial
 
@@ -40,10 +41,15 @@ _ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-30)
 
 
 @kernel
-def add_bias_tanh(values: np.ndarray, bias: np.ndarray) -> None:
+def _add_bias(values: np.ndarray, bias: np.ndarray) -> None:
     for row in range(values.shape[0]):
         for column in range(values.shape[1]):
             values[row, column] += bias[column]
+
+
+@kernel
+def add_bias_tanh(values: np.ndarray, bias: np.ndarray) -> None:
+    _add_bias(values, bias)
     flat = values.reshape(-1)
     for i in range(len(flat)):
         x = flat[i]
@@ -64,21 +70,84 @@ def add_bias_relu(values: np.ndarray, bias: np.ndarray) -> None:
 
 
 @kernel
-def through_tanh(gradient: np.ndarray, output: np.ndarray) -> None:
+def _through_tanh(gradient: np.ndarray, output: np.ndarray) -> None:
     flat, outputs = gradient.reshape(-1), output.reshape(-1)
     for i in range(len(flat)):
         flat[i] *= _ONE - outputs[i] * outputs[i]
 
 
 @kernel
-def through_relu(gradient: np.ndarray, output: np.ndarray) -> None:
+def _through_relu(gradient: np.ndarray, output: np.ndarray) -> None:
     flat, outputs = gradient.reshape(-1), output.reshape(-1)
     for i in range(len(flat)):
         flat[i] = flat[i] if outputs[i] > _ZERO else _ZERO
 
 
 @kernel
-def sum_rows(values: np.ndarray, total: np.ndarray) -> None:
+def _matrix(flat: np.ndarray, start: int, rows: int, columns: int) -> np.ndarray:
+    return flat[start : start + rows * columns].reshape(rows, columns)
+
+
+@kernel
+def forward(
+    parameters: np.ndarray,
+    sizes: np.ndarray,
+    relu: bool,
+    inputs: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    """The outputs for `inputs[rows]`. Each row of `values` keeps one layer's, flattened."""
+    count, start = len(rows), 0
+    below = _matrix(values[0], 0, count, sizes[0])
+    for row in range(count):
+        for column in range(sizes[0]):
+            below[row, column] = inputs[rows[row], column]
+    for layer in range(1, len(sizes)):
+        weight = _matrix(parameters, start, sizes[layer - 1], sizes[layer])
+        start += weight.size + sizes[layer]
+        bias = parameters[start - sizes[layer] : start]
+        below = np.dot(below, weight, _matrix(values[layer], 0, count, sizes[layer]))
+        if layer == len(sizes) - 1:
+            _add_bias(below, bias)
+        elif relu:
+            add_bias_relu(below, bias)
+        else:
+            add_bias_tanh(below, bias)
+    return below
+
+
+@kernel
+def backward(
+    parameters: np.ndarray,
+    sizes: np.ndarray,
+    relu: bool,
+    count: int,
+    values: np.ndarray,
+    deltas: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Fill `gradient`, after the outputs of `forward` were overwritten with ∂loss/∂output."""
+    delta, end = _matrix(values[-1], 0, count, sizes[-1]), 0
+    for layer in range(1, len(sizes)):
+        end += (sizes[layer - 1] + 1) * sizes[layer]
+    for layer in range(len(sizes) - 1, 0, -1):
+        inputs, outputs = sizes[layer - 1], sizes[layer]
+        below = _matrix(values[layer - 1], 0, count, inputs)
+        _sum_rows(delta, gradient[end - outputs : end])
+        end -= (inputs + 1) * outputs
+        np.dot(below.T, delta, _matrix(gradient, end, inputs, outputs))
+        if layer > 1:
+            weight = _matrix(parameters, end, inputs, outputs)
+            delta = np.dot(delta, weight.T, _matrix(deltas[layer % 2], 0, count, inputs))
+            if relu:
+                _through_relu(delta, below)
+            else:
+                _through_tanh(delta, below)
+
+
+@kernel
+def _sum_rows(values: np.ndarray, total: np.ndarray) -> None:
     total[:] = 0
     for row in range(values.shape[0]):
         for column in range(values.shape[1]):

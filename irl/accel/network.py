@@ -12,10 +12,7 @@ from gymnasium import spaces
 from ...errors import unknown
 from . import kernels
 
-ACTIVATIONS = {
-    "tanh": (kernels.add_bias_tanh, kernels.through_tanh),
-    "relu": (kernels.add_bias_relu, kernels.through_relu),
-}
+ACTIVATIONS = {"tanh": kernels.add_bias_tanh, "relu": kernels.add_bias_relu}
 # Longer inputs go through in pieces that stay in the processor's cache.
 _CHUNK, _CHUNK_NUMBERS = 2048, 2**22
 
@@ -85,7 +82,7 @@ class Network:
         return self.last_hidden(inputs).dot(weight) + bias
 
     def last_hidden(self, inputs: np.ndarray) -> np.ndarray:
-        activate = ACTIVATIONS[self.activation][0]
+        activate = ACTIVATIONS[self.activation]
         for weight, bias in self.layers[:-1]:
             inputs = inputs.dot(weight)
             activate(inputs, bias)
@@ -98,39 +95,23 @@ class Trainer:
     def __init__(self, network: Network, batch_size: int) -> None:
         self.network = network
         self.gradient = np.zeros_like(network.parameters)
-        self._layer_gradients, self.extra_gradient = network.split(self.gradient)
+        self.extra_gradient = network.split(self.gradient)[1]
         self.moments = np.zeros((2, len(self.gradient)), np.float32)
         self.steps = 0
         self.grad_norm: float | None = None  # of the last step, before its clip
-        self._values = [np.empty((batch_size, size), np.float32) for size in network.sizes]
-        # ∂loss/∂(each layer's sums)
-        self._deltas = [np.empty((batch_size, size), np.float32) for size in network.sizes[1:]]
+        self._layout = network.parameters, np.array(network.sizes), network.activation == "relu"
+        room = batch_size * max(network.sizes)
+        self._values = np.empty((len(network.sizes), room), np.float32)
+        self._deltas = np.empty((2, room), np.float32)  # ∂loss/∂sums of two layers in turn
 
     def forward(self, inputs: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """The outputs for `inputs[rows]`. Overwrite them with ∂loss/∂output before `backward`."""
-        activate = ACTIVATIONS[self.network.activation][0]
         rows = np.arange(len(inputs)) if rows is None else rows
-        self._rows = count = len(rows)
-        values = inputs.take(rows, axis=0, out=self._values[0][:count], mode="clip")
-        for (weight, bias), buffer in zip(self.network.layers[:-1], self._values[1:], strict=False):
-            values = np.matmul(values, weight, out=buffer[:count])
-            activate(values, bias)
-        weight, bias = self.network.layers[-1]
-        outputs = np.matmul(values, weight, out=self._deltas[-1][:count])
-        outputs += bias
-        return outputs
+        self._count = len(rows)
+        return kernels.forward(*self._layout, inputs, rows, self._values)
 
     def backward(self) -> None:
-        through = ACTIVATIONS[self.network.activation][1]
-        count = self._rows
-        for index in reversed(range(len(self._deltas))):
-            delta, below = self._deltas[index][:count], self._values[index][:count]
-            weight_gradient, bias_gradient = self._layer_gradients[index]
-            np.matmul(below.T, delta, out=weight_gradient)
-            kernels.sum_rows(delta, bias_gradient)
-            if index:
-                weight = self.network.layers[index][0]
-                through(np.dot(delta, weight.T, out=self._deltas[index - 1][:count]), below)
+        kernels.backward(*self._layout, self._count, self._values, self._deltas, self.gradient)
 
     def step(self, rate: float, max_norm: float = math.inf) -> None:
         self.steps += 1

@@ -33,14 +33,17 @@ class ImageEncoder(nn.Module):
         self.layers = nn.Sequential()
         while not len(self.layers) or max(sides) > _LAST_SIDE:
             outputs = _CHANNELS[bool(len(self.layers))]
-            self.layers.extend([nn.Conv2d(channels, outputs, 3, stride=2, padding=1), nn.ReLU()])
+            convolution = nn.Conv2d(channels, outputs, 3, stride=2, padding=1)
+            self.layers.extend([convolution, nn.ReLU(inplace=True)])
             channels, sides = outputs, [(side + 1) // 2 for side in sides]
         self.gate = nn.Linear(len(context), channels) if context else None
         self.width = channels * math.prod(sides)
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         images = rows[:, self.columns].reshape(-1, *self.shape)
-        maps = self.layers(images.permute(0, 3, 1, 2) if self.channels_last else images)
+        if not self.channels_last:  # torch convolves faster with the channels last in memory
+            images = images.permute(0, 2, 3, 1).contiguous()
+        maps = self.layers(images.permute(0, 3, 1, 2))
         if self.gate:
             maps = maps * 2 * self.gate(rows[:, self.context]).sigmoid()[:, :, None, None]
         return maps.flatten(1)

@@ -28,6 +28,7 @@ class BatchedEnvs:
         self.env = env
         self.batch = Batch(lean_model(env.model), count, min(threads, count), self.persistent)
         self.qpos, self.qvel, self.ctrl = map(self.batch.bind, ("qpos", "qvel", "ctrl"))
+        self._first_state = self.batch.state[0].copy()
         self.rng = np.random.default_rng(seed)
         self.never = np.zeros(count, bool)
         self._limit = limit
@@ -75,7 +76,10 @@ class BatchedEnvs:
 
     def _restart(self, ids: np.ndarray) -> None:
         self._ages[ids] = 0
-        self.batch.reset(ids, stage=_NO_STAGE)
+        if self.persistent:
+            self.batch.reset(ids, stage=_NO_STAGE)
+        else:  # the row is all there is of a simulation, and a call would wake every thread
+            self.batch.state[ids] = self._first_state
         self.scatter(ids)
 
 
