@@ -159,9 +159,25 @@ def standardize(rows: np.ndarray, mean: np.ndarray, scale: np.ndarray, limit: fl
     result = np.empty(rows.shape, np.float32)
     for row in range(rows.shape[0]):
         for column in range(rows.shape[1]):
-            z = (rows[row, column] - mean[column]) * scale[column]
+            z = (np.float32(rows[row, column]) - mean[column]) * scale[column]
             result[row, column] = limit if z > limit else -limit if z < -limit else z
     return result
+
+
+@kernel
+def forward_raw(
+    parameters: np.ndarray,
+    sizes: np.ndarray,
+    relu: bool,
+    observations: np.ndarray,
+    mean: np.ndarray,
+    scale: np.ndarray,
+    limit: float,
+) -> np.ndarray:
+    """`standardize` and `forward` in one call, which is what acting takes at every step."""
+    inputs, count = standardize(observations, mean, scale, limit), len(observations)
+    values = np.empty((len(sizes), count * sizes.max()), np.float32)
+    return forward(parameters, sizes, relu, inputs, np.arange(count), values)
 
 
 @kernel

@@ -59,6 +59,11 @@ class Network:
         network.layers[0][0][: len(order)] = self.layers[0][0][order]
         return network
 
+    @property
+    def layout(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        """The network as the compiled passes take it."""
+        return self.parameters, np.array(self.sizes), self.activation == "relu"
+
     def trainer(self, batch_size: int) -> "Trainer":
         return Trainer(self, batch_size)
 
@@ -99,7 +104,7 @@ class Trainer:
         self.moments = np.zeros((2, len(self.gradient)), np.float32)
         self.steps = 0
         self.grad_norm: float | None = None  # of the last step, before its clip
-        self._layout = network.parameters, np.array(network.sizes), network.activation == "relu"
+        self._layout = network.layout
         room = batch_size * max(network.sizes)
         self._values = np.empty((len(network.sizes), room), np.float32)
         self._deltas = np.empty((2, room), np.float32)  # ∂loss/∂sums of two layers in turn

@@ -58,11 +58,10 @@ def actor_gradient(actor: Trainer, samples: Samples, rows: np.ndarray, step: Ste
     outputs = actor.forward(samples.inputs, rows)
     shared = (
         outputs,
-        samples.actions,
-        rows,
-        samples.log_probabilities,
+        samples.actions.take(rows, axis=0),
+        samples.log_probabilities.take(rows),
         _standardized(samples.advantages, rows),
-        samples.clip_ranges,
+        samples.clip_ranges.take(rows, axis=0),
         step.ent_coef,
     )
     if len(actor.extra_gradient):
@@ -94,10 +93,10 @@ def _standardized(advantages: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _surrogate_gradient(log_ratio: float, advantage: float, clip_range: np.ndarray) -> float:
+def _surrogate_gradient(log_ratio: float, advantage: float, low: float, high: float) -> float:
     """∂/∂ ln π of −min(rA, clip(r)A)."""
     ratio = math.exp(min(log_ratio, 20.0))
-    clipped = ratio > clip_range[1] if advantage > 0 else ratio < clip_range[0]
+    clipped = (advantage > 0) & (ratio > high) | (advantage <= 0) & (ratio < low)
     return 0.0 if clipped else -advantage * ratio
 
 
@@ -105,7 +104,6 @@ def _surrogate_gradient(log_ratio: float, advantage: float, clip_range: np.ndarr
 def _gaussian_gradient(
     means: np.ndarray,
     actions: np.ndarray,
-    rows: np.ndarray,
     old: np.ndarray,
     advantages: np.ndarray,
     clip_ranges: np.ndarray,
@@ -116,47 +114,57 @@ def _gaussian_gradient(
     count, width = means.shape
     precision = np.exp(-log_std)
     constant = log_std.sum() + 0.5 * width * math.log(2 * math.pi)
-    log_std_gradient[:] = -ent_coef
+    # Three loops, as one would wait for each sample's exponential in turn.
+    weights = -constant - old.astype(np.float64)
+    for j in range(width):
+        for i in range(count):
+            means[i, j] = z = (actions[i, j] - means[i, j]) * precision[j]
+            weights[i] -= 0.5 * z * z
     for i in range(count):
-        log_probability = -constant
-        for j in range(width):
-            means[i, j] = (actions[rows[i], j] - means[i, j]) * precision[j]
-            log_probability -= 0.5 * means[i, j] * means[i, j]
-        log_ratio = log_probability - old[rows[i]]
-        weight = _surrogate_gradient(log_ratio, advantages[i], clip_ranges[rows[i]]) / count
-        for j in range(width):
+        low, high = clip_ranges[i, 0], clip_ranges[i, 1]
+        weights[i] = _surrogate_gradient(weights[i], advantages[i], low, high) / count
+    for j in range(width):
+        total = -ent_coef
+        for i in range(count):
             z = means[i, j]
-            log_std_gradient[j] += weight * (z * z - 1)
-            means[i, j] = weight * z * precision[j]
+            total += weights[i] * (z * z - 1)
+            means[i, j] = weights[i] * z * precision[j]
+        log_std_gradient[j] = total
 
 
 @kernel
 def _categorical_gradient(
     logits: np.ndarray,
     actions: np.ndarray,
-    rows: np.ndarray,
     old: np.ndarray,
     advantages: np.ndarray,
     clip_ranges: np.ndarray,
     ent_coef: float,
     edges: np.ndarray,
 ) -> None:
-    count = len(logits)
+    count, choices = len(logits), len(edges) - 1
+    chances = np.empty(logits.shape)
     for i in range(count):
-        log_ratio = -np.float64(old[rows[i]])
-        for choice in range(len(edges) - 1):
-            row = logits[i, edges[choice] : edges[choice + 1]]
-            largest, total = row.max(), 0.0
-            for j in range(len(row)):
-                total += math.exp(row[j] - largest)
-            row -= np.float32(largest + math.log(total))
-            log_ratio += row[actions[rows[i], choice]]
-        weight = _surrogate_gradient(log_ratio, advantages[i], clip_ranges[rows[i]])
-        for choice in range(len(edges) - 1):
-            row, action = logits[i, edges[choice] : edges[choice + 1]], actions[rows[i], choice]
-            entropy = 0.0
-            for j in range(len(row)):
-                entropy -= math.exp(row[j]) * row[j]
-            for j in range(len(row)):
-                p = math.exp(row[j])
-                row[j] = (weight * ((j == action) - p) + ent_coef * p * (row[j] + entropy)) / count
+        log_ratio = -np.float64(old[i])
+        for choice in range(choices):
+            options = range(edges[choice], edges[choice + 1])
+            largest, total = -np.inf, 0.0
+            for j in options:
+                largest = max(largest, logits[i, j])
+            for j in options:
+                chances[i, j] = math.exp(logits[i, j] - largest)
+                total += chances[i, j]
+            log_total = largest + math.log(total)
+            for j in options:
+                logits[i, j] -= log_total
+                chances[i, j] /= total
+            log_ratio += logits[i, edges[choice] + actions[i, choice]]
+        weight = _surrogate_gradient(log_ratio, advantages[i], clip_ranges[i, 0], clip_ranges[i, 1])
+        for choice in range(choices):
+            options, entropy = range(edges[choice], edges[choice + 1]), 0.0
+            for j in options:
+                entropy -= chances[i, j] * logits[i, j]
+            for j in options:
+                p, is_taken = chances[i, j], j == edges[choice] + actions[i, choice]
+                bonus = ent_coef * p * (logits[i, j] + entropy)
+                logits[i, j] = (weight * (is_taken - p) + bonus) / count

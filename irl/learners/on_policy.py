@@ -1,5 +1,6 @@
 """What the learners share that act for a while, learn from those steps, and forget them."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...demos.layout import Layout
+from ..accel.kernels import forward_raw
 from ..accel.network import Network
 from ..accel.ppo_fused import Samples
 from ..envs.rollout import Rollout, Runner, sample_steps
@@ -61,7 +63,7 @@ class OnPolicyAgent:
         rng = np.random.default_rng([self.runtime.seed, self._updates])
         length = settings.update_steps // settings.n_envs
         noise = acting.noise(rng, length, settings.n_envs)
-        rollout = runner.collect(lambda obs, step: acting.act(obs, noise[step]), length)
+        rollout = runner.collect(_sampler(acting, noise), length)
         rewards = objective(rollout)
         samples = self._samples(rollout, rewards, remaining)
         # A user's distribution may have to sample its entropy.
@@ -219,6 +221,15 @@ class OnPolicyAgent:
 
     def _learn(self, samples: Samples, rng: np.random.Generator, rate: float) -> None:
         raise NotImplementedError
+
+
+def _sampler(policy: Policy, noise: np.ndarray) -> Callable[[np.ndarray, int], np.ndarray]:
+    """`policy.act` with each step's noise. A plain network takes one compiled call."""
+    if type(policy) is not Policy or policy.network.reserved:
+        return lambda obs, step: policy.act(obs, noise[step])
+    layout, own = policy.network.layout, policy.normalizer
+    statistics = own.mean, own.scale, own.limit
+    return lambda obs, step: policy.sampled(forward_raw(*layout, obs, *statistics), noise[step])
 
 
 def approx_kl(log_ratio: np.ndarray) -> float:

@@ -32,7 +32,8 @@ class BatchedEnvs:
         self.rng = np.random.default_rng(seed)
         self.never = np.zeros(count, bool)
         self._limit = limit
-        self._ages = np.zeros(count, np.int64)
+        # The step at which each episode reaches the limit, and a step before which none does.
+        self._clock, self._ends_at, self._first_end = 0, np.zeros(count, np.int64), 0
 
     def reset(self) -> np.ndarray:
         self._restart(np.arange(self.count))
@@ -41,15 +42,17 @@ class BatchedEnvs:
     def step(self, actions: np.ndarray) -> Step:
         self.ctrl[:] = actions
         try:
-            rewards, terminated, info = self.advance(np.square(actions).sum(axis=1))
+            rewards, terminated, info = self.advance(np.add.reduce(actions * actions, 1))
         except SimulationError as error:
             raise OnlookerError(f"The simulation failed: {error}") from error
-        self._ages += 1
-        truncated = self._ages >= self._limit
+        self._clock += 1
+        truncated, ended = self.never, terminated
+        if self._clock >= self._first_end:
+            truncated = self._ends_at <= self._clock
+            ended, self._first_end = terminated | truncated, int(self._ends_at.min())
         next_obs = obs = self.observe()
-        ended = (terminated | truncated).nonzero()[0]
-        if len(ended):
-            self._restart(ended)
+        if len(ids := ended.nonzero()[0]):
+            self._restart(ids)
             obs = self.observe()
         return Step(next_obs, rewards, terminated, truncated, info, obs)
 
@@ -75,7 +78,7 @@ class BatchedEnvs:
         self.qvel[ids] = env.init_qvel + draw(low, noise, (len(ids), env.model.nv))
 
     def _restart(self, ids: np.ndarray) -> None:
-        self._ages[ids] = 0
+        self._ends_at[ids] = self._clock + self._limit
         if self.persistent:
             self.batch.reset(ids, stage=_NO_STAGE)
         else:  # the row is all there is of a simulation, and a call would wake every thread
