@@ -15,6 +15,7 @@ nav:
       - from-an-expert.md
       - from-a-dataset.md
   - which-method.md
+  - glossary.md
   - Guides:
       - check.md
       - analysis.md
@@ -50,3 +51,4 @@ nav:
       - reference.md
       - results.md
       - suite.md
+      - upgrading.md
