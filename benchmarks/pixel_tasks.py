@@ -56,18 +56,21 @@ class Follow(Board):
         return self.picture(), -float(abs(self.places[1] - self.places[2]).sum()), False, False, {}
 
 
-class Crossing(Board):
-    """Blue must reach the green corner, through the gap in a red wall that ends the episode."""
+class Rooms(Board):
+    """Blue must reach green, which may lie behind a red wall with a door. Each step costs."""
 
     def start(self):
-        row, gap, column = self.np_random.integers([2, 0, 0], [4, self.SIDE - 1, self.SIDE])
-        wall = [(row, x) for x in range(self.SIDE) if x not in (gap, gap + 1)]
-        self.places = [np.array(wall), np.full(2, self.SIDE - 1), np.array([0, column])]
+        row, door = self.np_random.integers([2, 0], [4, self.SIDE - 1])
+        wall = [(row, x) for x in range(self.SIDE) if x not in (door, door + 1)]
+        cells = [cell for cell in self.scattered(self.SIDE**2) if tuple(cell) not in wall]
+        self.places = [np.array(wall), *cells[:2]]
 
     def step(self, action):
-        self.places[2] = own = self.moved(self.places[2], action)
-        failed, arrived = (self.places[0] == own).all(axis=1).any(), (self.places[1] == own).all()
-        return self.picture(), 1.0 * arrived - 0.2 * failed, bool(failed or arrived), False, {}
+        wanted = self.moved(self.places[2], action)
+        if not (self.places[0] == wanted).all(axis=1).any():
+            self.places[2] = wanted
+        arrived = bool((self.places[1] == self.places[2]).all())
+        return self.picture(), arrived - 0.02, arrived, False, {}
 
 
 class Catch(Board):
@@ -88,5 +91,5 @@ class Catch(Board):
         return self.picture(), float((self.places[1] == self.places[2]).all()), False, False, {}
 
 
-for kind in (Fetch, Follow, Crossing, Catch):
+for kind in (Fetch, Follow, Rooms, Catch):
     gym.register(f"{kind.__name__}-v0", kind, max_episode_steps=48)

@@ -11,7 +11,7 @@ import onlooker
 from onlooker.irl.envs.actors import random_actor
 from onlooker.irl.scoring.returns import run_episodes
 
-TASKS, SEEDS, METHODS = ("Crossing", "Catch"), (1, 2, 3), ("natgrad", "trex")
+TASKS, SEEDS, METHODS = ("Rooms", "Catch"), (1, 2, 3), ("natgrad", "trex")
 STEPS, EPISODES = 98_304, 200
 PPO = {"n_steps": 128, "stage_steps": 8192, "n_epochs": 4, "gamma": 0.95, "ent_coef": 0.01}
 
@@ -34,6 +34,7 @@ def measure(name: str, method: str, seed: int, settings: dict | None = None) -> 
     observer, oracle = trained(f"on-{method}", folder / method), trained("oracle", "true")
     random = mean_return(random_actor(task.action_space, seed))
     returns = {"observer": observer, "oracle": oracle, "random": random}
+    returns["learner"] = mean_return(onlooker.load_policy(folder / "log").actor(True, seed))
     share = (observer - random) / (oracle - random)
     return {"share": share, **returns, "correlation": found["segment_correlation"]}
 
