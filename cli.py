@@ -6,7 +6,6 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from typing import Any
 
 import click
@@ -286,11 +285,12 @@ def _call(name: str, options: dict[str, Any], *arguments: Any) -> None:
     # As with `python -m`, module:name finds the user's files in the working folder.
     sys.path.append(os.getcwd())  # noqa: PTH109
 
+    from .irl.processes import entry_point
     from .irl.terminal import show_result, showing_messages
 
     try:
         with showing_messages(logging.getLogger(__package__)) as shown:
-            result = getattr(import_module(__package__), name)(*arguments, **given)
+            result = entry_point(__package__, name)(*arguments, **given)
     except OnlookerError as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:

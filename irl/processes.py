@@ -4,6 +4,8 @@
 script again, which then needs a main guard.
 """
 
+import atexit
+import gc
 import os
 import pickle
 import signal
@@ -13,6 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from importlib import import_module
 from typing import IO, Any
 
 _CLOSING_SECONDS = 5
@@ -67,10 +70,13 @@ class Child(Channel):
         hint = ", as when memory runs out" * (status == -9)
         return f"it was killed by signal {-status}{hint}"
 
-    def close(self) -> None:
+    def dismiss(self) -> None:
         """The child ends by itself when its input does, unless it is busy."""
         with suppress(OSError):
             self._outgoing.close()
+
+    def close(self) -> None:
+        self.dismiss()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(_CLOSING_SECONDS)
         self.process.kill()
@@ -85,7 +91,17 @@ def _main(module: str, name: str) -> None:
     channel = Channel(sys.stdin.buffer, os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)
     with suppress(Closed):
-        getattr(__import__(module, fromlist=[name]), name)(channel)
+        entry_point(module, name)(channel)
+
+
+def entry_point(module: str, name: str) -> Any:
+    """What a new process is there to call. Collecting garbage would slow its start and its end."""
+    atexit.register(gc.freeze)
+    gc.disable()
+    try:
+        return getattr(import_module(module), name)
+    finally:
+        gc.enable()
 
 
 def _follow_parent(parent: int) -> None:

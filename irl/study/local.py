@@ -1,6 +1,7 @@
 """The jobs of one `run`, side by side in processes of this machine."""
 
 import logging
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -16,6 +17,7 @@ from . import jobs
 from .jobs import Job, Result
 
 LEAST_SECONDS = 1.5  # of the work so far. A shorter run would end before its processes started
+_LEAST_CHILDREN = 2
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +32,13 @@ class SideBySide:
         self._running: dict[Future, tuple[Job, Child]] = {}
         self._idle: list[Child] = []
         self._listeners = ThreadPoolExecutor(cores)
-        self._seconds: float | None = None
+        self._seconds = 0.0
         stack.callback(self._listeners.shutdown)
+        # Processes take seconds to import, which they can do while the first job runs here.
+        self._unchecked: list[Child] = []
+        self._starter = threading.Timer(LEAST_SECONDS, self._start_children)
+        if copies and cores > 1:
+            self._starter.start()
 
     def has_room(self) -> bool:
         return len(self._waiting) + len(self._running) < self._cores
@@ -41,8 +48,7 @@ class SideBySide:
 
     def next_finished(self) -> tuple[Job, Result | BaseException]:
         count = len(self._waiting) + len(self._running)
-        is_long = self._seconds is None or self._seconds >= LEAST_SECONDS
-        if count > 1 and is_long:
+        if count > 1 and self._seconds >= LEAST_SECONDS:
             self._hand_over(self._cores // count)
         if not self._running:
             return self._do_here(self._waiting.pop(0))
@@ -58,8 +64,11 @@ class SideBySide:
         return job, outcome
 
     def stop(self) -> None:
-        for _, child in self._running.values():
+        self._await_starter()
+        for child in [*self._unchecked, *(child for _, child in self._running.values())]:
             child.process.kill()
+        for child in self._idle:
+            child.dismiss()
 
     def _threads(self, job: Job, free: int) -> int:
         """A recovery's sums would round differently with the cores that happen to be free."""
@@ -72,7 +81,7 @@ class SideBySide:
         except Exception as error:
             return job, error
         finally:
-            self._seconds = (self._seconds or 0) + time.perf_counter() - start
+            self._seconds += time.perf_counter() - start
 
     def _hand_over(self, threads: int) -> None:
         if self._copies and (lacking := len(self._waiting) - len(self._idle)) > 0:
@@ -86,8 +95,18 @@ class SideBySide:
             child.send((cloudpickle.dumps(job), self._threads(job, threads)))
             self._running[self._listeners.submit(child.receive)] = job, child
 
+    def _start_children(self, count: int = _LEAST_CHILDREN) -> None:
+        self._unchecked += [self._stack.enter_context(closing(Child(_serve))) for _ in range(count)]
+
+    def _await_starter(self) -> None:
+        self._starter.cancel()
+        if self._starter.is_alive():
+            self._starter.join()
+
     def _started(self, copies: Copies, count: int) -> list[Child]:
-        children = [self._stack.enter_context(closing(Child(_serve))) for _ in range(count)]
+        self._await_starter()
+        self._start_children(count - len(self._unchecked))
+        children, self._unchecked = self._unchecked[:count], self._unchecked[count:]
         probe = Probe.of(copies)
         for child in children:
             repeat_probe(child, copies, probe)
