@@ -3,8 +3,10 @@
 All take one update of 32 × 1,024 steps in turn, several times over, on all cores. Run it on an
 otherwise idle machine. SBX takes part if it is installed (`pip install sbx-rl`).
 
-    python benchmarks/speed.py [TASK...]
+    python benchmarks/speed.py [--alone] [TASK...]
 
+With --alone only the simulator and our PPO run, and the result is kept under the name of the matrix
+kernels that OpenBLAS uses, which the variable OPENBLAS_CORETYPE chooses.
 LunarLander needs Box2D. Acrobot stands for a task that is written in plain Python.
 """
 
@@ -20,6 +22,7 @@ import numpy as np
 import torch
 from baselines import N_ENVS, OURS, SHARED, UPDATE_STEPS, normalized_envs, sb3_ppo
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
+from threadpoolctl import threadpool_info
 from tools import save_result, seconds
 
 from onlooker.irl.envs.rollout import Runner
@@ -120,13 +123,13 @@ def best_sb3_setup(task: str) -> tuple[str, int]:
 
 def measure(task: str, vector_env: str, threads: int, sb3, sbx_envs) -> dict:
     ours = Ours(task)
-    turns = {"ours": ours.update, "sb3": partial(sb3_update, sb3, threads)}
+    turns = {"ours": ours.update} | ({"sb3": partial(sb3_update, sb3, threads)} if sb3 else {})
     if sbx_envs:
         from sbx import PPO as SBXPPO
 
         turns["sbx"] = partial(sb3_update, SBXPPO("MlpPolicy", sbx_envs, seed=0, **SHARED), 1)
-    for warm_up in turns.values():
-        warm_up()
+    for name in turns.keys() - {"sb3"}:  # which compile
+        turns[name]()
     times = {name: [] for name in ("limit", *turns)}
     parts = []
     for _ in range(REPEATS):
@@ -140,7 +143,7 @@ def measure(task: str, vector_env: str, threads: int, sb3, sbx_envs) -> dict:
     total, limit = sum(times["ours"]), sum(times["limit"])
     rollout, epochs = (sum(part[name] for part in parts) for name in ("rollout", "epochs"))
     return {
-        "sb3_setup": f"{vector_env}, {threads} threads",
+        "sb3_setup": sb3 and f"{vector_env}, {threads} threads",
         "steps_per_second": {name: each.round().tolist() for name, each in rates.items()},
         "ours_over": {
             name: np.median(rates["ours"] / rates[name]) for name in rates if name != "ours"
@@ -157,9 +160,15 @@ def measure(task: str, vector_env: str, threads: int, sb3, sbx_envs) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=TASKS)
+    parser.add_argument("--alone", action="store_true")
+    if (given := parser.parse_args()).alone:
+        kernels = next(x["architecture"] for x in threadpool_info() if "architecture" in x)
+        for task in given.tasks:
+            save_result("speed", f"{task}, {kernels}", measure(task, "", 0, None, None))
+        return
     # Worker processes are forked before JAX starts its threads.
     prepared = {}
-    for task in parser.parse_args().tasks:
+    for task in given.tasks:
         name, threads = best_sb3_setup(task)
         vector_env = VECTOR_ENVS[name]
         prepared[task] = (

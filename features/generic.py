@@ -198,7 +198,8 @@ def term_values(
 ) -> np.ndarray:
     """Shape (N, terms). `ending_kinds` numbers each step's kind of termination, or is 0 there."""
     by_column = steps._replace(next_observations=np.asfortranarray(steps.next_observations))
-    columns = np.empty((len(terms), len(steps.terminated)), np.float32)
+    # Rows a power of two apart would share cache lines, and transpose several times slower.
+    columns = np.empty((len(terms), len(steps.terminated) + 16), np.float32)[:, :-16]
     for row, term in zip(columns, terms, strict=True):
         if term.kind == "ending" and ending_kinds is not None:
             row[:] = ending_kinds >= term.at
