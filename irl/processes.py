@@ -8,6 +8,7 @@ import atexit
 import gc
 import os
 import pickle
+import select
 import signal
 import subprocess
 import sys
@@ -35,7 +36,13 @@ class Channel:
             self._outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
             self._outgoing.flush()
 
-    def receive(self) -> Any:
+    def receive(self, patience: float = 0) -> Any:
+        """Stay awake for so many seconds first, as waking can take longer than a quick answer."""
+        if patience and sys.platform == "linux":
+            until, pipe = time.perf_counter() + patience, select.poll()
+            pipe.register(self._incoming, select.POLLIN)
+            while not pipe.poll(0) and time.perf_counter() < until:
+                os.sched_yield()
         try:
             return pickle.load(self._incoming)
         except (EOFError, pickle.UnpicklingError):

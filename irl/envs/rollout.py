@@ -18,7 +18,7 @@ from .task import Task
 _MOST_ENVS = 50
 _MOST_PROCESSES = 8
 _STEPS_AT_ONCE = 25
-_WIDE = 4096  # numbers in one step of all environments
+_WIDE = 1024  # numbers in one step of all environments
 _USUAL_LENGTH = 500  # of an episode, for a guess at whether worker processes are worth starting
 
 

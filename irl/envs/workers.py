@@ -31,6 +31,7 @@ from .info import join_numbers
 # Only the speed depends on these.
 START_SECONDS = 1.5  # that workers take to start
 MESSAGE_SECONDS = 6e-5  # that a worker adds to each step
+_AWAKE_SECONDS = 1e-3
 _PROBE_STEPS, _PROBE_SECONDS = 32, 0.1
 
 log = logging.getLogger(__name__)
@@ -170,7 +171,7 @@ class WorkerEnvs:
         answers = []
         for child in self.children:
             try:
-                answer, warnings = child.receive()
+                answer, warnings = child.receive(_AWAKE_SECONDS)
             except Closed:
                 raise OnlookerError(
                     f"A worker process that stepped {self._name} died: {child.cause_of_death()}. "
@@ -220,6 +221,6 @@ def _serve(channel: Channel) -> None:
             while True:
                 channel.send((answer, warnings.messages[said:]))
                 said = len(warnings.messages)
-                answer = _advance(envs, channel.receive(), rows)
+                answer = _advance(envs, channel.receive(_AWAKE_SECONDS), rows)
         except OnlookerError as error:
             channel.send((OnlookerError(str(error)), []))

@@ -12,6 +12,7 @@ from ..accel.kernels import standardize
 
 MOST_NUMBERS = 2**25
 _CHUNK_ROWS, _CHUNK_NUMBERS = 65_536, 2**22
+_CACHED_NUMBERS = 2**15
 # Variation below this share of the mean, or below the floor, is float32's rounding.
 _RESOLUTION, _FLOOR = 1e-7, 1e-15
 _ORDINARY_SIZES = (1e-3, 100.0)
@@ -93,9 +94,10 @@ class Normalizer:
         share = len(rows) / total
         at = slice(None) if self.adapts is None else self.adapts
         rows, mean, variance = rows[:, at], self.mean.astype(float), self.variance.astype(float)
-        shift = rows.mean(axis=0, dtype=np.float64) - mean[at]
+        own_mean, own_variance = _moments(rows)
+        shift = own_mean - mean[at]
         mean[at] += share * shift
-        variance[at] = (1 - share) * variance[at] + share * rows.var(axis=0, dtype=np.float64)
+        variance[at] = (1 - share) * variance[at] + share * own_variance
         variance[at] += share * (1 - share) * shift**2
         return replace(self, mean=mean, variance=variance, count=total)
 
@@ -127,6 +129,15 @@ class Normalizer:
         mean, variance = arrays[f"{prefix}.mean"], arrays[f"{prefix}.variance"]
         adapts, unit_free = arrays.get(f"{prefix}.adapts"), f"{prefix}.unit_free" in arrays
         return cls(mean, variance, count, limit, epsilon, adapts, unit_free)
+
+
+def _moments(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each column, in double precision. Pieces that stay in the cache are much faster."""
+    mean, squares = rows.mean(axis=0, dtype=np.float64), np.zeros(rows.shape[1])
+    size = _CACHED_NUMBERS // max(rows.shape[1], 1) + 1
+    for first in range(0, len(rows), size):
+        squares += np.square(rows[first : first + size] - mean).sum(axis=0)
+    return mean, squares / len(rows)
 
 
 class ScaledRows:

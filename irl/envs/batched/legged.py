@@ -17,13 +17,14 @@ class ContactForces:
 
     def __init__(self, envs: BatchedEnvs) -> None:
         self._batch, self._data = envs.batch, mujoco.MjData(envs.batch.model)
-        self._found = self._data.cfrc_ext
+        self._found, self._contacts = self._data.cfrc_ext, envs.batch.bind("ncon")
         self.values = np.zeros((envs.count, *self._found.shape))
 
     def update(self) -> None:
-        for index, row in enumerate(self.values):
+        self.values[:] = 0
+        for index in np.flatnonzero(self._contacts).tolist():
             mujoco.mj_rnePostConstraint(self._batch.model, self._batch.get_data(index, self._data))
-            row[:] = self._found
+            self.values[index] = self._found
 
 
 class Ant(BatchedEnvs):
