@@ -39,11 +39,11 @@ out = click.option("--out", required=True, metavar="DIR", help="The folder to wr
 learner = click.option(
     "--learner", metavar="NAME", help="The RL algorithm, or module:Class.  [default: ppo]"
 )
-features = click.option("--features", metavar="NAME", help="A built-in name or module:function.")
+features = click.option("--features", metavar="NAME", help="generic, another built-in name, or module:function.")
 task = click.option("--task", metavar="TASK", help="The task that the demos come from.")
 steps = click.option("--steps", type=int, help="Rounded up to whole stages.  [default: 20 stages]")
-episodes = click.option("--episodes", type=int, help="How many to play.  [default: 20]")
-stochastic = _flag("--stochastic", "Sample actions instead of taking the likeliest.")
+episodes = click.option("--episodes", type=int, help="How many episodes to run.  [default: 20]")
+stochastic = _flag("--stochastic", "Sample actions instead of taking the deterministic ones.")
 seed = click.option("--seed", type=int, help="[default: 0]")
 threads = click.option("--threads", type=int, help="Cores to use.  [default: all]")
 device = click.option("--device", metavar="NAME", help="cpu or cuda.  [default: cpu]")
@@ -112,7 +112,7 @@ def record(**options: Any) -> None:
 @click.argument("demos")
 @out
 @click.option("--method", metavar="NAME", help="See `onlooker list`.")
-@click.option("--expert", metavar="POLICY", help="The policy that dagger asks.")
+@click.option("--expert", metavar="POLICY", help="The expert policy that dagger queries.")
 @click.option("--steps", type=int, help="In the simulator.  [default: the method's own]")
 @_together(features, task, network, seed, threads, device, resume, force, trust_pickle)
 @_together(tensorboard, progress, settings, as_json)
@@ -178,7 +178,7 @@ def train(**options: Any) -> None:
 @click.argument("task")
 @click.argument("policy")
 @click.option("--expert", metavar="POLICY|DEMOS", help="Score the policy against this expert.")
-@click.option("--video", metavar="FILE", help="Film the policy beside the expert (.mp4, .gif).")
+@click.option("--video", metavar="FILE", help="Record a video of the policy beside the expert (.mp4, .gif).")
 @_flag("--render", "Show the policy's episodes live, in the task's own window.")
 @_together(episodes, stochastic, network, seed, threads, force, trust_pickle)
 @_together(progress, settings, as_json)
@@ -224,7 +224,7 @@ def inspect(**options: Any) -> None:
 @click.argument("source")
 @_together(out, task, resume, force, settings, as_json)
 def import_demos(**options: Any) -> None:
-    """Convert demos in any format to our store."""
+    """Convert demos in any format to an Onlooker folder."""
     _call("import_demos", options)
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from filelock import FileLock
 
-RUNS = Path(__file__).parent.parent / "runs"
-RESULTS = Path(__file__).parent / "results"
+RUNS = Path(os.environ.get("BENCHMARK_RUNS", Path(__file__).parent.parent / "runs"))
+RESULTS = Path(os.environ.get("BENCHMARK_RESULTS", Path(__file__).parent / "results"))
 ONLOOKER = str(Path(sys.executable).with_name("onlooker"))
 
 
@@ -41,7 +41,7 @@ def save_result(name: str, key: str, value: Any) -> None:
     RUNS.mkdir(exist_ok=True)
     with FileLock(RUNS / ".results.lock"):
         held = json.loads(path.read_text()) if path.exists() else {}
-        aside = RUNS / path.name  # so that no reader meets half a file
+        aside = RUNS / f"{path.name}.partial"  # so that no reader meets half a file
         aside.write_text(json.dumps({**held, key: rounded}, indent=1) + "\n")
         aside.replace(path)
     print(key, json.dumps(rounded), flush=True)

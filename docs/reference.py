@@ -15,6 +15,7 @@ import click
 import onlooker
 from onlooker.cli import main
 from onlooker.demos.load import ReadSettings
+from onlooker.irl.checks.settings import CheckSettings
 from onlooker.irl.envs.task import TaskSettings
 from onlooker.irl.learners import find_learner
 from onlooker.irl.learners.training import EvaluationSettings
@@ -62,6 +63,7 @@ def settings() -> dict[str, Any]:
     return {
         "task": TaskSettings,
         "reading": ReadSettings,
+        "check": CheckSettings,
         "evaluation": EvaluationSettings,
         "estimate": EstimateSettings,
         "compare": DistanceSettings,

@@ -59,7 +59,7 @@ def estimate(
         reward: A folder of `recover`, a `Reward` or a function, in place of the logged rewards.
         features: The function that computes the reward's features, if it is your own.
         task: Supplies the spaces and the time limit where the data lacks them.
-        stochastic: Sample the actions, in place of taking the likeliest.
+        stochastic: Sample the actions, in place of taking the deterministic ones.
         network: The class of a stored network of your own, or a list of such classes.
         seed: Of all random numbers.
         device: Where torch trains: "cpu" or "cuda".

@@ -53,8 +53,8 @@ def evaluate(
         policy: A folder, a Stable-Baselines3 zip or model, a `Policy`, or a function of one
             observation.
         expert: A policy or demos, whose return counts as a normalised score of 1.
-        episodes: How many to play.
-        stochastic: Sample the actions, in place of taking the likeliest.
+        episodes: How many episodes to run.
+        stochastic: Sample the actions, in place of taking the deterministic ones.
         video: An .mp4 or .gif file in which to film the policy beside the expert.
         render: Show the episodes live.
         network: The class of a stored network of your own, or a list of such classes.

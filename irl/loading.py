@@ -61,7 +61,7 @@ def load_demos(
 def load_policy(path: PathLike, *, trust_pickle: bool = False, network: Network = None) -> Policy:
     """The policy in the folder of `record` (the last that acted), `recover`, `train` or `offline`.
 
-    A network of your own is never imported on the file's word: name its class again as `network`.
+    A network of your own is never imported because a file names it. Pass its class as `network`.
     A Stable-Baselines3 zip is read too. Its normaliser is a pickle, and needs `trust_pickle`.
 
     Args:
@@ -80,7 +80,7 @@ def load_reward(
 ) -> Reward:
     """The reward in the folder of `recover`.
 
-    Your own code is never imported on the file's word. Name the function that computed its
+    Your own code is never imported because a file names it. Name the function that computed its
     features again as `features`, and the class of its network as `network`.
 
     Args:

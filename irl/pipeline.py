@@ -82,9 +82,9 @@ def record(
         task: A Gymnasium id, an environment, a function that makes one, or a `Task`.
         out: The folder to write.
         learner: The RL algorithm: a name, a class, `module:Class` or `SB3(...)`.
-        policy: Play this finished policy in place of a learner.
-        episodes: How many the `policy` plays. By default 20.
-        stochastic: Sample the actions, in place of taking the likeliest.
+        policy: Record this finished policy in place of a learner.
+        episodes: How many episodes of the `policy` to record. By default 20.
+        stochastic: Sample the actions, in place of taking the deterministic ones.
         features: A built-in name, "generic", or a function from steps to named features. By default
             the task's own.
         network: The class of a stored network of your own, or a list of such classes.

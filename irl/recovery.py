@@ -80,7 +80,7 @@ def recover(
     """Recover a reward and a clone from `demos`. The method never sees their true rewards.
 
     The default method is natgrad, or bc for one stage that is not a long, unmarked log. A method
-    that needs a simulator plays `task` for `steps`, and dagger asks `expert`.
+    that needs a simulator steps `task` for `steps`, and dagger asks `expert`.
 
     A reward comes with a `verdict` and `reasons`, as from `check`. With a `task`, fresh agents try
     it, and choose among natgrad's rewards. `resume` keeps a finished recovery, and of an unfinished
@@ -143,9 +143,9 @@ def recover(
             "For a reward, use --method airl with --task."
         )
     needs = chosen.needs
-    plays = played is not None and (needs.simulator or needs.labels)
+    simulates = played is not None and (needs.simulator or needs.labels)
     needs.check(name, data.stages, data)
-    _warn_of_idle_options(name, chosen, features, runtime, evaluation, plays)
+    _warn_of_idle_options(name, chosen, features, runtime, evaluation, simulates)
     makes_reward = getattr(chosen, "makes_reward", True)
     if not makes_reward or needs.labels or (played is None and checking.check):
         warn_unused(
@@ -155,7 +155,7 @@ def recover(
     if needs.features:
         warn_of_feature_gaps(data)
     asked = computed = None
-    if played is not None and plays:
+    if played is not None and simulates:
         asked = None if expert is None else open_policy(expert, played, trust_pickle, network)
         computed = features_in_simulation(data, features, played) if needs.features else None
     elif played and makes_reward and checking.check and _can_compute(data, features):
@@ -177,8 +177,8 @@ def recover(
     }
     if needs.labels:
         made_by["comparisons_checksum"] = chosen.input_digest
-    scratch = [*[CHECKPOINT_FILE] * (plays or needs.labels), *[PAGE_FILE] * needs.labels]
-    files = [POLICY_FILE, FIGURES_FILE, *[LOG_FILE] * plays, *scratch]
+    scratch = [*[CHECKPOINT_FILE] * (simulates or needs.labels), *[PAGE_FILE] * needs.labels]
+    files = [POLICY_FILE, FIGURES_FILE, *[LOG_FILE] * simulates, *scratch]
     files += [FIT_FILE, *live.files, *[SEGMENTS_FILE] * needs.labels]
     with claim(
         out,
@@ -197,7 +197,7 @@ def recover(
             unchecked = _BEFORE_CHECKS if folder.earlier_result.get("has_reward") else {}
             return {**unchecked, **folder.earlier_result, "out": str(out)}
         simulator = []
-        if played is not None and plays:
+        if played is not None and simulates:
             folder.begin()  # so that its log can be read while it trains
             evaluate = scorer(played, evaluation.n_eval_episodes, runtime)
             logger = SimulationLog(folder.path, evaluation.eval_freq, evaluate)
@@ -296,14 +296,14 @@ def _warn_of_idle_options(
     features: Features,
     runtime: Runtime,
     evaluation: EvaluationSettings,
-    plays: bool,
+    simulates: bool,
 ) -> None:
     if runtime.device != "cpu" and not getattr(method, "uses_device", True):
         log.warning("%s runs on the CPU alone, so --device has no effect.", name)
     is_built_in = ":" not in name
     if features not in (None, GENERIC) and is_built_in and not method.needs.features:
         log.warning("%s reads no features, so --features has no effect.", name)
-    if not plays:
-        warn_unused(evaluation, None, f"on {name}, which plays no task")
+    if not simulates:
+        warn_unused(evaluation, None, f"on {name}, which uses no simulator")
     elif not evaluation.eval_freq:
         warn_unused(evaluation, None, "without eval_freq")

@@ -81,7 +81,7 @@ def test_an_agent_that_never_finishes_is_named_as_such():
 
     reward = formula(log, alive=-1)
     faults = Trials.of(log, Agents(), reward, [], CheckSettings()).run(reward, "").faults
-    assert "runs out the clock in 100% of its episodes; the learner ended 100%" in faults[0]
+    assert "hits the time limit in 100% of its episodes; the learner ended 100%" in faults[0]
 
 
 def restaged(demos, order):

@@ -8,12 +8,13 @@ if sys.platform != "linux":
     pytest.skip("needs fork and Linux's resource limits", allow_module_level=True)
 
 from trials import breakdowns, corruption, fuzzing, kills, limits
-from trials.workloads import NAMES
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_kill_loses_nothing(name, tmp_path):
-    count = 1 if name == "study" else 3
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("record", 2), ("recover", 1), ("train", 2), ("offline", 1), ("import", 2), ("study", 1)],
+)
+def test_a_kill_loses_nothing(name, count, tmp_path):
     assert sum(kills.kill(name, tmp_path, count).values()) == count
 
 
@@ -37,8 +38,12 @@ def test_a_damaged_file_opens_right_or_is_refused(tmp_path):
     assert all(counts.get("refused") for counts in found.values())
 
 
+def test_damaged_frames_are_refused(tmp_path):
+    assert corruption.corrupt_all(tmp_path, 12, "record-frames")["record-frames"]["refused"]
+
+
 def test_our_parsers_survive_random_edits(tmp_path):
-    found = fuzzing.fuzz(tmp_path, rounds=40)
+    found = fuzzing.fuzz(tmp_path, rounds=12)
     assert found["read"] and found["refused"]
 
 

@@ -12,7 +12,7 @@ import onlooker
 
 from .kills import check_kept, finished_work, is_finished
 from .processes import Child, command
-from .workloads import FAULTY, NAMES, STAGE, words_for
+from .workloads import FAULTY, NAMES, STAGE, again, words_for
 
 FAULTS = {
     "task raises": "a loose wire",
@@ -41,7 +41,8 @@ def full_disk(name: str, folder: Path) -> None:
     out = folder / "out"
     if name in ("record", "train", "offline", "study"):
         Child(command, [*words_for(name, folder, 4), "--out", out]).wait().check()
-    kept, words = finished_work(name, out), [*words_for(name, folder, 8), "--out", out, "--resume"]
+    words = words_for(name, folder, 8)
+    kept, words = finished_work(name, out), [*words, "--out", out, again(words)]
     Child(command, words, _fill_disk).wait().check("File too large")
     check_kept(kept, out)
     assert not is_finished(out) or name == "study"

@@ -17,8 +17,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from released_files import RELEASED, values
 
 import onlooker
+from onlooker.demos.files import FORMAT_VERSION
 from onlooker.irl.study.spec import read_spec
 
 from .processes import Child, cap_memory
@@ -68,9 +70,16 @@ def targets(folder: Path) -> Iterator[Target]:
     yield Target("results", folder / "offline", onlooker.report, "*.json")
 
 
-def corrupt_all(folder: Path, count: int) -> dict:
+def stored(pattern: str = "*") -> Iterator[Target]:
+    """The samples of this format version, which hold each kind of folder, policy and reward."""
+    for path in sorted((RELEASED / str(FORMAT_VERSION)).glob(f"{pattern}/onlooker.json")):
+        yield Target(path.parent.name, path.parent, values)
+
+
+def corrupt_all(folder: Path, count: int, pattern: str | None = None) -> dict:
+    """With a `pattern`, the stored samples of those names in place of the other targets."""
     folder.mkdir(exist_ok=True)
-    ending = Child(_corrupt_all, folder, count).wait(3600)
+    ending = Child(_corrupt_all, folder, count, pattern).wait(3600)
     ending.check()
     return json.loads(ending.printed.splitlines()[-1])
 
@@ -102,13 +111,14 @@ def attempt(read: Callable[[Path], object], path: Path) -> object:
         signal.alarm(0)
 
 
-def _corrupt_all(folder: Path, count: int) -> None:
+def _corrupt_all(folder: Path, count: int, pattern: str | None) -> None:
     warnings.simplefilter("ignore")
-    all_targets, found = list(targets(folder)), {}
+    all_targets, found = list(stored(pattern) if pattern else targets(folder)), {}
     cap_memory(6)
     for target in all_targets:
         found[target.name] = _corrupt(target, folder / "trial", count)
-    _plant_pickles(folder)
+    if not pattern:
+        _plant_pickles(folder)
     print(json.dumps(found))
 
 
@@ -124,7 +134,7 @@ def _corrupt(target: Target, scratch: Path, count: int) -> Counter[str]:
         rng, path = np.random.default_rng(seed), fresh()
         inside = sorted(p for p in path.rglob(target.files) if p.is_file() and p.stat().st_size)
         file = inside[rng.integers(len(inside))] if inside else path
-        has_checksum = file.suffix == ".safetensors" or zipfile.is_zipfile(file)
+        has_checksum = file.suffix in (".safetensors", ".bin") or zipfile.is_zipfile(file)
         file.write_bytes(damaged(file.read_bytes(), rng))
         (scratch.parent / "under-way").write_text(f"{target.name}, seed {seed}, {file.name}")
         read = attempt(target.read, path)

@@ -21,16 +21,21 @@ import numpy as np
 import onlooker
 from onlooker.demos.files import read_arrays, write_arrays
 from onlooker.demos.load import ReadSettings
+from onlooker.irl.checks.settings import CheckSettings
 from onlooker.irl.envs.task import TaskSettings
+from onlooker.irl.labels.segments import Pool
+from onlooker.irl.labels.table import read_comparisons
 from onlooker.irl.learners import LEARNERS, find_learner
 from onlooker.irl.methods import METHODS, find_method
 from onlooker.irl.offline import OFFLINE_METHODS, find_offline_method
+from onlooker.irl.offline.estimate import EstimateSettings
 from onlooker.irl.settings import configure, names
 from onlooker.irl.study.spec import read_spec
 
-from .corruption import attempt, demos_in, policy_in, reward_in, targets
+from .corruption import attempt, demos_in, policy_in, reward_in, stored, targets
 from .processes import Child, cap_memory
 from .samples import npz
+from .workloads import words_for
 
 _SIGNS = ", ; \" ' | # - . − ² ٣ [ ] { } = [[ [] {} * 0 1 -1 1e999 nan true none 1,234 1.234,5"
 _NAMES = "obs_0 obs_9 next_obs_0 next_obs_1 action stage done terminated feature_x episode"
@@ -54,6 +59,13 @@ VALUES = [
     [10**9],
     {},
 ]
+
+STAGE_FILE = "stages/000000/transitions.safetensors"
+LOADERS = {
+    "policy": onlooker.load_policy,
+    "reward": onlooker.load_reward,
+    "transitions": demos_in,
+}
 
 Case = Callable[[np.random.Generator], object]
 
@@ -140,7 +152,8 @@ def _settings_case(rng: np.random.Generator) -> object:
         (METHODS, find_method),
         (OFFLINE_METHODS, find_offline_method),
     )
-    kinds = [TaskSettings, ReadSettings, *(find(n)[1] for table, find in tables for n in table)]
+    kinds = [TaskSettings, ReadSettings, CheckSettings, EstimateSettings]
+    kinds += [find(name)[1] for table, find in tables for name in table]
     kinds = [kind for kind in kinds if names(kind)]
     kind = kinds[rng.integers(len(kinds))]
     text = edited_text(rng.choice(["1", "0.5", "64,64", '{"a": 1}']), rng)
@@ -152,16 +165,58 @@ def _columns_case(table: Path, rng: np.random.Generator) -> object:
     return attempt(lambda path: onlooker.load_demos(path, settings={"columns": columns}), table)
 
 
+def _names_case(table: Path, rng: np.random.Generator) -> object:
+    settings = {"observation_names": edited_text("position,velocity", rng)}
+    return attempt(lambda path: onlooker.inspect(path, settings=settings), table)
+
+
+def _stored_case(files: list[tuple[Path, str]], edit: Callable, rng: np.random.Generator) -> object:
+    """One of these files in the stored samples, which is then opened and described."""
+
+    def read(path: Path) -> object:
+        if "results" in within:
+            return onlooker.report(path)
+        return onlooker.inspect(path), LOADERS[Path(within).stem](path)
+
+    source, within = files[rng.integers(len(files))]
+    return _file_case(source, within, edit, read, rng)
+
+
+def _stored_cases(folder: Path) -> dict[str, Case]:
+    copies = [Path(shutil.copytree(x.path, folder / "stored" / x.name)) for x in stored()]
+
+    def case(within: str, edit: Callable) -> Case:
+        found = [(path, within) for path in copies if (path / within).exists()]
+        return partial(_stored_case, found, edit)
+
+    return {
+        "each stored policy": case("policy.safetensors", _header),
+        "each stored reward": case("reward.safetensors", _header),
+        "each stored stage": case(STAGE_FILE, _header),
+        "each stored result": case("results.json", _json),
+    }
+
+
+def _planned(file: Path) -> object:
+    return onlooker.study(file, file.parent / "out", dry_run=True)
+
+
 def _cases(folder: Path) -> dict[str, Case]:
     made = {target.name: target.path for target in targets(folder)}
-    stage = "stages/000000/transitions.safetensors"
+    (comparisons := folder / "comparisons.csv").write_text(
+        "first_episode,first_step,second_episode,second_step,steps,preference\n"
+        "0,0,3,5,5,first\n2,10,2,3,5,equal\n"
+    )
+    pool = Pool(onlooker.load_demos(folder / "demos"))
     files = {
         "table": (made["table 0"], "", _text, demos_in),
         "two text files": (made["csv-folder 0"], "observations.csv", _text, demos_in),
         "study file": (made["study file"], "", _text, read_spec),
+        "sweep": (words_for("sweep", folder)[1], "", _text, _planned),
+        "comparisons": (comparisons, "", _text, partial(read_comparisons, pool=pool)),
         "manifest": (made["reward"], "onlooker.json", _json, onlooker.inspect),
         "store's manifest": (made["onlooker 0"], "onlooker.json", _json, onlooker.inspect),
-        "stage": (made["onlooker 0"], stage, _header, onlooker.inspect),
+        "stage": (made["onlooker 0"], STAGE_FILE, _header, onlooker.inspect),
         "policy": (made["policy"], "policy.safetensors", _header, policy_in),
         "reward": (made["reward"], "reward.safetensors", _header, reward_in),
         "export": (made["d4rl 1"], "", _export_header, onlooker.inspect),
@@ -173,6 +228,8 @@ def _cases(folder: Path) -> dict[str, Case]:
     return {name: partial(_file_case, *how) for name, how in files.items()} | {
         "settings": _settings_case,
         "columns": partial(_columns_case, made["table 0"]),
+        "names": partial(_names_case, made["table 0"]),
+        **_stored_cases(folder),
     }
 
 

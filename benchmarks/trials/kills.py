@@ -10,7 +10,7 @@ import numpy as np
 import onlooker
 
 from .processes import Child, command
-from .workloads import NAMES, words_for
+from .workloads import NAMES, again, words_for
 
 
 def kill_all(folder: Path, count: int) -> dict:
@@ -23,6 +23,7 @@ def kill_all(folder: Path, count: int) -> dict:
 def kill(name: str, folder: Path, count: int) -> dict:
     """How many kills left what. One that comes after the command's end does not count."""
     rng, words = np.random.default_rng(0), words_for(name, folder)
+    name = words[0]
     child, start = Child(command, [*words, "--out", folder / "whole"]), time.monotonic()
     child.wait().check()
     duration, whole = time.monotonic() - start, outcome(name, folder / "whole")
@@ -30,7 +31,7 @@ def kill(name: str, folder: Path, count: int) -> dict:
     trial = 0
     while found.total() < count:
         out, kept = folder / str(trial := trial + 1), {}
-        resume = [*words, "--out", out, "--resume"]
+        resume = [*words, "--out", out, again(words)]
         for _ in range(min(rng.integers(1, 3), count - found.total())):
             ending = Child(command, resume).wait(rng.uniform(0, duration))
             if ending.status >= 0:
@@ -55,6 +56,7 @@ def finished_work(name: str, out: Path) -> dict[Path, tuple[bytes, int | None]]:
     A log is written after the checkpoint that it describes, and a resume writes it anew from there.
     """
     fixed = [*out.glob("stages/*/transitions.safetensors"), *out.glob("work/*/*/*.json")]
+    fixed += out.glob("scores/*.json")
     kept = {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in fixed}
     if name != "recover" and (out / "log.csv").exists():
         kept[out / "log.csv"] = (out / "log.csv").read_bytes(), None
@@ -83,8 +85,12 @@ def is_finished(out: Path) -> bool:
 
 def outcome(name: str, out: Path) -> object:
     """What no kill may change. A resumed learner starts new episodes, so there it is the budget."""
-    if name == "study":
+    if name in ("study", "run"):
         return onlooker.report(out)["groups"]
+    if name in ("compare", "explain"):
+        return (out / "results.json").read_text()
+    if name == "check" or (name == "recover" and not (out / "log.csv").exists()):
+        return [onlooker.inspect(out).get(key) for key in ("verdict", "reasons", "terms")]
     if name == "import":
         return onlooker.load_demos(out).checksum()
     if name == "offline":

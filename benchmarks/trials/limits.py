@@ -70,6 +70,14 @@ def _trials(folder: Path) -> dict[str, tuple[list, str]]:
     rows = np.random.default_rng(0).random((40, 10_001), np.float32)
     npz(folder / "wide.npz", {"observations": rows, "actions": rows[:, :1], "stages": stages})
 
+    with (folder / "pairs.csv").open("wb") as file:
+        file.truncate(2**26 + 1)
+    (folder / "sweep.toml").write_text(
+        'tasks = ["Pendulum-v1"]\n[sweep]\n'
+        + "".join(f"{name} = {list(range(1, 101))}\n" for name in ("n_epochs", "n_envs", "steps"))
+    )
+    labelled = ["--method=preferences", f"--set=comparisons={folder / 'pairs.csv'}"]
+
     record, wide = ["record", *out, "--threads=1"], "trials.limits:Wide-v0"
     too_much = "above the limit"
     return {
@@ -78,6 +86,9 @@ def _trials(folder: Path) -> dict[str, tuple[list, str]]:
         "one-hot rows": (["inspect", folder / "states.npz", "--task", wide], too_much),
         "a study's file": (["study", folder / "huge.toml", *out], "over 1,000,000 bytes"),
         "a study's cells": (["study", folder / "cells.toml", *out], "at most 2,000"),
+        "a sweep's cells": (["study", folder / "sweep.toml", *out], "at most 2,000"),
+        "comparisons": (["recover", folder / "finite", *labelled, *out], "larger than 64 MB"),
+        "rewards to compare": (["compare", *["true"] * 13, "--demos", folder / "finite"], "to 12"),
         "a zip's weights": (["inspect", folder / "agent.zip"], "over 1 GB"),
         "replay": ([*record, "Pendulum-v1", "--learner=ddpg", "--set=buffer_size=1e10"], "16 GB"),
         "combined actions": ([*record, wide, "--learner=double-dqn"], "at most 4,096"),

@@ -143,7 +143,7 @@ def _categorical_gradient(
     edges: np.ndarray,
 ) -> None:
     count, choices = len(logits), len(edges) - 1
-    chances = np.empty(logits.shape)
+    probs = np.empty(logits.shape)
     for i in range(count):
         log_ratio = -np.float64(old[i])
         for choice in range(choices):
@@ -152,19 +152,19 @@ def _categorical_gradient(
             for j in options:
                 largest = max(largest, logits[i, j])
             for j in options:
-                chances[i, j] = math.exp(logits[i, j] - largest)
-                total += chances[i, j]
+                probs[i, j] = math.exp(logits[i, j] - largest)
+                total += probs[i, j]
             log_total = largest + math.log(total)
             for j in options:
                 logits[i, j] -= log_total
-                chances[i, j] /= total
+                probs[i, j] /= total
             log_ratio += logits[i, edges[choice] + actions[i, choice]]
         weight = _surrogate_gradient(log_ratio, advantages[i], clip_ranges[i, 0], clip_ranges[i, 1])
         for choice in range(choices):
             options, entropy = range(edges[choice], edges[choice + 1]), 0.0
             for j in options:
-                entropy -= chances[i, j] * logits[i, j]
+                entropy -= probs[i, j] * logits[i, j]
             for j in options:
-                p, is_taken = chances[i, j], j == edges[choice] + actions[i, choice]
+                p, is_taken = probs[i, j], j == edges[choice] + actions[i, choice]
                 bonus = ent_coef * p * (logits[i, j] + entropy)
                 logits[i, j] = (weight * (is_taken - p) + bonus) / count

@@ -162,7 +162,7 @@ class Trials:
         if stalls and (faults or self.seeks_endings):
             faults.insert(
                 0,
-                f"{_AGENT} runs out the clock in {1 - found.terminated:.0%} of its episodes; the "
+                f"{_AGENT} hits the time limit in {1 - found.terminated:.0%} of its episodes; the "
                 f"{who} ended {theirs:.0%} of its own. If those reach a goal, the reward must "
                 "value them: recover it with --set endings=good.",
             )

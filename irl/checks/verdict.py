@@ -103,21 +103,21 @@ class Check:
     def _with_retry(self, found: Recovery) -> tuple[Recovery, dict[str, Any]]:
         """An expert's reward, or else the method's repair of it, if that does better."""
         assert found.reward is not None and found._repair is not None
-        judges = [Trials.of(self.demos, self._agents(None, 1), found.reward, [], self.settings)]
-        attempts = [Attempt("the method's reward", found, judges[0].run(found.reward, _CHECKING))]
+        trials = [Trials.of(self.demos, self._agents(None, 1), found.reward, [], self.settings)]
+        attempts = [Attempt("the method's reward", found, trials[0].run(found.reward, _CHECKING))]
         try:
             if attempts[0].trial.faults:
                 repaired = found._repair[1](attempts[0].trial.steps)
                 assert repaired.reward is not None
-                judges.append(judges[0].for_reward(repaired.reward))
-                trial = judges[1].run(repaired.reward, "Checking the repaired reward")
+                trials.append(trials[0].for_reward(repaired.reward))
+                trial = trials[1].run(repaired.reward, "Checking the repaired reward")
                 attempts.append(Attempt("its repair", repaired, trial))
         except OnlookerError as error:
             if isinstance(error, OSError):
                 raise
             log.warning("The reward could not be repaired. %s", error)
         best = int(np.argmax([attempt.merit for attempt in attempts]))
-        result = _verdict_of(attempts[best].trial, judges[best])
+        result = _verdict_of(attempts[best].trial, trials[best])
         result["check"]["tried"] = _tried(attempts, attempts[best])
         return attempts[best].found, result
 

@@ -68,7 +68,7 @@ class Needs:
         if self.vectors and not Layout.of(source.observation_space).is_plain:
             raise OnlookerError(
                 f"{method} cannot read images or graphs. Use --method bc, or in `recover` natgrad, "
-                "trex, gail, airl, lfl, drex or dagger."
+                "trex, gail, airl, lfl, drex, sqil, preferences or dagger."
             )
         if stages < self.stages:
             raise OnlookerError(

@@ -281,7 +281,7 @@ def choose_network(stored: str, named: Any) -> Any:
     if not matches:
         raise OnlookerError(
             f"This holds the weights of your own network, {stored}, and Onlooker imports no code "
-            f"on a file's word. Name the class again: --network {stored}, or in Python "
+            f"that a file names. Name the class again: --network {stored}, or in Python "
             f"network={_short(stored)}."
         )
     return matches[0]

@@ -94,13 +94,13 @@ def _present(
         for_paper = paper_files(_exhibits(results, paper or _has_all_for_paper(folder)))
     for name, content in files.items():
         write_bytes(folder.path / name, content)
-    replace_files(folder, PAPER, for_paper)
+    _replace_files(folder, PAPER, for_paper)
     if results["kind"] not in _OF_GROUPS:
         return {"report": str(folder.out / PAGE_FILE)}
     # Logs that an earlier command asked for must not fall behind the page.
     earlier = [name for name in folder.files if name.startswith(_EVENTS)]
     if tensorboard or (earlier and find_spec("tensorboard")):
-        replace_files(folder, _EVENTS, event_files(results["groups"]))
+        _replace_files(folder, _EVENTS, event_files(results["groups"]))
     groups = [
         {**group, "agents": [_without_bulk(agent) for agent in group["agents"]]}
         for group in results["groups"]
@@ -127,7 +127,7 @@ def _exhibits(results: dict[str, Any], everything: bool) -> list[Table | Chart]:
     return [*together, *(group_exhibits(results) if everything else ())]
 
 
-def replace_files(folder: OutputFolder, prefix: str, files: dict[str, bytes]) -> None:
+def _replace_files(folder: OutputFolder, prefix: str, files: dict[str, bytes]) -> None:
     """Of those that the folder lists under `prefix`. A file of the user's keeps its place."""
     earlier = [name for name in folder.files if name.startswith(prefix)]
     for name in [x for x in files if x not in earlier and (folder.path / x).exists()]:

@@ -121,7 +121,8 @@ def _summary_rows(group: Group, agent: Agent) -> Iterator[tuple[Any, ...]]:
             yield _row(None, metric, agent[metric], interval)
     for metric in SHARES:
         if agent.get(metric) is not None:
-            yield _row(None, metric, agent[metric])
+            interval = agent.get("normalized_interval") if metric == "normalized_score" else None
+            yield _row(None, metric, agent[metric], interval)
     if has_gap(agent) and group.get("watched") != "expert":
         gap = agent["gap_closed"] or {}
         yield _row(None, "gap_closed", gap.get("mean"), gap.get("interval"))

@@ -78,7 +78,7 @@ def run(
         features: A built-in name, "generic", or a function from steps to named features. By default
             the task's own.
         steps: The budget of the learner, and of each agent after it. By default 20 stages.
-        episodes: How many each evaluation plays.
+        episodes: How many episodes each evaluation runs.
         seed: Of all random numbers.
         threads: How many cores to use. By default all.
         device: Where torch trains: "cpu" or "cuda".
