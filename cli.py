@@ -39,7 +39,9 @@ out = click.option("--out", required=True, metavar="DIR", help="The folder to wr
 learner = click.option(
     "--learner", metavar="NAME", help="The RL algorithm, or module:Class.  [default: ppo]"
 )
-features = click.option("--features", metavar="NAME", help="generic, another built-in name, or module:function.")
+features = click.option(
+    "--features", metavar="NAME", help="generic, another built-in name, or module:function."
+)
 task = click.option("--task", metavar="TASK", help="The task that the demos come from.")
 steps = click.option("--steps", type=int, help="Rounded up to whole stages.  [default: 20 stages]")
 episodes = click.option("--episodes", type=int, help="How many episodes to run.  [default: 20]")
@@ -178,7 +180,9 @@ def train(**options: Any) -> None:
 @click.argument("task")
 @click.argument("policy")
 @click.option("--expert", metavar="POLICY|DEMOS", help="Score the policy against this expert.")
-@click.option("--video", metavar="FILE", help="Record a video of the policy beside the expert (.mp4, .gif).")
+@click.option(
+    "--video", metavar="FILE", help="Record a video of the policy beside the expert (.mp4, .gif)."
+)
 @_flag("--render", "Show the policy's episodes live, in the task's own window.")
 @_together(episodes, stochastic, network, seed, threads, force, trust_pickle)
 @_together(progress, settings, as_json)

@@ -33,7 +33,7 @@ from onlooker.irl.runtime import Runtime, available_cores, limit_threads
 BATCHED = "Reacher Hopper HalfCheetah Walker2d Swimmer Ant Humanoid Pusher"
 BATCHED += " InvertedPendulum InvertedDoublePendulum"
 TASKS = [*(f"{name}-v5" for name in BATCHED.split()), "LunarLander-v3", "Acrobot-v1"]
-REPEATS = 5
+REPEATS = 3
 CORES = available_cores()
 VECTOR_ENVS = {
     "DummyVecEnv": DummyVecEnv,

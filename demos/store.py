@@ -104,7 +104,7 @@ def read_store(folder: Path) -> Demos:
             action_space=space_from_json(header["action_space"]),
             observation_names=tuple(map(str, header.get("observation_names", ()))),
             feature_names=tuple(header["feature_names"]),
-            notes=(*header["notes"], *([] if manifest["result"] else [_UNFINISHED])),
+            notes=(*map(str, header["notes"]), *([] if manifest["result"] else [_UNFINISHED])),
         )
 
 

@@ -176,6 +176,7 @@ def recover(
         "code": code_of(played, chosen, features),
     }
     if needs.labels:
+        chosen.check_comparisons(data)
         made_by["comparisons_checksum"] = chosen.input_digest
     scratch = [*[CHECKPOINT_FILE] * (simulates or needs.labels), *[PAGE_FILE] * needs.labels]
     files = [POLICY_FILE, FIGURES_FILE, *[LOG_FILE] * simulates, *scratch]
@@ -269,7 +270,9 @@ def _labeller(needs: Needs, demos: Demos, task: Task | None, folder: OutputFolde
     from .labels.labellers import Labeller  # which imports what draws its page
 
     folder.begin()
-    return [Labeller(demos, task, folder)]
+    labeller = Labeller(demos, task)
+    labeller.folder = folder
+    return [labeller]
 
 
 def _extends_ours(method: Any) -> bool:

@@ -120,6 +120,13 @@ def test_a_bad_file_names_its_fault(text, words, tmp_path):
         read_comparisons(file, POOL)
 
 
+def test_a_bad_file_is_refused_before_a_folder_is_made(tmp_path):
+    (file := tmp_path / "labels.csv").write_text("a,b\n1,2")
+    with pytest.raises(OnlookerError, match="header lacks"):
+        recover(tmp_path / "out", comparisons=str(file))
+    assert not (tmp_path / "out").exists()
+
+
 def test_interrupted_rounds_go_on_without_asking_again(climbing_demos, tmp_path):
     log, asked = onlooker.load_demos(climbing_demos[SLOPE]), []
 

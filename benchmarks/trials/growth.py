@@ -43,7 +43,7 @@ def _commands(folder: Path, factor: int, steps: int) -> Iterator[tuple[str, list
     yield "check", ["check", folder / "reward", "--demos", demos]
     yield "compare", ["compare", folder / "reward", "true", "--demos", demos]
     yield "explain", ["explain", folder / "reward", "--demos", demos]
-    yield "estimate", ["estimate", folder / "out", "--demos", demos, "--set=model_steps=500"]
+    yield "estimate", ["estimate", folder / "out", "--demos", demos, "--set=estimate_steps=500"]
     yield "export", ["export", demos, "--format=d4rl", "--out", folder / "demos.hdf5"]
     yield "import", ["import", folder / "demos.hdf5", *out]
     short = ["--steps", steps // 10, "--method=natgrad", "--episodes=2", "--set=check=false"]

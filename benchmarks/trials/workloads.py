@@ -38,10 +38,10 @@ def words_for(name: str, inputs: Path, stages: int = STAGES, task: str = TASK) -
     if name == "run":  # on two threads, so that its jobs go to other processes
         return [name, task, steps, "--method=logprob", "--episodes=2", *as_flags(PPO)]
     gradient_steps, in_task = f"--steps={stages * 25}", ["--task", task]
-    small = {"net_arch": "16", "model_steps": 10, "estimate_steps": 10}
+    small = {"net_arch": "16", "estimate_steps": 10}
     checking = as_flags({"check_steps": stages * STAGE, "check_agent": json.dumps(_AGENT)} | _SHORT)
     asking = {"labeller": "true", "n_comparisons": 24, "rounds": 4, "segment_steps": 5}
-    asking |= {"gradient_steps": 20, "rollout_steps": STAGE}
+    asking |= {"gradient_steps": 20, "rollout_steps": STAGE, "generator_kwargs": json.dumps(_AGENT)}
     return {
         "record": [name, task, steps, *as_flags(PPO)],
         "frames": ["record", "onlooker/Navigation-v0", steps, *as_flags(PPO)],
@@ -51,11 +51,11 @@ def words_for(name: str, inputs: Path, stages: int = STAGES, task: str = TASK) -
         "check": [name, reward, "--demos", demos, *in_task, *checking],
         "preferences": [
             *("recover", demos, "--method=preferences", *in_task, steps),
-            *as_flags(asking | PPO),
+            *as_flags(asking | _SHORT),
         ],
         "offline": [
             *(name, demos, "--method=bopah", gradient_steps),
-            *as_flags(small | {"hyper_steps": 8}),
+            *as_flags(small | {"hyper_steps": 8, "model_steps": 10}),
         ],
         "td3-bc": ["offline", demos, "--method=td3-bc", gradient_steps, *as_flags(small)],
     }[name] + ["--threads=1"]
@@ -72,7 +72,8 @@ def _study_file(inputs: Path, task: str, stages: int, sweeps: bool) -> Path:
         f'tasks = ["{task}"]\nmethods = ["logprob"]\ncontrols = ["constant"]\nseeds = [1, 2]\n'
         f"steps = {stages * STAGE // 2}\nepisodes = 2\n[settings]\n{table}"
         "[method_settings.bc]\nn_epochs = 3\n"
-        + '[sweep]\n"observer.steps" = [256, 512]\n"env_kwargs.g" = [5.0]\n' * sweeps
+        + '[sweep]\n"observer.steps" = [256, 512]\n"env_kwargs.g" = [5.0]\n'
+        * sweeps
     )
     return file
 

@@ -33,8 +33,8 @@ class Labeller:
 
     demos: Demos
     task: Task | None
-    folder: OutputFolder
     rollouts: Demos | None = None
+    folder: OutputFolder = field(init=False)  # for a person's page, once the work has one
     pool: Pool = field(init=False)  # without rewards
     _pool: Pool = field(init=False)
 

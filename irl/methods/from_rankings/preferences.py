@@ -102,6 +102,11 @@ class Preferences:
         with Path(self.comparisons).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
+    def check_comparisons(self, demos: Demos) -> None:
+        """Refuse a faulty file before anything is written."""
+        if self.comparisons:
+            Labeller(demos, None).from_file(Path(self.comparisons))
+
     def fit(
         self, demos: Demos, runtime: Runtime, labeller: Labeller, simulator: Simulator | None = None
     ) -> Recovery:
