@@ -27,10 +27,16 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise OnlookerError(
-            f"This needs the package {module}. "
-            f"In Onlooker's checkout, run: pip install '.[{extra}]'"
-        ) from error
+        raise OnlookerError(f"This needs the package {module}. {install_hint(extra)}") from error
+
+
+def install_hint(extra: str) -> str:
+    """It avoids onlooker[extra], for which pip might fetch another project of that name."""
+    from importlib.metadata import requires  # slow to import
+
+    marked = (line.partition("; extra == ") for line in requires(__package__) or ())
+    packages = " ".join(f"'{package}'" for package, _, name in marked if name == f'"{extra}"')
+    return f"Run pip install '.[{extra}]' in Onlooker's checkout, or else: pip install {packages}"
 
 
 def import_named(name: str) -> Any:

@@ -1,6 +1,6 @@
 """The figures of docs/suite.md, from the held-out half of suite/suite.toml.
 
-    python benchmarks/suite.py study      natgrad on two seeds, then logel and trex on a third
+    python benchmarks/suite.py study      natgrad on SEEDS, then logel and trex on another
     python benchmarks/suite.py cut        natgrad on each log, cut at half of its progress
     python benchmarks/suite.py verdicts   the check of more rewards, spoiled ones among them
     python benchmarks/suite.py seeds      how far five seeds of `recover` agree

@@ -150,7 +150,7 @@ def test_the_size_limit_is_the_users_to_set(tmp_path):
 def test_a_missing_library_gives_the_install_command(tmp_path, monkeypatch):
     path = d4rl(tmp_path / "small.hdf5")
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(OnlookerError, match=r"pip install '.\[hdf5\]'"):
+    with pytest.raises(OnlookerError, match=r"pip install '.\[hdf5\]'.*pip install 'h5py>="):
         load_demos(path)
 
 

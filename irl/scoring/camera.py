@@ -16,7 +16,7 @@ import mujoco
 import numpy as np
 
 from ...demos.spaces import clip_actions, flatten
-from ...errors import OnlookerError
+from ...errors import OnlookerError, install_hint
 from ..envs.task import Task
 from ..envs.vector import env_actions
 from ..processes import Channel, Child, Closed
@@ -150,10 +150,7 @@ def _child_variables(backend: str | None, live: bool) -> dict[str, str]:
 
 def _cannot_draw(name: str, cause: str, uses_mujoco: bool, flag: str) -> OnlookerError:
     if "pygame" in cause:
-        return OnlookerError(
-            f"Rendering {name} needs the package pygame. "
-            "In Onlooker's checkout, run: pip install '.[video]'"
-        )
+        return OnlookerError(f"Rendering {name} needs the package pygame. {install_hint('video')}")
     if not uses_mujoco:
         remedy = f"Fix its render method, or drop {flag}."
     elif chosen := os.environ.get("MUJOCO_GL"):
