@@ -17,7 +17,6 @@ TRAINING = ["--steps=100000", *(f"--set={each}" for each in PPO.split())]
 COMMANDS = {
     "record": ["record", TASK, *TRAINING],
     "natgrad": ["recover", OUT / "record"],
-    "trex": ["recover", OUT / "record", "--method=trex"],
     "train": ["train", TASK, "--reward", OUT / "natgrad", *TRAINING],
     "play": ["record", TASK, "--policy", OUT / "record", "--episodes=5000", "--stochastic"],
     "clone": ["recover", OUT / "play", "--method=bc", "--set=n_epochs=16"],

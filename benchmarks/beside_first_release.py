@@ -27,8 +27,8 @@ COMMANDS = {
     "gail": (3, f"recover {EXPERT} --method gail --task {CHEETAH}"),
     "demo": (3, "run Reacher-v5 --features generic"),
 }
-# For the same work, since that release has no check.
-ONLY_NOW = {"demo": " --set check=false"}
+# For the same work, since that release has no check and no wide terms.
+ONLY_NOW = {"demo": " --set check=false --set wide_terms=0"}
 MAIN = "from onlooker.cli import main; main()"
 
 

@@ -22,6 +22,7 @@ from onlooker.irl.learners.ppo import PPO
 from onlooker.irl.methods.from_expert.absorption import Absorption, absorbed_share, with_absorption
 from onlooker.irl.methods.from_expert.adversarial import AdversarialObjective
 from onlooker.irl.methods.from_expert.airl import AIRL, ShapedDiscriminator
+from onlooker.irl.methods.from_expert.dagger import held_out_episodes
 from onlooker.irl.methods.from_expert.discriminator import Discriminator, absorbing_logits
 from onlooker.irl.methods.from_expert.gail import GAIL
 from onlooker.irl.methods.from_expert.maxent import MaxEnt, matching_loss
@@ -308,3 +309,11 @@ def test_a_need_that_is_not_met_points_to_what_fits(
     result = command("recover", target_demos, "--out", tmp_path / "out", *words)
     assert result.exit_code == 1 and message in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_dagger_holds_out_the_same_episodes_as_its_data_grows():
+    def held(count):
+        rows = np.zeros((count, 1), np.float32)
+        return held_out_episodes(onlooker.Demos.from_arrays(rows, rows, episode=range(count)), 5)
+
+    assert (held(5), held(12), held(26)) == ([0], [0, 5], [0, 5, 15, 25])

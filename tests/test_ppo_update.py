@@ -1,5 +1,6 @@
 """The gradients of PPO and PG, and their advantages against plain arithmetic."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from onlooker.irl.accel.ppo_fused import Samples, StepSettings
 from onlooker.irl.envs.rollout import Runner
 from onlooker.irl.envs.task import Task
 from onlooker.irl.learners.advantages import generalized_advantages, running_returns
+from onlooker.irl.learners.on_policy import _sampler
 from onlooker.irl.learners.pg import PG
 from onlooker.irl.learners.ppo import PPO
 from onlooker.irl.models.trainable import Trainable
@@ -173,3 +175,15 @@ def test_running_returns_restart_with_each_episode():
     found = running_returns(np.ones((1, 3)), np.array([[False, True, False]]), carried, 0.5)
     assert found.tolist() == [[3, 2.5, 1]]
     assert carried.tolist() == [1]
+
+
+@every_network
+@pytest.mark.parametrize("adapts", [None, np.arange(5) < 2])
+def test_a_rollout_acts_as_the_policy_does(actions, activation, hidden, adapts):
+    rng = np.random.default_rng(0)
+    policy = Policy.create(spaces.Box(-99, 99, (5,)), actions, rng, hidden, activation)
+    policy.network.initialize(rng, 1.0)
+    policy.normalizer = replace(policy.normalizer, mean=rng.normal(size=5), adapts=adapts)
+    obs, noise = rng.uniform(-40, 40, (9, 5)), policy.noise(rng, 2, 9)
+    found = _sampler(policy, noise)(obs, 1)
+    np.testing.assert_allclose(found, policy.act(obs, noise[1]), atol=1e-4)

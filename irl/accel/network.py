@@ -104,7 +104,7 @@ class Trainer:
         self.moments = np.zeros((2, len(self.gradient)), np.float32)
         self.steps = 0
         self.grad_norm: float | None = None  # of the last step, before its clip
-        self._layout = network.layout
+        self._shape = network.layout[1:]
         room = batch_size * max(network.sizes)
         self._values = np.empty((len(network.sizes), room), np.float32)
         self._deltas = np.empty((2, room), np.float32)  # ∂loss/∂sums of two layers in turn
@@ -113,10 +113,11 @@ class Trainer:
         """The outputs for `inputs[rows]`. Overwrite them with ∂loss/∂output before `backward`."""
         rows = np.arange(len(inputs)) if rows is None else rows
         self._count = len(rows)
-        return kernels.forward(*self._layout, inputs, rows, self._values)
+        return kernels.forward(self.network.parameters, *self._shape, inputs, rows, self._values)
 
     def backward(self) -> None:
-        kernels.backward(*self._layout, self._count, self._values, self._deltas, self.gradient)
+        buffers = self._values, self._deltas, self.gradient
+        kernels.backward(self.network.parameters, *self._shape, self._count, *buffers)
 
     def step(self, rate: float, max_norm: float = math.inf) -> None:
         self.steps += 1

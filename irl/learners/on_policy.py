@@ -225,7 +225,8 @@ class OnPolicyAgent:
 
 def _sampler(policy: Policy, noise: np.ndarray) -> Callable[[np.ndarray, int], np.ndarray]:
     """`policy.act` with each step's noise. A plain network takes one compiled call."""
-    if type(policy) is not Policy or policy.network.reserved:
+    is_plain = type(policy) is Policy and not policy.network.reserved
+    if not is_plain or policy.normalizer.adapts is not None:
         return lambda obs, step: policy.act(obs, noise[step])
     layout, own = policy.network.layout, policy.normalizer
     statistics = own.mean, own.scale, own.limit

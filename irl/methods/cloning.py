@@ -120,14 +120,18 @@ class Cloner:
         held_out: float = 0.1,
         max_rounds: int = 300,
         max_steps: float = math.inf,
+        held_episodes: Sequence[int] = (),
     ) -> float:
         """Train until held-out episodes stop gaining, keep the best weights and return their loss.
 
         A round is an epoch, within limits. The rate halves after two rounds with no gain.
-        `max_steps` counts those of earlier fits too.
+        `max_steps` counts those of earlier fits too. `held_episodes` replace a random share.
         """
         examples = self.examples(demos)
         training, validation = split_by_episode(demos.episode, held_out, self.rng)
+        if held_episodes:
+            is_held = np.isin(demos.episode, held_episodes)
+            training, validation = np.flatnonzero(~is_held), np.flatnonzero(is_held)
         if isinstance(examples.inputs, ScaledRows):  # as many as can be held
             most = max(MOST_NUMBERS // examples.inputs.shape[1], _LEAST_HELD_OUT)
             validation = validation[:: -(-len(validation) // most)]

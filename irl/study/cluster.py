@@ -35,7 +35,7 @@ class Cluster:
         # worker idles. So each worker gets one job at a time, whatever threads it has.
         return len(self._running) < max(len(self._client.nthreads()), 1)
 
-    def start(self, job: Job) -> None:
+    def start(self, job: Job, is_last: bool = False) -> None:
         key = f"{job.work.__name__}-{uuid.uuid4().hex}"
         workers, busy = self._client.nthreads(), {worker for _, worker in self._running.values()}
         idle = next((worker for worker in workers if worker not in busy), None)

@@ -23,7 +23,8 @@ log = logging.getLogger(__name__)
 class Workers(Protocol):
     def has_room(self) -> bool: ...
 
-    def start(self, job: Job) -> None: ...
+    def start(self, job: Job, is_last: bool = False) -> None:
+        """`is_last` says that only scores, which are short, remain to be started after it."""
 
     def next_finished(self) -> tuple[Job, Result | BaseException]: ...
 
@@ -88,13 +89,15 @@ def execute(
     if not schedule.has_ready():
         return results, failures, 0
     done = running = 0
+    unstarted = {job for job in planned if job.folder and job not in results}
     with open_workers() as workers, progress("All jobs", total, len(results)) as advance:
         if folder.is_replacing:
             schedule.finish(*_replace(planned, workers, folder))
             advance(done := 1)
         while True:
             while schedule.has_ready() and workers.has_room():
-                workers.start(schedule.take())
+                unstarted.discard(job := schedule.take())
+                workers.start(job, is_last=bool(job.folder) and unstarted <= results.keys())
                 running += 1
             if not running:
                 return results, failures, done

@@ -33,6 +33,7 @@ class SideBySide:
         self._idle: list[Child] = []
         self._listeners = ThreadPoolExecutor(cores)
         self._seconds = 0.0
+        self._last: Job | None = None
         stack.callback(self._listeners.shutdown)
         # Processes take seconds to import, which they can do while the first job runs here.
         self._unchecked: list[Child] = []
@@ -43,12 +44,15 @@ class SideBySide:
     def has_room(self) -> bool:
         return len(self._waiting) + len(self._running) < self._cores
 
-    def start(self, job: Job) -> None:
+    def start(self, job: Job, is_last: bool = False) -> None:
         self._waiting.append(job)
+        self._last = job if is_last else self._last
 
     def next_finished(self) -> tuple[Job, Result | BaseException]:
         count = len(self._waiting) + len(self._running)
-        if count > 1 and self._seconds >= LEAST_SECONDS:
+        # All but trifles wait for a first recording, which therefore gets every core.
+        resumes = not self._seconds and all(job.work is not jobs.record for job in self._waiting)
+        if count > 1 and (resumes or self._seconds >= LEAST_SECONDS):
             self._hand_over(self._cores // count)
         if not self._running:
             return self._do_here(self._waiting.pop(0))
@@ -92,7 +96,8 @@ class SideBySide:
                 self._copies = None
         while self._waiting and self._idle:
             job, child = self._waiting.pop(0), self._idle.pop()
-            child.send((cloudpickle.dumps(job), self._threads(job, threads)))
+            share = threads * (1 + (job is self._last))  # it will soon have the others' cores
+            child.send((cloudpickle.dumps(job), self._threads(job, share)))
             self._running[self._listeners.submit(child.receive)] = job, child
 
     def _start_children(self, count: int = _LEAST_CHILDREN) -> None:

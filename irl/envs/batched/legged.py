@@ -33,31 +33,30 @@ class Ant(BatchedEnvs):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._contacts = ContactForces(self)
+        self._forces = self._contacts.values.reshape(self.count, -1)  # clipped in place
         self._torso = self.batch.body(self.env._main_body).xpos[:, :2]
         self._shown = self.qpos[:, 2 * self.env._exclude_current_positions_from_observation :]
 
     def observe(self) -> np.ndarray:
         parts = [self._shown, self.qvel]
         if self.env._include_cfrc_ext_in_observation:
-            parts.append(self._forces()[:, 6:])
+            parts.append(self._forces[:, 6:])
         return np.concatenate(parts, axis=1)
 
     def advance(self, effort: np.ndarray) -> Outcome:
         env, before = self.env, self._torso.copy()
         self.batch.step(nstep=env.frame_skip)
         self._contacts.update()
+        np.clip(self._forces, *env._contact_force_range, out=self._forces)
         (low, high), height = env._healthy_z_range, self.qpos[:, 2]
         healthy = (low <= height) & (height <= high) & np.isfinite(self.qvel).all(axis=1)
-        contact = env._contact_cost_weight * np.square(self._forces()).sum(axis=1)
+        contact = env._contact_cost_weight * np.einsum("ij,ij->i", self._forces, self._forces)
         return _outcome(self, self._torso - before, healthy, effort, contact)
 
     def scatter(self, ids: np.ndarray) -> None:
         self.shake(ids, normal_velocities=True)
-        self._contacts.values[ids] = 0
+        self._forces[ids] = np.clip(0, *self.env._contact_force_range)
         self.batch.forward(ids)
-
-    def _forces(self) -> np.ndarray:
-        return self._contacts.values.reshape(self.count, -1).clip(*self.env._contact_force_range)
 
 
 class Humanoid(BatchedEnvs):
@@ -120,6 +119,7 @@ def _outcome(
         "reward_ctrl": -env._ctrl_cost_weight * effort,
         "reward_contact": -contact_cost,
     }
+    forward, survive, control, contact = terms.values()
     info = {
         "x_position": x,
         "y_position": y,
@@ -128,4 +128,4 @@ def _outcome(
         "y_velocity": velocity[:, 1],
     }
     terminated = ~healthy if env._terminate_when_unhealthy else envs.never
-    return np.sum(list(terms.values()), axis=0), terminated, info | terms
+    return forward + survive + control + contact, terminated, info | terms

@@ -54,7 +54,7 @@ class BC:
     learning_rate: Positive = 3e-3
     batch_size: Count = 256
     held_out: Annotated[float, Gt(0), Le(0.9)] = 0.1  # share of the episodes
-    n_epochs: Count = 300  # at most
+    n_epochs: Count = 300  # at most. One is a pass over the data, limited to 40 to 256 batches
     norm_obs: bool = True
     policy_net: UserClass | None = None  # an nn.Module of your own, in place of net_arch's
     policy_net_kwargs: dict[str, Any] = field(default_factory=dict)

@@ -21,6 +21,7 @@ from ..cloning import Cloner
 
 _ENVS = 8
 _ROUNDS_OF_A_REFIT = 15
+_HELD_OUT_STRIDE, _LEAST_SHOWN = 10, 5
 
 
 @settings_class
@@ -70,14 +71,23 @@ class DAgger:
             )
 
         with limit_threads(1), runner, progress("Training dagger", rounds) as advance:
-            cloner.fit(dataset, self.learning_rate)
+            cloner.fit(dataset, self.learning_rate, held_episodes=held_out_episodes(dataset, first))
             for number in range(1, rounds + 1):
                 new = labelled_round(cloner.policy())
                 new_loss = cloner.loss(cloner.examples(new))
                 dataset = dataset.followed_by(new)
                 most = {} if number == rounds else {"max_rounds": _ROUNDS_OF_A_REFIT}
-                loss = cloner.fit(dataset, self.learning_rate, **most)
+                held = held_out_episodes(dataset, first)
+                loss = cloner.fit(dataset, self.learning_rate, held_episodes=held, **most)
                 row = {"steps": number * envs * length, "new_loss": new_loss, "held_out_loss": loss}
                 simulator.log(row, cloner.policy())
                 advance(1)
         return Recovery(clone=cloner.policy(), summary={"simulator_steps": rounds * envs * length})
+
+
+def held_out_episodes(dataset: Demos, first_own: int) -> list[int]:
+    """Every tenth of the demos and of the policy's, so that no later round trains on one."""
+    ids = np.unique(dataset.episode)
+    shown, own = ids[ids < first_own], ids[ids >= first_own]
+    held = shown[::_HELD_OUT_STRIDE] if len(shown) >= _LEAST_SHOWN else shown[:0]
+    return [*held.tolist(), *own[(own - first_own) % _HELD_OUT_STRIDE == 0].tolist()]

@@ -3,8 +3,9 @@
 A discriminator D learns to tell the expert's steps from the policy's, and the generator maximises
 ln D − ln(1 − D). At the end D is near ½ wherever the policy goes, so it is no reward to keep.
 
-Departures: PPO in place of TRPO; that reward, absorbing states and a gradient penalty, all as in
-Kostrikov et al. (2019); D sees the action beside the state that it led to; a start from the clone.
+Departures: PPO in place of TRPO; that reward and absorbing states, as in Kostrikov et al. (2019);
+a penalty ‖∇f‖² on the logit; D sees the action beside the state that it led to; a start from the
+clone.
 """
 
 from typing import ClassVar
