@@ -1,5 +1,6 @@
 """Small recordings that many tests read. A test that changes one works on a copy."""
 
+import gc
 import os
 import sys
 
@@ -9,6 +10,18 @@ from toys import CHOICE, SLOPE, SMALL_PPO, STAGE, STAIRS, TARGET
 
 import onlooker
 from onlooker.cli import main
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection would walk through all that torch and the others import
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """No test cuts the power."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
 
 
 def _recording(factory, task):

@@ -107,6 +107,16 @@ def test_the_toy_method_is_short_and_learns(climbing_demos, tmp_path):
     assert score(SLOPE, tmp_path / "observer", stochastic=True) > 4
 
 
+def test_the_slider_example_recovers_its_reward(tmp_path):
+    blocks = [code for _, code in BLOCK.findall((ROOT / "docs" / "own-task.md").read_text())]
+    exec(blocks[0], scope := {})
+    task = onlooker.Task(scope["Slider"], {"max_episode_steps": 50})
+    steps = int(re.search(r"--steps (\d+)", blocks[1])[1])
+    onlooker.record(task, tmp_path / "log", steps=steps, threads=1)
+    found = onlooker.recover(tmp_path / "log", tmp_path / "reward", threads=1)
+    assert found["segment_correlation"] > 0.95
+
+
 def test_a_summary_takes_numpy_values_but_no_others():
     assert type(onlooker.Recovery(summary={"count": np.int64(3)}).summary["count"]) is int
     with pytest.raises(onlooker.OnlookerError, match="finite numbers"):

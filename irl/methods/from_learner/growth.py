@@ -77,6 +77,7 @@ class _Growth:
         self.gains = progress.gains * counted / best
         self.covariance = progress.covariance * np.outer(counted, counted)
         self.bonus = path.settings.progress_bonus
+        self._solved: dict[tuple[int, ...], tuple[np.ndarray, float]] = {}
 
         @cache
         def row(term: int) -> np.ndarray:
@@ -88,8 +89,10 @@ class _Growth:
 
     def solve(self, kept: list[int]) -> tuple[np.ndarray, float]:
         """The weights, and the χ² that they explain."""
-        weights = np.linalg.solve(self.rows(kept)[:, kept], self.correlations[kept])
-        return weights, float(weights @ self.correlations[kept])
+        if (key := tuple(kept)) not in self._solved:
+            weights = np.linalg.solve(self.rows(kept)[:, kept], self.correlations[kept])
+            self._solved[key] = weights, float(weights @ self.correlations[kept])
+        return self._solved[key]
 
     def search(self, kept: list[int], threshold: float) -> list[int]:
         for _ in range(_MOST_MOVES):
