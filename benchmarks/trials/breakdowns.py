@@ -37,13 +37,14 @@ def break_all(folder: Path) -> dict:
 
 
 def full_disk(name: str, folder: Path) -> None:
-    """No file may grow past 3 kB, so a write fails midway as it does on a full disk."""
+    """No file may grow large, so a write fails midway as it does on a full disk."""
     out = folder / "out"
     if name in ("record", "train", "offline", "study"):
         Child(command, [*words_for(name, folder, 4), "--out", out]).wait().check()
     words = words_for(name, folder, 8)
     kept, words = finished_work(name, out), [*words, "--out", out, again(words)]
-    Child(command, words, _fill_disk).wait().check("File too large")
+    most = 600 if name == "check" else 3000  # bytes. A check's files are small
+    Child(command, words, partial(_fill_disk, most)).wait().check("File too large")
     check_kept(kept, out)
     assert not is_finished(out) or name == "study"
     Child(command, words).wait().check()
@@ -94,8 +95,8 @@ def _set_fault(fault: str) -> None:
     os.environ["FAULT"] = fault
 
 
-def _fill_disk() -> None:
-    resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000))
+def _fill_disk(most: int) -> None:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
 
 
 def _give_up_root(words: list, folder: Path) -> None:

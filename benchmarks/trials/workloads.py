@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.classic_control import PendulumEnv
+from toys import SLOPE, SMALL_PPO
 
 import onlooker
 
@@ -31,6 +32,11 @@ def words_for(name: str, inputs: Path, stages: int = STAGES, task: str = TASK) -
     if name in ("study", "sweep"):
         return ["study", _study_file(inputs, task, stages, name == "sweep"), "--workers=1"]
     reward = inputs / "reward"
+    if name in ("check", "repair"):  # which train no agent for a log that shows no learning
+        demos, task, slow = inputs / "learning", SLOPE, {"n_steps": 512, "learning_rate": 1e-3}
+        onlooker.record(
+            task, demos, steps=24_576, threads=1, resume=True, settings=SMALL_PPO | slow
+        )
     if name in ("check", "compare", "explain"):
         onlooker.recover(demos, reward, threads=1, resume=True)
     if name in ("compare", "explain"):
@@ -39,7 +45,7 @@ def words_for(name: str, inputs: Path, stages: int = STAGES, task: str = TASK) -
         return [name, task, steps, "--method=logprob", "--episodes=2", *as_flags(PPO)]
     gradient_steps, in_task = f"--steps={stages * 25}", ["--task", task]
     small = {"net_arch": "16", "estimate_steps": 10}
-    checking = as_flags({"check_steps": stages * STAGE, "check_agent": json.dumps(_AGENT)} | _SHORT)
+    checking = as_flags({"check_steps": stages * STAGE, "check_agent": json.dumps(_AGENT)})
     asking = {"labeller": "true", "n_comparisons": 24, "rounds": 4, "segment_steps": 5}
     asking |= {"gradient_steps": 20, "rollout_steps": STAGE, "generator_kwargs": json.dumps(_AGENT)}
     return {
