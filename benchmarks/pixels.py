@@ -11,7 +11,7 @@ import onlooker
 from onlooker.irl.envs.actors import random_actor
 from onlooker.irl.scoring.returns import run_episodes
 
-TASKS, SEEDS, METHODS = ("Rooms", "Catch"), (1, 2, 3), ("natgrad", "trex")
+TASKS, SEEDS, METHODS = ("Rooms", "Catch"), (1, 2, 3), ("natgrad",)
 STEPS, EPISODES = 98_304, 200
 PPO = {"n_steps": 128, "stage_steps": 8192, "n_epochs": 4, "gamma": 0.95, "ent_coef": 0.01}
 
