@@ -109,7 +109,7 @@ def test_the_toy_method_is_short_and_learns(climbing_demos, tmp_path):
 
 def test_the_slider_example_recovers_its_reward(tmp_path):
     blocks = [code for _, code in BLOCK.findall((ROOT / "docs" / "own-task.md").read_text())]
-    exec(blocks[0], scope := {})
+    exec(blocks[0].partition("gym.register")[0], scope := {})
     task = onlooker.Task(scope["Slider"], {"max_episode_steps": 50})
     steps = int(re.search(r"--steps (\d+)", blocks[1])[1])
     onlooker.record(task, tmp_path / "log", steps=steps, threads=1)
