@@ -1,6 +1,6 @@
 """The figures of docs/suite.md, from the held-out half of suite/suite.toml.
 
-    python benchmarks/suite.py study      natgrad on SEEDS, then logel and trex on another
+    python benchmarks/suite.py study      natgrad on SEEDS, then logel and trex on the first
     python benchmarks/suite.py cut        natgrad on each log, cut at half of its progress
     python benchmarks/suite.py verdicts   the check of more rewards, spoiled ones among them
     python benchmarks/suite.py seeds      how far five seeds of `recover` agree
@@ -36,8 +36,8 @@ from onlooker.irl.runtime import limit_threads
 
 SUITE = Path(__file__).parent / "suite" / "suite.toml"
 SCRATCH = RUNS / "suite-rewards"
-SEEDS = 5, 6  # some of the seeds 1 to 4 served for tuning
-OTHER_SEEDS = {"LunarLanderContinuous": 3, "InvertedDoublePendulum": 3, "Courier": 5}
+SEEDS = 7, 8  # lower ones are for tuning
+FIRST = SEEDS[0]  # of the logs from which all but natgrad's repaired rewards come
 # Their agents train in seconds, so they can carry many rewards.
 QUICK = "Courier|Battery|Cruise|Acrobot|InvertedDoublePendulum"
 OTHER_REWARDS = (
@@ -58,11 +58,6 @@ FIRST_HELD_OUT = next(i + 1 for i, block in enumerate(BLOCKS) if "# The held-out
 TASKS = {task["name"]: task for task in SPEC["tasks"][FIRST_HELD_OUT:]}
 
 
-def other_seed(name):
-    """Of the log from which all but natgrad's repaired rewards come."""
-    return OTHER_SEEDS.get(name, 1)
-
-
 def results():
     path = RESULTS / "suite.json"
     return json.loads(path.read_text()) if path.exists() else {}
@@ -73,10 +68,8 @@ def study():
     parts = {
         "natgrad": (list(TASKS), ["natgrad"], list(SEEDS)),
         "lander": (["LunarLander"], ["natgrad"], list(SEEDS)),
+        "others": (list(TASKS), ["logel", "trex"], [FIRST]),
     }
-    for seed in sorted(set(map(other_seed, TASKS))):
-        names = [name for name in TASKS if other_seed(name) == seed]
-        parts[f"others-{seed}"] = names, ["logel", "trex"], [seed]
     for part, (names, methods, seeds) in parts.items():
         if not re.fullmatch(sys.argv[2] if sys.argv[2:] else ".*", part):
             continue
@@ -110,11 +103,11 @@ def row_of(entry, out):
     return row
 
 
-def folder_of(name, seed=None):
-    return RUNS / results()[f"{name}/{seed or other_seed(name)}/learner"]["folder"]
+def folder_of(name, seed=FIRST):
+    return RUNS / results()[f"{name}/{seed}/learner"]["folder"]
 
 
-def log_of(name, seed=None):
+def log_of(name, seed=FIRST):
     return onlooker.load_demos(folder_of(name, seed))
 
 
@@ -188,29 +181,29 @@ def verdict(name, how):
     if method == "natgrad" and how != "log alone":
         reward = spoiled(reward, how, demos)
     found = onlooker.check(reward, demos, task=task, seed=1, threads=1)
-    share = observed(name, other_seed(name), reward, folder.with_name(folder.name + "-agent"))
+    share = observed(name, FIRST, reward, folder.with_name(folder.name + "-agent"))
     return {"share": share, "verdict": found["verdict"], "reason": found["reasons"][0]}
 
 
 def expert_verdict(name, method):
     """The log's last stage serves as the expert's episodes."""
-    demos, task, folder = log_of(name, SEEDS[0]), TASKS[name]["task"], SCRATCH / f"{name}-{method}"
+    demos, task, folder = log_of(name), TASKS[name]["task"], SCRATCH / f"{name}-{method}"
     steps = {} if method == "drex" else {"steps": EXPERT_STEPS}
     found = onlooker.recover(
         demos, folder, method=method, task=task, threads=1, resume=True, **steps
     )
-    share = observed(name, SEEDS[0], folder, folder.with_name(folder.name + "-agent"))
+    share = observed(name, FIRST, folder, folder.with_name(folder.name + "-agent"))
     return {"share": share, "verdict": found["verdict"], "reason": found["reasons"][0]}
 
 
 def verdicts():
     quick = [name for name in TASKS if re.match(QUICK, name)]
     cells = {
-        f"{name}/{other_seed(name)}/{how}": (verdict, name, how)
+        f"{name}/{FIRST}/{how}": (verdict, name, how)
         for how, name in product(OTHER_REWARDS, quick)
     }
     for method, name in product(EXPERT_METHODS, QUICK.split("|")):
-        cells[f"{name}/{SEEDS[0]}/{method}"] = expert_verdict, name, method
+        cells[f"{name}/{FIRST}/{method}"] = expert_verdict, name, method
     fill(cells)
 
 
@@ -250,7 +243,7 @@ def agreement(name):
 
 
 def long(task):
-    folder, common = SCRATCH / task, {"seed": SEEDS[0], "threads": 1}
+    folder, common = SCRATCH / task, {"seed": FIRST, "threads": 1}
     log = onlooker.record(task, folder / "log", steps=1_000_000, resume=True, **common)["out"]
     found = onlooker.recover(
         log, folder / "reward", task=task, features="generic", resume=True, **common
@@ -287,7 +280,7 @@ def show():
     import matplotlib.pyplot as plt
 
     def seeds_of(name, agent):
-        return [other_seed(name)] if agent in ("logel", "trex") else SEEDS
+        return [FIRST] if agent in ("logel", "trex") else SEEDS
 
     held = results()
     for name in (*TASKS, "LunarLander"):
