@@ -87,6 +87,7 @@ UNITS = [
     {"obs": (1e-9, 0), "action": (1e9, 0), "reward": (1e-9, 0)},
     {"obs": (1e9, 0), "action": (1e-9, 0), "reward": (1e9, 0)},
     {"obs": (1, 1e4), "action": (10, 1000), "reward": (1, 1e5)},
+    {"action": (10, 10)},
 ]
 
 
@@ -118,7 +119,9 @@ def test_a_checkpoint_keeps_its_units_and_an_older_one_has_the_tasks():
     ("low", "high", "expected"),
     [
         (-0.1, 0.1, (0, 1)),
-        (-10, 10, (0, 1)),
+        (-3, 3, (0, 1)),
+        (-10, 10, (0, 10)),
+        (0, 4, (2, 2)),
         (0, 1, (0, 1)),
         (-3e38, 3e38, (0, 1)),
         (0, 200, (100, 100)),

@@ -12,7 +12,7 @@ from gymnasium import spaces
 from .normalizer import Normalizer
 from .policy import Policy
 
-_ORDINARY_HALF_WIDTHS = (0.05, 20.0)
+_ORDINARY_HALF_WIDTHS = (0.05, 3.0)  # which takes in all of Gymnasium's control tasks
 _ORDINARY_SIZES = (0.01, 100.0)  # of a policy's outputs, where bounds say nothing
 _LOOSE = 1000  # bounds this many times wider than a policy's outputs are no guide to their unit
 _NO_BOUND = 1e15  # such as the largest float32, written in place of infinity
@@ -34,7 +34,8 @@ class ActionUnits(NamedTuple):
             for bound in (space.low, space.high)
         )
         half, nearest = (high - low) / 2, np.clip(0, low, high)
-        ordinary = _within(half, _ORDINARY_HALF_WIDTHS) & (np.abs(nearest) <= np.minimum(half, 1))
+        is_central = (np.abs(low + half) <= 1) & (np.abs(nearest) <= half)
+        ordinary = _within(half, _ORDINARY_HALF_WIDTHS) & is_central
         bounded = (half > 0) & (half < _NO_BOUND)
         center, scale = np.where(np.abs(nearest) > 1, nearest, 0), np.ones(len(low))
         if policy is not None:
