@@ -19,6 +19,7 @@ from ...models.reward import Reward
 from ..ending_kinds import Evidence
 from ..endings import chosen_endings, describe_endings, evidence_of, reward_finishing, step_rewards
 from ..usual_ending import exact_ending, share_ending_in
+from .final_states import FinalStates
 from .reservoir import Reservoir
 
 _MOST_ROWS, _MOST_BYTES = 8192, 2**25
@@ -48,6 +49,7 @@ class Absorption:
         self._steps, self._ends = (Reservoir(_MOST_ROWS, _MOST_BYTES, rng) for _ in range(2))
         self._lengths: Counter[int] = Counter()  # so far, of the episodes that go on
         self._absorbed: list[float] = []
+        self._finals = FinalStates(expert)
 
     @property
     def saw_an_end(self) -> bool:
@@ -60,6 +62,7 @@ class Absorption:
         states = steps.next_observations[steps.terminated]
         self._ends.add(states=states, lengths=lengths[steps.terminated[steps.ended]])
         self._steps.add(**steps.columns())
+        self.expert = self._finals.learn_from(steps)
         self._absorbed.append(absorbed_share(steps.terminated, self.gamma))
         # The evidence changes ever more slowly, so it is weighed whenever it has doubled.
         if len(self._absorbed).bit_count() == 1:
@@ -92,11 +95,12 @@ class Absorption:
     def state(self) -> dict[str, np.ndarray]:
         good = {} if self.good is None else self.good.arrays()
         kept = self._steps.state("steps") | self._ends.state("ends")
-        return good | kept | {"absorbed": np.array(self._absorbed)}
+        return good | kept | self._finals.state() | {"absorbed": np.array(self._absorbed)}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._steps.restore(state, "steps")
         self._ends.restore(state, "ends")
+        self.expert = self._finals.restore(state)
         self._absorbed, self.good = state["absorbed"].tolist(), Endings.from_arrays(state)
 
     def value_endings(self, reward: Reward) -> dict[str, Any]:

@@ -162,7 +162,7 @@ class Discriminator:
         self._reward = self.model.reward()
         theirs, ours = (self.rewards(self._drawn(side, _SHOWN).transitions()) for side in sides)
         self.absorbing = absorbing_logits(
-            self.absorption.shares(self.expert),
+            self.absorption.shares(self.absorption.expert),
             self.absorption.past_shares(),
             np.concatenate([ours, theirs]),
         )

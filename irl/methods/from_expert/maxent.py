@@ -112,7 +112,7 @@ class FeatureMatcher:
             self._scale = 1 / np.where(std > _ROUNDING * np.abs(both.mean), std, np.inf)
         sums = np.sum([part.sum(axis=0, dtype=np.float64) for part in self._values(steps)], axis=0)
         own = self._expectation(sums / steps.steps, steps)
-        expert = self._expectation(self._expert_terms.mean, self._expert)
+        expert = self._expectation(self._expert_terms.mean, self.absorption.expert)
         rate = self.settings.reward_learning_rate
         weights, ours, theirs = (
             torch.tensor(each).to(self._device) for each in (self.weights, own, expert)
