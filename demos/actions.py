@@ -69,9 +69,13 @@ def _is_one_hot(actions: np.ndarray) -> bool:
     return bool(actions.shape[1] > 1 and is_binary and (actions.sum(axis=1) == 1).all())
 
 
-def _note_choices(actions: np.ndarray, notes: list[str]) -> None:
+def could_be_choices(actions: np.ndarray) -> bool:
     # Large floats are all whole.
-    is_whole = (actions == np.round(actions)).all() and np.abs(actions).max() < _MOST_CHOICES
+    return bool((actions == np.round(actions)).all() and np.abs(actions).max() < _MOST_CHOICES)
+
+
+def _note_choices(actions: np.ndarray, notes: list[str]) -> None:
+    is_whole = could_be_choices(actions)
     if is_whole and (actions.shape[1] == 1 or _is_one_hot(actions)):
         notes.append(
             "The actions are whole numbers, but are taken as continuous. "

@@ -172,7 +172,7 @@ def _without_time_outs(
         )
         log.notes.append(
             f"The flag of termination is set {where}, which is the time limit. Those ends are "
-            f"taken for time-outs. {_CHANGE}"
+            f"taken for time-outs ({mistaken.sum()} in all). {_CHANGE}"
         )
     return terminated & ~mistaken, truncated | mistaken
 

@@ -252,6 +252,11 @@ def check_spaces(subject: str, made: Any, task_name: str, task: Any) -> None:
         hint = version_hint(task_name, width(made.observation_space))
         if abs(width(made.observation_space) - width(task.observation_space)) == 1 and not hint:
             hint = "Use the task that it was made for, with the same add_timestep."
+        if isinstance(ours, spaces.Box) != isinstance(theirs, spaces.Box):
+            hint = (
+                "Use the task that it was made for. Pass that as --task wherever a file is read, "
+                "or the file's actions are taken as continuous."
+            )
         raise OnlookerError(
             f"{subject} is for observations {describe(made.observation_space)} and actions "
             f"{describe(ours)}, but {task_name} has {describe(task.observation_space)} and "

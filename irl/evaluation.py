@@ -17,7 +17,7 @@ from .fingerprints import objects_as_given
 from .loading import Network, PolicySource, name_of, open_expert, open_policy, paths_of
 from .models.policy import Policy
 from .runtime import Runtime
-from .scoring.episodes import recorded_success
+from .scoring.episodes import last_episodes, recorded_success
 from .scoring.returns import DEFAULT_EPISODES, normalized_score, run_episodes, warn_if_deterministic
 from .settings import check_count, configure, warn_unused
 from .transfer import announce_other_limit, announce_transfer
@@ -52,7 +52,8 @@ def evaluate(
         task: A Gymnasium id, an environment, a function that makes one, or a `Task`.
         policy: A folder, a Stable-Baselines3 zip or model, a `Policy`, or a function of one
             observation.
-        expert: A policy or demos, whose return counts as a normalised score of 1.
+        expert: A policy or demos, whose return counts as a normalised score of 1. Of a learner's
+            log, the last stage counts.
         episodes: How many episodes to run.
         stochastic: Sample the actions, in place of taking the deterministic ones.
         video: An .mp4 or .gif file in which to film the policy beside the expert.
@@ -101,11 +102,7 @@ def evaluate(
     result |= scores["policy"]
     if rival is None:
         return result
-    theirs: dict[str, Any]
-    if isinstance(rival, Demos):
-        theirs = rival.summary() | {"success_rate": recorded_success(rival.sources)}
-    else:
-        theirs = scores["expert"]
+    theirs = _logged_score(rival, expert) if isinstance(rival, Demos) else scores["expert"]
     random = random_actor(played.action_space, runtime.seed)
     floor = float(run_episodes(played, random, count, runtime).returns.mean())
     score = normalized_score(result["mean_return"], floor, theirs["mean_return"])
@@ -120,6 +117,24 @@ def evaluate(
         "expert_distance": theirs.get("mean_distance"),
         "random_return": floor,
         "normalized_score": score,
+    }
+
+
+def _logged_score(demos: Demos, source: object) -> dict[str, Any]:
+    returns, lengths = last_episodes(demos)
+    if demos.stages > 1:
+        log.warning(
+            "%s is a log of %d stages with no policy, so the expert's return is that of the %d "
+            "episodes that ended in the last. They include its exploration. To compare like with "
+            "like, add --stochastic, or give the final policy as --expert.",
+            name_of(source),
+            demos.stages,
+            len(returns),
+        )
+    return {
+        "mean_return": float(returns.mean()),
+        "mean_length": float(lengths.mean()),
+        "success_rate": recorded_success(demos.sources),
     }
 
 

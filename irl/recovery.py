@@ -40,7 +40,7 @@ from .models.policy_files import POLICY_FILE, write_policy
 from .models.reward_files import REWARD_FILE, write_reward
 from .runtime import Runtime, limit_threads
 from .scoring.agreement import reward_agreement
-from .scoring.episodes import beside_demos
+from .scoring.episodes import beside_demos, policy_warnings
 from .scoring.heat_map import heat_map
 from .scoring.returns import scorer
 from .settings import as_json, changed, check_count, configure, names, warn_unused
@@ -234,6 +234,8 @@ def recover(
                 "heat_map": found.reward and heat_map(data, found.reward),
             }
         doubts = verdict.pop("warnings", found.summary.get("warnings", []))
+        if episodes and not needs.labels:
+            doubts = [*doubts, *policy_warnings(episodes)]
         result = {
             **verdict,
             **{key: made_by[key] for key in ("method", "task", "features")},

@@ -129,8 +129,9 @@ def npy_header(name: str, file: Any) -> Declared:
     )(file)
     if dtype.hasobject:
         raise Pickled(
-            f"{name} holds pickled objects, as ragged rows become, and demos are never unpickled. "
-            "Save plain arrays, or pass your lists to Demos.from_arrays."
+            f"{name} holds pickled objects, as ragged rows and dicts become, and demos are never "
+            "unpickled. Save plain arrays, with one named obs/KEY for each key of a dict, or pass "
+            "your lists to Demos.from_arrays."
         )
     return Declared(name, shape, dtype.itemsize)
 

@@ -142,8 +142,8 @@ class Trials:
         elif found.own_progress < least:
             faults.append(
                 f"{_AGENT} earned only {found.own_progress:.0%} of what the {who} gains over a "
-                f"random policy, in {self.agents.steps:,} steps. The reward may be hard to learn "
-                "from. Start agents from the clone, or raise the setting check_steps."
+                f"random policy on it, in {self.agents.steps:,} steps. The reward may be hard to "
+                "learn from. Start agents from the clone, or raise the setting check_steps."
             )
         elif found.progress is not None and found.progress < least:
             faults.append(

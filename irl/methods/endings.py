@@ -122,7 +122,8 @@ def describe_endings(good: Endings | None, evidence: Evidence, choice: str) -> d
     if share and choice == "auto":
         notes.append(
             f"Better behaviour seeks {share:.0%} of the terminations, so those count as reaching a "
-            "goal, and earn a bonus. If every termination is a failure, use --set endings=bad."
+            "goal, and earn a bonus. If every termination is a failure, use --set endings=bad"
+            f"{'' if share == 1 else ', and if each is a goal, endings=good'}."
         )
     elif share == 0 and choice == "auto" and evidence.trend() > -SIGNIFICANT:
         notes.append(

@@ -61,7 +61,10 @@ class LiveRecording:
         self._settings = {"task": self._origin.task, "learner": learner, **settings}
         self._notes: list[str] = []
         for name in surroundings.wrappers:
-            self.note(f"The wrapper {name} lies beneath the recorder, so the data is not raw.")
+            self.note(
+                f"The wrapper {name} lies beneath the recorder, so the data is not raw. Give later "
+                "commands a task with that wrapper, as a module:function that makes one."
+            )
         if self._features:
             for warning in self._features.warnings(self._origin.env_kwargs, None):
                 self.note(warning)

@@ -12,6 +12,8 @@ from ..models.policy import Policy
 from ..runtime import Runtime
 from .returns import DEFAULT_EPISODES, run_episodes
 
+_OTHER_LENGTH, _OTHER_SHARE = 1.5, 0.5  # a ratio and a difference, beyond which there is a warning
+
 
 def beside_demos(task: Task, policy: Policy, demos: Demos, runtime: Runtime) -> dict[str, Any]:
     """Of a learner's log, the last stage counts."""
@@ -30,6 +32,31 @@ def beside_demos(task: Task, policy: Policy, demos: Demos, runtime: Runtime) -> 
             "success_rate": recorded_success(demos.sources),
         },
     }
+
+
+def policy_warnings(episodes: dict[str, Any]) -> list[str]:
+    """From what `beside_demos` gives. A reward can be good where its method's policy is not."""
+    ours, theirs = episodes["policy_episodes"], episodes["demos_episodes"]
+    if theirs["mean_length"] is None:
+        return []
+    lengths = ours["mean_length"], theirs["mean_length"]
+    is_as_long = max(lengths) < _OTHER_LENGTH * min(lengths)
+    if is_as_long and abs(ours["terminated"] - theirs["terminated"]) < _OTHER_SHARE:
+        return []
+    return [
+        f"The policy in this folder is unlike the demos. Its episodes last {lengths[0]:.0f} steps "
+        f"and {ours['terminated']:.0%} terminate, against {lengths[1]:.0f} and "
+        f"{theirs['terminated']:.0%}. Evaluate it before you use it, or start an agent from it."
+    ]
+
+
+def last_episodes(demos: Demos) -> tuple[np.ndarray, np.ndarray]:
+    """The returns and lengths of those that ended in the last stage in which any did."""
+    assert demos.rewards is not None
+    is_last = demos.ended & (demos.stage == demos.stage[demos.ended][-1])
+    chosen = np.isin(np.unique(demos.episode[demos.ended]), demos.episode[is_last])
+    returns, lengths = map(demos.episode_sums, (demos.rewards, np.ones(demos.steps)))
+    return returns[chosen], lengths[chosen]
 
 
 def recorded_success(sources: tuple[Path, ...]) -> float | None:

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ...demos.files import read_json, write_json
 from ...demos.folders import read_manifest
 from ...demos.store import stage_folders
@@ -23,6 +21,7 @@ from ..models.user_networks import LOADED
 from ..offline.command import offline as improve_offline
 from ..reports.tables import in_words
 from ..runtime import Runtime
+from ..scoring.episodes import last_episodes
 from ..scoring.intervals import mean_interval
 from ..scoring.returns import run_episodes
 from ..settings import configure, used_elsewhere
@@ -184,16 +183,12 @@ def score(
 
 def score_log(demos: Path, task: TaskSource, settings: dict[str, Any], threads: int) -> Result:
     """The agent of a log without a policy: the episodes that ended in its last stage."""
-    data = load_demos(demos, task=task, settings=settings)
-    assert data.rewards is not None
-    finished = np.unique(data.episode[data.ended])
-    last = np.isin(finished, data.episode[data.ended & (data.stage == data.stage[data.ended][-1])])
-    returns = data.episode_sums(data.rewards)[last]
+    returns, lengths = last_episodes(load_demos(demos, task=task, settings=settings))
     return {
         "mean_return": float(returns.mean()),
         "returns": returns.tolist(),
         "return_interval": mean_interval(returns),
-        "mean_length": float(data.episode_sums(np.ones(data.steps))[last].mean()),
+        "mean_length": float(lengths.mean()),
         "mean_distance": None,
         "distance_kind": None,
         "score": None,

@@ -13,6 +13,7 @@ import numpy as np
 from annotated_types import Ge, Gt, Le
 from gymnasium import spaces
 
+from ....demos.actions import could_be_choices
 from ....demos.demos import Demos
 from ....demos.spaces import describe
 from ....errors import OnlookerError, unknown
@@ -40,6 +41,10 @@ _FLOW_LAYERS = (64, 64, 64)  # with two, some samples end between the modes
 _SEVERAL_MODES = (
     "The demos take distinct actions in the same states, and a Gaussian clone averages them into "
     "one that they never take. Use --set head=mixture or head=flow."
+)
+_SEVERAL_CHOICES = (
+    "The actions are whole numbers, and a Gaussian clone averages them. If they are choices, pass "
+    "--task or --set discrete_actions=N. Otherwise use --set head=mixture or head=flow."
 )
 
 
@@ -81,7 +86,10 @@ class BC:
     ) -> Recovery:
         """With at most so many gradient `steps`. `after_round` is given the held-out loss."""
         clone, cloned = self._clone_of(demos, runtime, steps, after_round)
-        warnings = [_SEVERAL_MODES] if clone.gaussian and has_several_modes(cloned, clone) else []
+        warnings = []
+        if clone.gaussian and has_several_modes(cloned, clone):
+            is_guessed = demos.task is None and could_be_choices(cloned.actions)
+            warnings.append(_SEVERAL_CHOICES if is_guessed else _SEVERAL_MODES)
         return Recovery(clone=clone, summary={"cloned_steps": cloned.steps, "warnings": warnings})
 
     def clone(self, demos: Demos, runtime: Runtime) -> Policy:
