@@ -24,6 +24,14 @@ def no_waiting_for_the_disk():
         yield
 
 
+@pytest.fixture(scope="module")
+def blank_figures():
+    """For tests that look at no figure. Each is still drawn, but not laid out or saved."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, **__: to.write(b"<svg/>"))
+        yield
+
+
 def _recording(factory, task):
     out = factory.mktemp("demos")
     onlooker.record(task, out, steps=6 * STAGE, seed=1, threads=1, settings=SMALL_PPO)

@@ -29,6 +29,9 @@ METHOD = {
     **SMALL_PPO,
     "steps": 2048,
     "gradient_steps": 100,
+    "fit_rounds": 3,
+    "folds": 2,
+    "refit_networks": 1,
     "rounds": 2,
     "noise_levels": 3,
     "snippet_steps": 5,
@@ -69,7 +72,8 @@ def quick_method(name):
 
 
 def quick_offline(name):
-    return known_to(find_offline_method(name)[1], SMALL_CRITICS) | {"estimator": "none"}
+    short = SMALL_CRITICS | {"model_steps": 50, "hyper_steps": 20}
+    return known_to(find_offline_method(name)[1], short) | {"estimator": "none"}
 
 
 def train(task, out, name, steps=2048, **options):

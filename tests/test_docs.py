@@ -29,12 +29,31 @@ PAGES = [
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if BLOCK.search(page.read_text()) and page.stem not in ("tutorial", "results")
 ]
+SHORT_FITS = {
+    "cloning._STEPS_PER_ROUND": (4, 4),
+    "from_expert.refit._STEPS_PER_GRADIENT_STEP": 10**6,
+    "from_expert.refit._FEWEST_GRADIENT_STEPS": 3,
+    "from_learner.growth._MOST_MOVES": 3,
+}
+SHORT_DEFAULTS = {
+    "natgrad": {"clone_min_updates": 5, "fit_rounds": 2, "folds": 2},
+    "lfl": {"gradient_steps": 20},
+    "trex": {"gradient_steps": 20},
+    "drex": {"gradient_steps": 20},
+}
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 
 @contextmanager
 def small_budget():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("onlooker.irl.learners.base.STAGE_STEPS", 256)
+        for name, value in SHORT_FITS.items():
+            patch.setattr(f"onlooker.irl.methods.{name}", value)
+        for method, defaults in SHORT_DEFAULTS.items():
+            for name, value in defaults.items():
+                patch.setitem(find_method(method)[1].__init__.__kwdefaults__, name, value)
         for module in ("pipeline", "study.group"):
             patch.setattr(f"onlooker.irl.{module}.DEFAULT_STAGES", 6)
         patch.setattr("onlooker.irl.study.commands.open_cluster", lambda *_: side_by_side(1, None))
@@ -47,9 +66,8 @@ def shortened(words):
     if words[0] == "recover" and "--method" in words:
         method = find_method(words[words.index("--method") + 1])[1]
         words += ["--steps=1024"] * method.needs.simulator
-        words += ["--set=gradient_steps=20"] * hasattr(method, "gradient_steps")
-    brief = {"offline": ["--steps=40"], "run": ["--episodes=2", "--set=gradient_steps=20"]}
-    brief["estimate"] = ["--set=estimate_steps=20"]
+    brief = {"offline": ["--steps=40"], "estimate": ["--set=estimate_steps=20"]}
+    brief["run"] = ["--episodes=2"]
     return words + brief.get(words[0], [])
 
 

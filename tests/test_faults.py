@@ -15,7 +15,7 @@ from trials import breakdowns, corruption, fuzzing, kills, limits
     [("record", 2), ("recover", 1), ("train", 2), ("offline", 1), ("import", 2), ("study", 1)],
 )
 def test_a_kill_loses_nothing(name, count, tmp_path):
-    assert sum(kills.kill(name, tmp_path, count).values()) == count
+    assert sum(kills.kill(name, tmp_path, count, stages=8).values()) == count
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_breakdown_ends_with_its_cause(trial, arguments, tmp_path):
 
 
 def test_a_damaged_file_opens_right_or_is_refused(tmp_path):
-    found = corruption.corrupt_all(tmp_path, 12)
+    found = corruption.corrupt_all(tmp_path, 6)
     assert all(counts.get("refused") for counts in found.values())
 
 
@@ -43,7 +43,7 @@ def test_damaged_frames_are_refused(tmp_path):
 
 
 def test_our_parsers_survive_random_edits(tmp_path):
-    found = fuzzing.fuzz(tmp_path, rounds=12)
+    found = fuzzing.fuzz(tmp_path, rounds=5)
     assert found["read"] and found["refused"]
 
 

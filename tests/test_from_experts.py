@@ -33,6 +33,7 @@ from onlooker.irl.models.endings import Endings
 from onlooker.irl.models.soft_mdp import SoftMDP
 from onlooker.irl.models.tabular import policy_table, tabular_policy
 from onlooker.irl.runtime import Runtime
+from onlooker.irl.scoring.episodes import policy_warnings
 
 # What the hand-written derivatives of the first release gave on fixed batches.
 FROZEN = load_file(Path(__file__).with_name("reward_gradients.safetensors"))
@@ -157,6 +158,34 @@ def test_an_expert_shows_which_ending_is_the_goal(method, listed, tmp_path):
     assert direct > total(1, 1, 1, 2, 2, 3, 4) and direct > stalling and direct > total(1, 0)
 
 
+def test_an_unlogged_final_state_is_one_that_a_policy_reached_from_the_same_step():
+    def walks(paths, actions):
+        flags = {"terminated": [True] * len(paths), "task": LEDGE}
+        return onlooker.Demos.from_arrays(list(map(np.array, paths)), actions, **flags)
+
+    expert = walks([[1, 2, 3]] * 3, [np.ones(3, int)] * 3)
+    falling, arriving = walks([[1, 0]], [np.array([0])]), walks([[3, 4]], [np.array([1])])
+    first, second = (Absorption(expert, 0.9, "auto", 0) for _ in range(2))
+
+    def ends(demos):
+        return demos.next_observations[demos.terminated].argmax(axis=1).tolist()
+
+    first.observe(falling)
+    assert ends(first.expert) == [3] * 3
+    first.observe(arriving)
+    second.restore(first.state())
+    second.observe(falling)
+    assert ends(first.expert) == ends(second.expert) == [4] * 3 and ends(expert) == [3] * 3
+
+
+@pytest.mark.parametrize(
+    ("length", "share", "warns"), [(45, 0.9, False), (25, 1, True), (80, 1, True), (45, 0.2, True)]
+)
+def test_a_policy_that_ends_unlike_the_demos_gets_a_warning(length, share, warns):
+    ours, theirs = ({"mean_length": x, "terminated": y} for x, y in ((length, share), (42, 1)))
+    assert bool(policy_warnings({"policy_episodes": ours, "demos_episodes": theirs})) == warns
+
+
 def test_under_exact_maxent_a_long_way_to_the_goal_beats_a_quick_fall(tmp_path):
     lake, expert = "FrozenLake-v1", [0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]
     for name, policy in (("expert", expert.__getitem__), ("fall", lambda _: 1)):
@@ -205,6 +234,7 @@ def test_short_rollouts_are_gathered_and_old_steps_get_new_rewards():
 def test_sac_as_the_generator_learns(method, climbing_demos, tmp_path):
     settings = {"generator": "sac", "generator_kwargs": quick("sac"), "from_clone": False}
     settings |= {"reward_interval": 256, "disc_units": 16, "disc_batch_size": 64}
+    settings |= {"check": False, "refit_networks": 1} if method == "airl" else {}
     options = {"method": method, "task": SLOPE, "steps": 1024, "threads": 1}
     result = onlooker.recover(climbing_demos[SLOPE], tmp_path / "out", settings=settings, **options)
     assert onlooker.evaluate(SLOPE, tmp_path / "out", episodes=2)["mean_return"] > 4

@@ -89,6 +89,7 @@ def test_an_lstm_trains_on_sequences_as_it_acts_step_by_step():
     np.testing.assert_allclose(together.detach(), outputs, atol=1e-5)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_whole_run_with_a_replay_learner(tmp_path):
     shared = {"methods": ["trex"], "steps": 1536, "episodes": 2, "threads": 1}
     found = onlooker.run(TARGET, tmp_path, learner="ddpg", settings=quick("ddpg"), **shared)

@@ -73,6 +73,16 @@ def test_a_gaussian_clone_warns_of_several_modes(sides, warns, tmp_path):
     assert any("head=mixture" in line for line in found["warnings"]) == warns
 
 
+def test_choices_that_were_read_as_continuous_are_not_sent_to_another_head_first(tmp_path):
+    rng = np.random.default_rng(0)
+    steps = rng.random((600, 1)), 2 * rng.integers(2, size=600)
+    demos = onlooker.Demos.from_arrays(*steps, episode=np.arange(600) // 10)
+    (warning,) = onlooker.recover(demos, tmp_path, method="bc")["warnings"]
+    assert warning.index("discrete_actions=N") < warning.index("head=mixture")
+    with pytest.raises(OnlookerError, match="Pass that as --task wherever a file is read"):
+        onlooker.evaluate("toys:Cliff-v0", tmp_path)
+
+
 def test_a_head_needs_continuous_actions(choice_demos, tmp_path):
     with pytest.raises(OnlookerError, match="is for continuous actions"):
         onlooker.recover(choice_demos, tmp_path, method="bc", settings={"head": "flow"})

@@ -3,6 +3,7 @@
 import csv
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +17,8 @@ from onlooker.irl.offline.actor_critic import ActorCritic
 from onlooker.irl.offline.bopah import BOPAH
 from onlooker.irl.offline.drift import DriftObjective
 from onlooker.irl.offline.klac import KLACImprover
+
+pytestmark = pytest.mark.usefixtures("blank_figures")
 
 
 def offline(demos, out, method="klac", steps=300, settings=SMALL_CRITICS, **options):
@@ -40,7 +43,9 @@ def test_a_log_without_rewards_is_improved_by_a_recovered_one(climbing_demos, tm
     bare = replace(onlooker.load_demos(climbing_demos[SLOPE]), rewards=None)
     with pytest.raises(onlooker.OnlookerError, match=r"needs rewards.*--reward"):
         offline(bare, tmp_path / "better")
-    onlooker.recover(bare, tmp_path / "reward", settings={"gamma": 0.5})
+    onlooker.recover(
+        bare, tmp_path / "reward", settings={"gamma": 0.5, "fit_rounds": 3, "folds": 2}
+    )
     result = offline(bare, tmp_path / "better", steps=600, reward=tmp_path / "reward")
     offline(bare, tmp_path / "clone", "bc")
     assert score(tmp_path / "better", SLOPE) > score(tmp_path / "clone", SLOPE) + 1
@@ -77,7 +82,9 @@ def test_a_task_is_logged_and_selects_nothing(command, target_demos, tmp_path):
 def test_divergence_keeps_a_checkpoint_that_resumes_exactly(
     method, target_demos, tmp_path, monkeypatch
 ):
-    offline(target_demos, tmp_path / "whole", method, task=TARGET)
+    settings = SMALL_CRITICS | ({"model_steps": 20, "hyper_steps": 10} if method == "bopah" else {})
+    train = partial(offline, target_demos, method=method, task=TARGET, settings=settings)
+    train(tmp_path / "whole")
     step = KLACImprover.step
 
     def spoiled(self, number):
@@ -88,9 +95,9 @@ def test_divergence_keeps_a_checkpoint_that_resumes_exactly(
     with monkeypatch.context() as patch:
         patch.setattr(KLACImprover, "step", spoiled)
         with pytest.raises(onlooker.OnlookerError, match=r"diverged.*checkpoint of step 180"):
-            offline(target_demos, tmp_path / "cut", method, task=TARGET)
+            train(tmp_path / "cut")
     assert np.isfinite(score(tmp_path / "cut"))
-    offline(target_demos, tmp_path / "cut", method, task=TARGET, resume=True)
+    train(tmp_path / "cut", resume=True)
     np.testing.assert_array_equal(weights(tmp_path / "cut"), weights(tmp_path / "whole"))
 
 

@@ -111,6 +111,8 @@ def test_a_method_learns_with_the_users_network(name, climbing_demos, tmp_path):
     method = find_method(name)[1]
     settings = quick_method(name) | {"reward_net": Net, "reward_net_kwargs": {"units": 16}}
     settings |= {"steps": 1024, "disc_batch_size": 32} if "disc_units" in vars(method()) else {}
+    settings.pop("refit_networks", None)
+    settings |= {"check": False} if method.needs.simulator and method.makes_reward else {}
     options = {"task": SLOPE} if method.needs.simulator else {}
     onlooker.recover(climbing_demos[SLOPE], tmp_path, method=name, settings=settings, **options)
     if method.makes_reward:

@@ -80,7 +80,7 @@ def test_the_main_path_never_imports_torch(tmp_path):
 import sys, onlooker
 small = {{"steps": {4 * STAGE}, "settings": {SMALL_PPO}}}
 onlooker.record("Pendulum-v1", "demos", **small)
-onlooker.recover("demos", "reward")
+onlooker.recover("demos", "reward", settings={{"fit_rounds": 1, "folds": 2}})
 onlooker.train("Pendulum-v1", "observer", reward="reward", init="reward", **small)
 onlooker.evaluate("Pendulum-v1", "observer", expert="demos", episodes=1)
 sys.exit("torch" in sys.modules)

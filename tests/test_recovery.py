@@ -211,7 +211,8 @@ def test_generic_features_read_a_bare_log_with_clipped_actions_and_no_stages(tmp
 
 
 def test_staying_alive_is_found_where_it_is_the_whole_reward(tmp_path):
-    result = recover(recording(tmp_path / "demos", "CartPole-v1", gamma=0.99), tmp_path / "reward")
+    demos = recording(tmp_path / "demos", "CartPole-v1", gamma=0.99)
+    result = recover(demos, tmp_path / "reward", fit_rounds=2, folds=2)
     assert weights(result)["alive"] > 0
     assert isinstance(onlooker.load_reward(tmp_path / "reward").action_space, spaces.Discrete)
 
@@ -227,7 +228,7 @@ def test_a_frozen_policy_gets_a_warning(method, tmp_path):
 def test_the_true_reward_changes_nothing(method, aiming, tmp_path):
     demos = onlooker.load_demos(aiming).select(slice(6144))
     for name, rewards in (("true", demos.rewards), ("other", -demos.rewards)):
-        recover(replace(demos, rewards=rewards), tmp_path / name, method)
+        recover(replace(demos, rewards=rewards), tmp_path / name, method, fit_rounds=2)
     one, other = ((tmp_path / n / "reward.safetensors").read_bytes() for n in ("true", "other"))
     assert one == other
 

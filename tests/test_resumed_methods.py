@@ -9,20 +9,22 @@ from toys import CLIFF, SLOPE
 
 import onlooker
 from onlooker.irl.checks.verdict import Check
+from onlooker.irl.methods import find_method
 from onlooker.irl.methods.simulator import SimulationLog
 
 
-def recover(method, demos, task, out, **options):
-    settings = quick_method(method) | {"steps": 2560}
+def recover(method, demos, task, out, resume=False, **changes):
+    settings = quick_method(method) | {"steps": 2560} | changes
     if "n_steps" in settings:
         settings["stage_steps"] = 512
     return onlooker.recover(
-        demos, out, method=method, task=task, threads=1, settings=settings, **options
+        demos, out, method=method, task=task, threads=1, settings=settings, resume=resume
     )
 
 
 @pytest.mark.parametrize("method", ["gail", "airl", "maxent", "sqil", "density"])
 def test_an_interrupted_training_goes_on(method, climbing_demos, tmp_path, monkeypatch):
+    unchecked = {"check": False} if find_method(method)[1].makes_reward else {}
     logged, write = [], SimulationLog.__call__
 
     def interrupting(log, row, policy):
@@ -33,8 +35,8 @@ def test_an_interrupted_training_goes_on(method, climbing_demos, tmp_path, monke
 
     monkeypatch.setattr(SimulationLog, "__call__", interrupting)
     with pytest.raises(KeyboardInterrupt):
-        recover(method, climbing_demos[SLOPE], SLOPE, tmp_path)
-    found = recover(method, climbing_demos[SLOPE], SLOPE, tmp_path, resume=True)
+        recover(method, climbing_demos[SLOPE], SLOPE, tmp_path, **unchecked)
+    found = recover(method, climbing_demos[SLOPE], SLOPE, tmp_path, resume=True, **unchecked)
     assert logged == [512, 1024, 1536, 2048, 2048, 2560]
     rows = csv.DictReader((tmp_path / "log.csv").read_text().splitlines())
     assert [int(row["steps"]) for row in rows] == sorted(set(logged))

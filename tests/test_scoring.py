@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from builders import demos_of
+from toys import TARGET
 
+import onlooker
 from onlooker.irl.scoring.agreement import segment_correlation, segment_sums
 from onlooker.irl.scoring.intervals import gap_closed, interquartile_mean, mean_interval
 from onlooker.irl.scoring.returns import normalized_score
@@ -75,3 +77,11 @@ def test_the_segment_correlation_ignores_scale_and_the_drift_between_stages():
 
 def test_demos_shorter_than_a_segment_have_no_correlation():
     assert segment_correlation(segment_sums(demos_of(np.zeros(20)), np.ones((20, 2)))) is None
+
+
+def test_a_learners_log_stands_for_its_last_stage(caplog):
+    stage = np.arange(40) // 20
+    columns = {"stage": stage, "rewards": stage * 2.0 - 3, "truncated": np.arange(40) % 10 == 9}
+    found = onlooker.evaluate(TARGET, lambda _: [0], expert=demos_of(np.zeros(40), **columns))
+    assert (found["expert_return"], found["expert_length"]) == (-10, 10)
+    assert "the 2 episodes that ended in the last" in caplog.text

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import cloudpickle
 import numpy as np
 import pytest
-from toys import SLOPE, SMALL_PPO, STAGE, TARGET
+from toys import SHORT_NATGRAD, SLOPE, SMALL_PPO, STAGE, TARGET
 
 import onlooker
 from onlooker.irl.study import cluster, commands, jobs
@@ -30,9 +30,14 @@ BASE = {
     "episodes": 4,
 }
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def study_text(tables="", **keys):
     lines = [f"{key} = {value}\n" for key, value in {**BASE, **keys}.items() if value is not None]
+    if "natgrad" in "".join(lines) and "method_settings.natgrad" not in tables:
+        tables += "\n[method_settings.natgrad]\n"
+        tables += "".join(f"{key} = {value}\n" for key, value in SHORT_NATGRAD.items())
     return "".join(lines) + SETTINGS + "[method_settings.bc]\nn_epochs = 3\n" + tables
 
 

@@ -83,6 +83,7 @@ def test_a_failing_worker_is_an_error_that_keeps_finished_stages(fault, cause, t
     assert onlooker.record("Moody-v0", tmp_path, threads=1, resume=True, **options)["stages"] == 3
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_run_gives_the_same_numbers_side_by_side(tmp_path, monkeypatch):
     monkeypatch.setattr(workers, "START_SECONDS", 1e9)
     done_here, perform = [], local.jobs.perform

@@ -29,6 +29,7 @@ SMALL_PPO = {
     "net_arch": "16",
 }
 STAGE = 256
+SHORT_NATGRAD = {"wide_terms": 0, "fit_rounds": 2, "folds": 2, "clone_min_updates": 30}
 SMALL_CRITICS = {"gamma": 0.5, "net_arch": "32", "n_critics": 2, "learning_rate": 0.01}
 
 

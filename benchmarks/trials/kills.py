@@ -10,7 +10,7 @@ import numpy as np
 import onlooker
 
 from .processes import Child, command
-from .workloads import NAMES, again, words_for
+from .workloads import NAMES, STAGES, again, words_for
 
 
 def kill_all(folder: Path, count: int) -> dict:
@@ -20,9 +20,9 @@ def kill_all(folder: Path, count: int) -> dict:
     }
 
 
-def kill(name: str, folder: Path, count: int) -> dict:
+def kill(name: str, folder: Path, count: int, stages: int = STAGES) -> dict:
     """How many kills left what. One that comes after the command's end does not count."""
-    rng, words = np.random.default_rng(0), words_for(name, folder)
+    rng, words = np.random.default_rng(0), words_for(name, folder, stages)
     name = words[0]
     child, start = Child(command, [*words, "--out", folder / "whole"]), time.monotonic()
     child.wait().check()
