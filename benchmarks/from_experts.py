@@ -1,4 +1,4 @@
-"""The methods that learn from a finished expert, beside `bc`, with their default settings.
+"""`drex` on a half-trained demonstrator, and `maxent` beside `bc` on the grid.
 
     python benchmarks/from_experts.py [PATTERN]
 
@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from agents import EXPERT_SEEDS, SEEDS, expert, half_trained, played
+from agents import SEEDS, half_trained, played
 from tools import RUNS, run_cells
 
 import onlooker
@@ -18,7 +18,7 @@ from onlooker.irl.envs.task import Task
 from onlooker.irl.models.soft_mdp import SoftMDP
 from onlooker.irl.models.tabular import tabular_policy
 
-HOPPER, CHEETAH = "Hopper-v5", "HalfCheetah-v5"
+CHEETAH = "HalfCheetah-v5"
 
 
 def scored(task: str, policy: Path, rival: Path, seed: int) -> dict:
@@ -31,12 +31,6 @@ def recover(task: str, demos: Path, method: str, seed: int, **options: object) -
     shared = {"task": task, "seed": seed, "threads": 1, "resume": True}
     onlooker.recover(demos, out, method=method, **shared, **options)
     return out
-
-
-def imitate(task: str, episodes: int, method: str, seed: int) -> dict:
-    asked = {"expert": expert(task)} if method == "dagger" else {}
-    out = recover(task, played(task, expert(task), episodes, seed), method, seed, **asked)
-    return scored(task, out, expert(task), seed)
 
 
 def half_cheetah_from_clone(seed: int) -> dict:
@@ -70,12 +64,6 @@ def grid(seed: int) -> dict:
 
 
 MEASURES = {
-    **{
-        f"{task}, 5 episodes, {method}": partial(imitate, task, 5, method)
-        for task in EXPERT_SEEDS
-        for method in ("bc", "gail", "dagger")
-    },
-    **{f"{HOPPER}, 1 episode, {m}": partial(imitate, HOPPER, 1, m) for m in ("bc", "gail")},
     f"half-trained {CHEETAH}, from the clone, drex": half_cheetah_from_clone,
     "grid": grid,
 }
