@@ -199,8 +199,7 @@ def expert_verdict(name, method):
 def verdicts():
     quick = [name for name in TASKS if re.match(QUICK, name)]
     cells = {
-        f"{name}/{FIRST}/{how}": (verdict, name, how)
-        for how, name in product(OTHER_REWARDS, quick)
+        f"{name}/{FIRST}/{how}": (verdict, name, how) for how, name in product(OTHER_REWARDS, quick)
     }
     for method, name in product(EXPERT_METHODS, QUICK.split("|")):
         cells[f"{name}/{FIRST}/{method}"] = expert_verdict, name, method

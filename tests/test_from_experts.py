@@ -179,11 +179,13 @@ def test_an_unlogged_final_state_is_one_that_a_policy_reached_from_the_same_step
 
 
 @pytest.mark.parametrize(
-    ("length", "share", "warns"), [(45, 0.9, False), (25, 1, True), (80, 1, True), (45, 0.2, True)]
+    "change", [{"mean_length": 25}, {"mean_length": 80}, {"terminated": 0.2}, {"success_rate": 0.1}]
 )
-def test_a_policy_that_ends_unlike_the_demos_gets_a_warning(length, share, warns):
-    ours, theirs = ({"mean_length": x, "terminated": y} for x, y in ((length, share), (42, 1)))
-    assert bool(policy_warnings({"policy_episodes": ours, "demos_episodes": theirs})) == warns
+def test_a_policy_that_ends_unlike_the_demos_gets_a_warning(change):
+    theirs = {"mean_length": 42, "terminated": 1, "success_rate": None}
+    alike = {"mean_length": 45, "terminated": 0.9, "success_rate": 0.9}
+    assert not policy_warnings({"policy_episodes": alike, "demos_episodes": theirs})
+    assert policy_warnings({"policy_episodes": alike | change, "demos_episodes": theirs})
 
 
 def test_under_exact_maxent_a_long_way_to_the_goal_beats_a_quick_fall(tmp_path):

@@ -37,6 +37,10 @@ def beside_demos(task: Task, policy: Policy, demos: Demos, runtime: Runtime) -> 
 def policy_warnings(episodes: dict[str, Any]) -> list[str]:
     """From what `beside_demos` gives. A reward can be good where its method's policy is not."""
     ours, theirs = episodes["policy_episodes"], episodes["demos_episodes"]
+    advice = "Evaluate it before you use it or start an agent from it."
+    rate, wanted = ours["success_rate"], theirs["success_rate"]
+    if rate is not None and rate < (1 if wanted is None else wanted) - _OTHER_SHARE:
+        return [f"The policy in this folder succeeds in only {rate:.0%} of its episodes. {advice}"]
     if theirs["mean_length"] is None:
         return []
     lengths = ours["mean_length"], theirs["mean_length"]
@@ -46,7 +50,7 @@ def policy_warnings(episodes: dict[str, Any]) -> list[str]:
     return [
         f"The policy in this folder is unlike the demos. Its episodes last {lengths[0]:.0f} steps "
         f"and {ours['terminated']:.0%} terminate, against {lengths[1]:.0f} and "
-        f"{theirs['terminated']:.0%}. Evaluate it before you use it, or start an agent from it."
+        f"{theirs['terminated']:.0%}. {advice}"
     ]
 
 
