@@ -13,7 +13,7 @@ from pathlib import Path
 import gymnasium as gym
 import mujoco
 import numpy as np
-from agents import EXPERT_SEEDS, expert, learner_log, played
+from agents import EXPERT_SEEDS, kept_policy, learner_log, played
 from tools import RUNS, run_cells
 
 import onlooker
@@ -23,8 +23,8 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from disc import DISC, disc_demos, round_the_disc
 
 SEEDS = (11, 12, 13)
-# Those before them led to changes on these tasks.
-LATER_SEEDS = {"Walker2d-v5": (12, 13, 14), DISC: (13, 14, 15)}
+LATER_SEEDS = {"Walker2d-v5": (12, 13, 14), DISC: (13, 14, 15)}  # lower ones are for tuning
+AIRL_SEED = 21  # a fourth
 HOPPER, CHEETAH = "Hopper-v5", "HalfCheetah-v5"
 EXPERT_STEPS = {"Pendulum-v1": 1_000_000, "Acrobot-v1": 300_000, "LunarLander-v3": 1_000_000}
 TASKS = (*EXPERT_SEEDS, *EXPERT_STEPS, DISC)
@@ -35,7 +35,9 @@ OUT = RUNS / "retraining"
 def expert_of(task):
     if task == DISC:
         return lambda obs: round_the_disc(obs, 1)
-    return expert(task) if task in EXPERT_SEEDS else learner_log(task, EXPERT_STEPS[task], 0)
+    if task in EXPERT_SEEDS:
+        return kept_policy(task, "expert")
+    return learner_log(task, EXPERT_STEPS[task], 0)
 
 
 def demos_of(task, seed):
@@ -122,7 +124,8 @@ def from_states(task, seed):
 if __name__ == "__main__":
     cells = {}
     for method, task in product(("airl", "maxent", "drex"), TASKS):
-        for seed in LATER_SEEDS.get(task, SEEDS)[: None if method == "airl" else 1]:
+        seeds = LATER_SEEDS.get(task, SEEDS)
+        for seed in (*seeds, AIRL_SEED) if method == "airl" else seeds[:1]:
             cells[f"{task} {method} {seed}"] = partial(fresh, task, method, seed)
     for seed, task in product(SEEDS, (HOPPER, CHEETAH)):
         cells[f"{task} heavy {seed}"] = partial(transfer, task, seed)

@@ -1,6 +1,6 @@
 """The figures of docs/suite.md, from the held-out half of suite/suite.toml.
 
-    python benchmarks/suite.py study      natgrad on SEEDS, then logel and trex on the first
+    python benchmarks/suite.py study      natgrad on SEEDS, then logel and trex on the last
     python benchmarks/suite.py cut        natgrad on each log, cut at half of its progress
     python benchmarks/suite.py verdicts   the check of more rewards, spoiled ones among them
     python benchmarks/suite.py seeds      how far five seeds of `recover` agree
@@ -36,8 +36,8 @@ from onlooker.irl.runtime import limit_threads
 
 SUITE = Path(__file__).parent / "suite" / "suite.toml"
 SCRATCH = RUNS / "suite-rewards"
-SEEDS = 7, 8  # lower ones are for tuning
-FIRST = SEEDS[0]  # of the logs from which all but natgrad's repaired rewards come
+SEEDS = 5, 6, 7  # lower ones are for tuning
+*FEWER_SEEDS, LAST = SEEDS  # the last seed's logs also give the rewards of other methods
 # Their agents train in seconds, so they can carry many rewards.
 QUICK = "Courier|Battery|Cruise|Acrobot|InvertedDoublePendulum"
 OTHER_REWARDS = (
@@ -66,9 +66,9 @@ def results():
 def study():
     """A pattern on the command line chooses among these parts."""
     parts = {
-        "natgrad": (list(TASKS), ["natgrad"], list(SEEDS)),
-        "lander": (["LunarLander"], ["natgrad"], list(SEEDS)),
-        "others": (list(TASKS), ["logel", "trex"], [FIRST]),
+        **{f"natgrad-{seed}": (list(TASKS), ["natgrad"], [seed]) for seed in SEEDS},
+        "lander": (["LunarLander"], ["natgrad"], FEWER_SEEDS),
+        "others": (list(TASKS), ["logel", "trex"], [LAST]),
     }
     for part, (names, methods, seeds) in parts.items():
         if not re.fullmatch(sys.argv[2] if sys.argv[2:] else ".*", part):
@@ -103,11 +103,11 @@ def row_of(entry, out):
     return row
 
 
-def folder_of(name, seed=FIRST):
+def folder_of(name, seed=LAST):
     return RUNS / results()[f"{name}/{seed}/learner"]["folder"]
 
 
-def log_of(name, seed=FIRST):
+def log_of(name, seed=LAST):
     return onlooker.load_demos(folder_of(name, seed))
 
 
@@ -181,7 +181,7 @@ def verdict(name, how):
     if method == "natgrad" and how != "log alone":
         reward = spoiled(reward, how, demos)
     found = onlooker.check(reward, demos, task=task, seed=1, threads=1)
-    share = observed(name, FIRST, reward, folder.with_name(folder.name + "-agent"))
+    share = observed(name, LAST, reward, folder.with_name(folder.name + "-agent"))
     return {"share": share, "verdict": found["verdict"], "reason": found["reasons"][0]}
 
 
@@ -192,17 +192,17 @@ def expert_verdict(name, method):
     found = onlooker.recover(
         demos, folder, method=method, task=task, threads=1, resume=True, **steps
     )
-    share = observed(name, FIRST, folder, folder.with_name(folder.name + "-agent"))
+    share = observed(name, LAST, folder, folder.with_name(folder.name + "-agent"))
     return {"share": share, "verdict": found["verdict"], "reason": found["reasons"][0]}
 
 
 def verdicts():
     quick = [name for name in TASKS if re.match(QUICK, name)]
     cells = {
-        f"{name}/{FIRST}/{how}": (verdict, name, how) for how, name in product(OTHER_REWARDS, quick)
+        f"{name}/{LAST}/{how}": (verdict, name, how) for how, name in product(OTHER_REWARDS, quick)
     }
     for method, name in product(EXPERT_METHODS, QUICK.split("|")):
-        cells[f"{name}/{FIRST}/{method}"] = expert_verdict, name, method
+        cells[f"{name}/{LAST}/{method}"] = expert_verdict, name, method
     fill(cells)
 
 
@@ -242,7 +242,7 @@ def agreement(name):
 
 
 def long(task):
-    folder, common = SCRATCH / task, {"seed": FIRST, "threads": 1}
+    folder, common = SCRATCH / task, {"seed": LAST, "threads": 1}
     log = onlooker.record(task, folder / "log", steps=1_000_000, resume=True, **common)["out"]
     found = onlooker.recover(
         log, folder / "reward", task=task, features="generic", resume=True, **common
@@ -279,7 +279,7 @@ def show():
     import matplotlib.pyplot as plt
 
     def seeds_of(name, agent):
-        return [FIRST] if agent in ("logel", "trex") else SEEDS
+        return [LAST] if agent in ("logel", "trex") else SEEDS if name in TASKS else FEWER_SEEDS
 
     held = results()
     for name in (*TASKS, "LunarLander"):
@@ -292,19 +292,20 @@ def show():
             for agent in ("learner", "natgrad", "logel", "trex", "clone")
         ]
         print(f"| {name} | {' | '.join(cells)} |")
-    for label, names in (
-        ("all", TASKS),
-        ("off-policy", [n for n in TASKS if "learner" in TASKS[n]]),
+    for label, names, seeds in (
+        ("all", TASKS, SEEDS),
+        ("off-policy", [n for n in TASKS if "learner" in TASKS[n]], SEEDS),
+        (f"seed {LAST}", TASKS, [LAST]),
     ):
         for agent in ("learner", "natgrad", "logel", "trex", "clone"):
-            keys = [f"{name}/{seed}/{agent}" for name in names for seed in seeds_of(name, agent)]
+            keys = [f"{name}/{seed}/{agent}" for name, seed in product(names, seeds)]
             if shares := np.array([held[key]["share"] for key in keys if key in held]).tolist():
                 reached = sum(share >= 0.8 for share in shares)
                 print(f"{label}, {agent}: median {np.median(shares):.2f}, {reached}/{len(shares)}")
     cuts = [row["share"] > row["learner"] for key, row in held.items() if key.endswith("/cut")]
     print(f"cut logs: the observer is ahead on {sum(cuts)} of {len(cuts)}")
     # Only rewards that could have been supported count: held out, uncut, and with a simulator.
-    counted = "|".join([f"({QUICK})[^/]*/./(?!cut).*", *(f"{name}/./natgrad" for name in TASKS)])
+    counted = f"({QUICK})[^/]*/{LAST}/.*|({'|'.join(TASKS)})/{LAST}/natgrad"
     rewards = [row for key, row in held.items() if "verdict" in row and re.fullmatch(counted, key)]
     shares = np.array([row["share"] for row in rewards])
     supported = np.array([row["verdict"] == "supported" for row in rewards])
@@ -325,7 +326,7 @@ def show():
 if __name__ == "__main__":
     {
         "study": study,
-        "cut": lambda: fill({f"{n}/{s}/cut": (cut, n, s) for s, n in product(SEEDS, TASKS)}),
+        "cut": lambda: fill({f"{n}/{s}/cut": (cut, n, s) for s in FEWER_SEEDS for n in TASKS}),
         "verdicts": verdicts,
         "seeds": lambda: fill({f"{name}/seeds": (agreement, name) for name in TASKS}),
         "long": lambda: fill(

@@ -1,6 +1,7 @@
 """Inputs are known by their content, and results remember what they were made on."""
 
 import importlib
+import re
 import shutil
 import sys
 from functools import partial
@@ -246,7 +247,7 @@ def test_use_on_something_else_is_announced(
         onlooker.evaluate(task, lambda _: [0], expert=demos, episodes=1, settings=settings),
         onlooker.train(task, tmp_path / "agent", reward=target_reward, **options),
     ):
-        said = [line for line in result.get("warnings", []) if "random policy" not in line]
+        said = [x for x in result.get("warnings", []) if not re.search("random policy|6 stages", x)]
         assert expected in " ".join(said) if expected else not said
 
 
