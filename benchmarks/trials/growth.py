@@ -32,20 +32,20 @@ def measure(folder: Path, steps: int = 327_680) -> dict:
 
 def _commands(folder: Path, factor: int, steps: int) -> Iterator[tuple[str, list]]:
     folder.mkdir()
-    demos, out = folder / "demos", ["--out", folder / "out", "--force"]
-    no_estimate = ["--set=estimator=none", "--set=model_steps=500"]
+    demos, reward, policy = folder / "demos", folder / "reward", folder / "policy"
+    bopah = ["--method=bopah", "--steps=1000", "--set=estimator=none", "--set=model_steps=500"]
     yield "record", ["record", TASK, "--steps", steps, "--out", demos]
     yield "inspect", ["inspect", demos]
-    yield "recover", ["recover", demos, "--out", folder / "reward"]
-    yield "train", ["train", TASK, "--steps", steps, "--reward", folder / "reward", *out]
+    yield "recover", ["recover", demos, "--out", reward]
+    yield "train", ["train", TASK, "--steps", steps, "--reward", reward, "--out", folder / "agent"]
     yield "evaluate", ["evaluate", TASK, demos, "--episodes", 20 * factor]
-    yield "offline", ["offline", demos, "--method=bopah", "--steps=1000", *no_estimate, *out]
-    yield "check", ["check", folder / "reward", "--demos", demos]
-    yield "compare", ["compare", folder / "reward", "true", "--demos", demos]
-    yield "explain", ["explain", folder / "reward", "--demos", demos]
-    yield "estimate", ["estimate", folder / "out", "--demos", demos, "--set=estimate_steps=500"]
+    yield "offline", ["offline", demos, *bopah, "--out", policy]
+    yield "check", ["check", reward, "--demos", demos]
+    yield "compare", ["compare", reward, "true", "--demos", demos]
+    yield "explain", ["explain", reward, "--demos", demos]
+    yield "estimate", ["estimate", policy, "--demos", demos, "--set=estimate_steps=500"]
     yield "export", ["export", demos, "--format=d4rl", "--out", folder / "demos.hdf5"]
-    yield "import", ["import", folder / "demos.hdf5", *out]
+    yield "import", ["import", folder / "demos.hdf5", "--out", folder / "imported"]
     short = ["--steps", steps // 10, "--method=natgrad", "--episodes=2", "--set=check=false"]
     yield "run", ["run", TASK, *short, "--out", folder / "run"]
     (folder / "study.toml").write_text(
