@@ -17,7 +17,7 @@ from onlooker.features import Transitions
 from onlooker.features.generic import Term
 from onlooker.features.wide import shortened_distances
 from onlooker.irl.interop.onnx_reward import write_reward_onnx
-from onlooker.irl.methods.ending_kinds import boxes, strays_among
+from onlooker.irl.methods.ending_kinds import boxes, kinds_of, strays_among
 from onlooker.irl.methods.from_learner.ending_terms import ending_kinds
 from onlooker.irl.methods.from_learner.formulas import Constrained
 from onlooker.irl.methods.from_learner.growth import GrowthPath
@@ -145,6 +145,14 @@ def test_own_features_compete_with_generic_terms():
     lacking = replace(demos, features=demos.features[:, 1:], feature_names=("side", "one"))
     for log, name in [(unseen, "height"), (lacking, "obs[0]")]:
         assert name in fit(NatGrad(**QUICK, add_generic=True), log).summary["terms"][0]["name"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_endings_that_are_all_unlike_raise_no_warning():
+    rng = np.random.default_rng(0)
+    terminal = np.arange(5.0, 35)[:, None]
+    kinds, lie_apart = kinds_of(terminal, rng.uniform(-1, 1, (200, 1)))
+    assert len(set(kinds)) == 1 and not lie_apart
 
 
 def test_regions_that_lie_apart_are_the_kinds_of_ending():

@@ -92,7 +92,11 @@ def kinds_of(terminal: np.ndarray, ongoing: np.ndarray) -> tuple[np.ndarray, boo
     comes to enter its goal from one side, and the other sides are no worse for that.
     """
     from scipy.cluster.hierarchy import fclusterdata
-    from sklearn.neighbors import KNeighborsClassifier
+    from sklearn.neighbors import NearestNeighbors
+
+    def nearest(points: np.ndarray) -> np.ndarray:
+        """A classifier would warn where most regions hold one state."""
+        return NearestNeighbors(n_neighbors=1).fit(points).kneighbors(deciding)[1][:, 0]
 
     ends = np.arange(len(terminal) + len(ongoing)) < len(terminal)
     tree = _tree(np.vstack([terminal, ongoing]), ends)
@@ -102,12 +106,11 @@ def kinds_of(terminal: np.ndarray, ongoing: np.ndarray) -> tuple[np.ndarray, boo
         points = deciding[np.unique(np.round(deciding * 4 / _GAP), axis=0, return_index=True)[1]]
         points = points[:: -(-len(points) // _MOST_POINTS)]
         regions = fclusterdata(points, _GAP, "distance") if len(points) > 1 else np.zeros(1)
-        labels = KNeighborsClassifier(1).fit(points, regions).predict(deciding)
+        labels = regions[nearest(points)]
         names, counts = np.unique(labels, return_counts=True)
         common = np.isin(labels, names[counts >= _FEW])
         if 2 <= (counts >= _FEW).sum() <= _MOST_KINDS and common.mean() > 0.95:
-            nearest = KNeighborsClassifier(1).fit(deciding[common], labels[common])
-            return nearest.predict(deciding), True
+            return labels[common][nearest(deciding[common])], True
     return tree.apply(terminal), False
 
 
