@@ -4,7 +4,6 @@
     python benchmarks/suite.py cut        natgrad on each log, cut at half of its progress
     python benchmarks/suite.py verdicts   the check of more rewards, spoiled ones among them
     python benchmarks/suite.py seeds      how far five seeds of `recover` agree
-    python benchmarks/suite.py long       one seed of studies/long.toml's observers, with the check
     python benchmarks/suite.py costs DIR  time and memory, beside the package in DIR/onlooker
     python benchmarks/suite.py show       the tables, and docs/verdicts.png
 
@@ -241,19 +240,6 @@ def agreement(name):
     return {"mean": np.mean(pairs), "least": min(pairs)}
 
 
-def long(task):
-    folder, common = SCRATCH / task, {"seed": LAST, "threads": 1}
-    log = onlooker.record(task, folder / "log", steps=1_000_000, resume=True, **common)["out"]
-    found = onlooker.recover(
-        log, folder / "reward", task=task, features="generic", resume=True, **common
-    )
-    onlooker.train(
-        task, folder / "agent", reward=found["out"], steps=3_000_000, resume=True, **common
-    )
-    played = onlooker.evaluate(task, folder / "agent", episodes=100, **common)
-    return {"return": played["mean_return"], "verdict": found["verdict"], **found["check"]}
-
-
 def costs():
     """The two packages take turns. Nothing else may run."""
     command = [sys.executable, "-c", "from onlooker.cli import main; main()", "recover"]
@@ -329,9 +315,6 @@ if __name__ == "__main__":
         "cut": lambda: fill({f"{n}/{s}/cut": (cut, n, s) for s in FEWER_SEEDS for n in TASKS}),
         "verdicts": verdicts,
         "seeds": lambda: fill({f"{name}/seeds": (agreement, name) for name in TASKS}),
-        "long": lambda: fill(
-            {f"{name}/long": (long, name) for name in ("Hopper-v5", "HalfCheetah-v5", "Reacher-v5")}
-        ),
         "costs": costs,
         "show": show,
     }[sys.argv[1]]()
