@@ -25,8 +25,8 @@ from disc import DISC, disc_demos, round_the_disc
 SEEDS = (11, 12, 13)
 LATER_SEEDS = {"Walker2d-v5": (12, 13, 14), DISC: (13, 14, 15)}  # lower ones are for tuning
 AIRL_SEED = 21  # a fourth
-HOPPER, CHEETAH = "Hopper-v5", "HalfCheetah-v5"
-EXPERT_STEPS = {"Pendulum-v1": 1_000_000, "Acrobot-v1": 300_000, "LunarLander-v3": 1_000_000}
+HOPPER, CHEETAH, LANDER = "Hopper-v5", "HalfCheetah-v5", "LunarLander-v3"
+EXPERT_STEPS = {"Pendulum-v1": 1_000_000, "Acrobot-v1": 300_000, LANDER: 1_000_000}
 TASKS = (*EXPERT_SEEDS, *EXPERT_STEPS, DISC)
 SHORT_BUDGET = 300_000  # of the methods that stand beside `airl`
 OUT = RUNS / "retraining"
@@ -55,9 +55,9 @@ def recovered(task, method, seed, name=None, demos=None, **options):
     return out, onlooker.recover(demos or demos_of(task, seed), out, **options)
 
 
-def trained(task, reward, out, steps, seed, **settings):
+def trained(task, reward, out, steps, seed, init=None, **settings):
     options = {"steps": steps, "seed": seed, "threads": 1, "resume": True, "settings": settings}
-    onlooker.train(task, out, reward=reward, **options)
+    onlooker.train(task, out, reward=reward, init=init, **options)
     return out
 
 
@@ -72,6 +72,18 @@ def fresh(task, method, seed):
         "verdict": found["verdict"],
         "tried": found["check"].get("tried"),
     }
+
+
+def other_agents(task, seed):
+    """On `fresh`'s reward: other seeds of PPO, shorter stages, and `airl`'s policy as a start."""
+    reward, _ = recovered(task, "airl", seed, features="generic")
+    variants = {f"again{other}": {"seed": other} for other in (seed + 1, seed + 2)}
+    variants |= {"short": {"seed": seed, "n_steps": 256}, "init": {"seed": seed, "init": reward}}
+    scores = {}
+    for name, options in variants.items():
+        agent = trained(task, reward, Path(f"{reward}-{name}"), 1_000_000, **options)
+        scores[name] = score(task, agent, expert_of(task), seed)
+    return scores
 
 
 def with_heavier_torso(task):
@@ -127,6 +139,7 @@ if __name__ == "__main__":
         seeds = LATER_SEEDS.get(task, SEEDS)
         for seed in (*seeds, AIRL_SEED) if method == "airl" else seeds[:1]:
             cells[f"{task} {method} {seed}"] = partial(fresh, task, method, seed)
+    cells[f"{LANDER} others {AIRL_SEED}"] = partial(other_agents, LANDER, AIRL_SEED)
     for seed, task in product(SEEDS, (HOPPER, CHEETAH)):
         cells[f"{task} heavy {seed}"] = partial(transfer, task, seed)
         cells[f"{task} states {seed}"] = partial(from_states, task, seed)
